@@ -1,0 +1,62 @@
+"""Runs tracewell."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness import answers
+from harness.client import Client
+from harness.common import BenchError
+from harness.process import Child, Limits, Usage, run
+
+
+@dataclass(frozen=True)
+class Server:
+    """A server with its trace loaded, and what it took to get there."""
+
+    client: Client
+    load: Usage
+    slices: int
+
+
+@dataclass(frozen=True)
+class Tracewell:
+    binary: Path
+    inflater: Path
+    limits: Limits
+
+    @contextmanager
+    def view(self, trace: Path) -> Iterator[Server]:
+        with Child([self.binary, "view", trace, "--no-open"], self.limits) as child:
+            url = child.stdout.readline().strip()
+            if not url:
+                raise child.failure("printed no URL")
+            try:
+                with closing(Client(url)) as client:
+                    _wait_until_ready(client)
+                    slices = client.get_json("api/trace")["slices"]
+                    yield Server(client, child.usage_so_far(), slices)
+            except BenchError as error:
+                raise child.failure(str(error)) from error
+
+    def query(self, trace: Path) -> tuple[Usage, answers.Totals]:
+        """Counts and sums by name. The wall time is the query's alone."""
+        options = ["--sql", answers.SQL, "--format", "json", "--timing"]
+        done = run([self.binary, "query", trace, *options], self.limits)
+        timing = re.search(r"query: ([\d.]+) s", done.stderr)
+        if timing is None:
+            raise BenchError("--timing printed no time for the query")
+        totals = answers.from_rows(list(row.values()) for row in json.loads(done.stdout))
+        return replace(done.usage, wall_s=float(timing[1])), totals
+
+    def inflate(self, trace: Path) -> Usage:
+        return run([self.inflater, trace], self.limits).usage
+
+
+def _wait_until_ready(client: Client) -> None:
+    while (status := client.get_json("api/status?wait=10000"))["state"] != "ready":
+        if status["state"] == "failed":
+            raise BenchError(status["error"])

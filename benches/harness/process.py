@@ -1,0 +1,145 @@
+"""Runs a program under limits on memory and time, and measures it."""
+
+import os
+import re
+import resource
+import select
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from harness.common import MB, BenchError
+
+Command = Sequence[str | Path]
+
+_POLL_S = 0.05
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory_bytes: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Usage:
+    wall_s: float
+    cpu_s: float
+    peak_bytes: int
+
+
+@dataclass(frozen=True)
+class Finished:
+    usage: Usage
+    stdout: str
+    stderr: str
+
+
+def run(command: Command, limits: Limits, env: Mapping[str, str] | None = None) -> Finished:
+    with Child(command, limits, env) as child:
+        return child.wait()
+
+
+class Child:
+    """A running program, killed when it passes its limits or when the `with` block ends.
+
+    A watchdog reads the resident size, because WebAssembly reserves far more address space than
+    it uses and so cannot run under RLIMIT_AS.
+    """
+
+    def __init__(
+        self, command: Command, limits: Limits, env: Mapping[str, str] | None = None
+    ) -> None:
+        self._name = Path(command[0]).name
+        self._limits = limits
+        self._peak_bytes = 0
+        self._breach: str | None = None
+        self._stderr = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        self._started = time.perf_counter()
+        try:
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=self._stderr,
+                env={**os.environ, **(env or {})},
+                encoding="utf-8",
+                errors="replace",
+            )
+        except OSError as error:
+            raise BenchError(f"cannot start {command[0]}: {error.strerror}") from error
+        assert self._process.stdout is not None
+        self.stdout = self._process.stdout
+        # Unlike a pid, this cannot come to mean another process once the child is reaped.
+        self._pidfd = os.pidfd_open(self._process.pid)
+        self._watchdog = threading.Thread(target=self._watch, daemon=True)
+        self._watchdog.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._kill()
+        self._process.wait()
+        self._watchdog.join()
+        os.close(self._pidfd)
+        self.stdout.close()
+        self._stderr.close()
+
+    def usage_so_far(self) -> Usage:
+        wall_s = time.perf_counter() - self._started
+        stat = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
+        user_ticks, system_ticks = int(stat[11]), int(stat[12])
+        cpu_s = (user_ticks + system_ticks) / os.sysconf("SC_CLK_TCK")
+        return Usage(wall_s, cpu_s, self._read_peak())
+
+    def wait(self) -> Finished:
+        """Waits for the program to end, and raises unless it ended well."""
+        stdout = self.stdout.read()
+        _, status, rusage = os.wait4(self._process.pid, 0)
+        wall_s = time.perf_counter() - self._started
+        self._process.returncode = os.waitstatus_to_exitcode(status)
+        self._watchdog.join()
+        if self._process.returncode:
+            raise self.failure(f"exit status {self._process.returncode}")
+        # A child inherits its parent's ru_maxrss, so only a greater value is the child's own.
+        inherited = rusage.ru_maxrss <= resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        peak_bytes = self._peak_bytes if inherited else rusage.ru_maxrss * 1024
+        usage = Usage(wall_s, rusage.ru_utime + rusage.ru_stime, peak_bytes)
+        return Finished(usage, stdout, self._read_stderr())
+
+    def failure(self, symptom: str) -> BenchError:
+        """The limit that the program passed, or else the symptom and the program's last words."""
+        last_lines = self._read_stderr().strip().splitlines()[-1:]
+        return BenchError(f"{self._name}: {self._breach or ': '.join([symptom, *last_lines])}")
+
+    def _watch(self) -> None:
+        while not select.select([self._pidfd], [], [], _POLL_S)[0]:
+            if self._read_peak() > self._limits.memory_bytes:
+                self._breach = f"passed the memory cap of {self._limits.memory_bytes // MB} MB"
+            elif time.perf_counter() - self._started > self._limits.seconds:
+                self._breach = f"passed the time limit of {self._limits.seconds:g} s"
+            if self._breach:
+                self._kill()
+
+    def _read_peak(self) -> int:
+        with suppress(OSError):
+            status = Path(f"/proc/{self._process.pid}/status").read_text()
+            if match := re.search(r"VmHWM:\s*(\d+) kB", status):
+                self._peak_bytes = int(match[1]) * 1024
+        return self._peak_bytes
+
+    def _read_stderr(self) -> str:
+        self._stderr.seek(0)
+        return self._stderr.read()
+
+    def _kill(self) -> None:
+        with suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self._pidfd, signal.SIGKILL)
