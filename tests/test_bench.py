@@ -1,0 +1,61 @@
+"""The benchmark's own guards, and its client against the real server."""
+
+import sys
+
+import pytest
+
+from harness import answers, tiles
+from harness.common import MB, BenchError
+from harness.ours import Tracewell
+from harness.process import Limits, run
+from reference import ROOT, Reference
+
+LIMITS = Limits(memory_bytes=2000 * MB, seconds=60)
+
+
+def python(code):
+    return [sys.executable, "-c", code]
+
+
+def test_a_program_is_stopped_at_the_memory_cap():
+    hog = python("import time; held = b'x' * 200_000_000; time.sleep(60)")
+    with pytest.raises(BenchError, match="passed the memory cap of 100 MB"):
+        run(hog, Limits(memory_bytes=100 * MB, seconds=30))
+
+
+def test_a_program_is_stopped_at_the_time_limit():
+    with pytest.raises(BenchError, match="passed the time limit"):
+        run(python("import time; time.sleep(60)"), Limits(memory_bytes=100 * MB, seconds=0.1))
+
+
+def test_a_failure_gives_the_last_words():
+    with pytest.raises(BenchError, match="exit status 1: no such trace"):
+        run(python("raise SystemExit('no such trace')"), LIMITS)
+
+
+def test_peak_memory_is_the_childs_own():
+    ballast = b"x" * (150 * MB)
+    idle = run(python("import time; time.sleep(0.3)"), LIMITS)
+    assert MB < idle.usage.peak_bytes < len(ballast) / 2
+
+
+def test_answers_may_differ_by_rounding_alone():
+    ours = answers.from_rows([("a", 3, 100)])
+    assert answers.difference(ours, answers.from_rows([("a", 1, 50), ("a", 2, 53)])) is None
+    for rows in ([("a", 3, 104)], [("a", 2, 100)], [("a", 3, 100), ("b", 1, 0)], []):
+        assert answers.difference(ours, answers.from_rows(rows))
+
+
+def test_measuring_the_example(binary):
+    path = ROOT / "examples/pipeline.json.gz"
+    slices = Reference.read(path).slices()
+    us = Tracewell(binary, inflater=None, limits=LIMITS)
+
+    _, totals = us.query(path)
+    assert totals == answers.from_rows((s.name, 1, s.dur) for s in slices)
+    with us.view(path) as server:
+        assert server.slices == len(slices)
+        assert tiles.first_screen(server.client).total_bytes() < MB
+        times = tiles.zoom(server.client, requests=300)
+    assert times.requests >= 300
+    assert times.empty < times.requests / 10
