@@ -25,7 +25,10 @@ def prepare(name: str) -> str:
 
 
 def simdjson(trace: Path, limits: Limits) -> tuple[Usage, answers.Totals]:
-    done = run([install.simdjson_pass(), trace], limits)
+    # Its index is nearly as large as the file, and huge pages spare it most of the faults.
+    done = run(
+        [install.simdjson_pass(), trace], limits, {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+    )
     return done.usage, answers.from_rows(json.loads(done.stdout)["totals"])
 
 

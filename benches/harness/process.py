@@ -110,8 +110,9 @@ class Child:
         if self._process.returncode:
             raise self.failure(f"exit status {self._process.returncode}")
         # A child inherits its parent's ru_maxrss, so only a greater value is the child's own.
+        # For a child that ended before the watchdog looked, it is still an upper bound.
         inherited = rusage.ru_maxrss <= resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        peak_bytes = self._peak_bytes if inherited else rusage.ru_maxrss * 1024
+        peak_bytes = self._peak_bytes if inherited and self._peak_bytes else rusage.ru_maxrss * 1024
         usage = Usage(wall_s, rusage.ru_utime + rusage.ru_stime, peak_bytes)
         return Finished(usage, stdout, self._read_stderr())
 

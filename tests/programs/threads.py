@@ -4,7 +4,8 @@ import sys
 import threading
 import time
 
-from viztracer import VizCounter, VizTracer
+from viztracer import VizTracer
+from viztracer.vizcounter import VizCounter
 
 WORKERS = 3
 
