@@ -1,0 +1,158 @@
+// Holds tiles, fetches the ones that the screen lacks, and meanwhile offers stand-ins from other levels.
+
+import { messageOf } from "../util/format.js";
+import { Lru } from "../util/lru.js";
+import { backOff } from "./source.js";
+import { MAX_LEVEL, splitTiles, tileSpan } from "./tile-format.js";
+
+/** @import { Source } from "./source.js" */
+
+/**
+ * One band of one track, through all time, and how to read its tiles.
+ * @template Tile
+ * @typedef {{track: number, band: number, decode: (bytes: ArrayBuffer) => Tile}} Strip
+ */
+
+/**
+ * A tile that starts at `origin`, with buckets of `bucket` ns, of which `from..to` is to be drawn.
+ * @template Tile
+ * @typedef {{tile: Tile, origin: number, bucket: number, from: number, to: number}} Piece
+ */
+
+/** @typedef {{key: string, decode: (bytes: ArrayBuffer) => unknown}} TileRequest */
+
+const BUDGET_BYTES = 64 << 20;
+/** What a tile's objects weigh beside its bytes, roughly. */
+const OVERHEAD_BYTES = 1500;
+const KEYS_PER_REQUEST = 128;
+const FINER_LEVELS_SEARCHED = 4;
+
+export class TileCache {
+  /** @type {Lru<any>} */
+  #tiles = new Lru(BUDGET_BYTES);
+  /** @type {TileRequest[]} */
+  #wanted = [];
+  #fetching = false;
+  #source;
+  #onAnswer;
+
+  /**
+   * @param {Source} source
+   * @param {(fault: string | null) => void} onAnswer Called when tiles arrive, or fail to.
+   */
+  constructor(source, onAnswer) {
+    this.#source = source;
+    this.#onAnswer = onAnswer;
+  }
+
+  /**
+   * The best pieces at hand for `from..to`, in order of time. Adds the tiles that it lacks to `missing`.
+   * @template Tile
+   * @param {Strip<Tile>} strip
+   * @param {{level: number, from: number, to: number}} range
+   * @param {TileRequest[]} missing
+   */
+  cover(strip, { level, from, to }, missing) {
+    /** @type {Piece<Tile>[]} */
+    const pieces = [];
+    const span = tileSpan(level);
+    for (let index = Math.floor(from / span); index * span <= to; index++) {
+      const piece = this.#piece(strip, level, index);
+      if (piece) {
+        pieces.push(piece);
+      } else {
+        missing.push({ key: keyOf(strip, level, index), decode: strip.decode });
+        pieces.push(...this.#standIns(strip, level, index));
+      }
+    }
+    return pieces;
+  }
+
+  /**
+   * Replaces the list of tiles to fetch. One request is in flight at a time, so the levels that a zoom
+   * passes through meanwhile are never asked for.
+   * @param {TileRequest[]} requests
+   */
+  want(requests) {
+    this.#wanted = requests;
+    if (!this.#fetching) void this.#fetchWanted();
+  }
+
+  async #fetchWanted() {
+    this.#fetching = true;
+    let failures = 0;
+    for (let batch = this.#nextBatch(); batch.length > 0;) {
+      try {
+        await this.#fetch(batch);
+        failures = 0;
+        this.#onAnswer(null);
+      } catch (error) {
+        this.#onAnswer(messageOf(error));
+        await backOff(++failures);
+      }
+      const next = this.#nextBatch();
+      // Only an answer can show that the server is back, so a failed batch is repeated if there is no other.
+      if (next.length > 0 || failures === 0) batch = next;
+    }
+    this.#fetching = false;
+  }
+
+  #nextBatch() {
+    return this.#wanted.filter(({ key }) => !this.#tiles.get(key)).slice(0, KEYS_PER_REQUEST);
+  }
+
+  /** @param {TileRequest[]} batch */
+  async #fetch(batch) {
+    const answer = await this.#source.tiles(batch.map(({ key }) => key));
+    splitTiles(answer, batch.length).forEach((bytes, i) => {
+      this.#tiles.set(batch[i].key, batch[i].decode(bytes), bytes.byteLength + OVERHEAD_BYTES);
+    });
+  }
+
+  /**
+   * Both halves from the level below, else a part of the nearest coarser tile, else any finer tiles.
+   * @template Tile
+   * @param {Strip<Tile>} strip @param {number} level @param {number} index
+   * @returns {Piece<Tile>[]}
+   */
+  #standIns(strip, level, index) {
+    const halves = this.#finer(strip, level, index, 1);
+    if (halves.length === 2) return halves;
+    const span = tileSpan(level);
+    for (let up = 1; level + up <= MAX_LEVEL; up++) {
+      const piece = this.#piece(strip, level + up, Math.floor(index / 2 ** up));
+      if (piece) return [{ ...piece, from: index * span, to: (index + 1) * span }];
+    }
+    return this.#finer(strip, level, index, FINER_LEVELS_SEARCHED);
+  }
+
+  /**
+   * @template Tile
+   * @param {Strip<Tile>} strip @param {number} level @param {number} index @param {number} depth
+   * @returns {Piece<Tile>[]}
+   */
+  #finer(strip, level, index, depth) {
+    if (level === 0 || depth === 0) return [];
+    return [2 * index, 2 * index + 1].flatMap(
+      (half) => this.#piece(strip, level - 1, half) ?? this.#finer(strip, level - 1, half, depth - 1),
+    );
+  }
+
+  /**
+   * @template Tile
+   * @param {Strip<Tile>} strip @param {number} level @param {number} index
+   * @returns {Piece<Tile> | undefined}
+   */
+  #piece(strip, level, index) {
+    const tile = this.#tiles.get(keyOf(strip, level, index));
+    const span = tileSpan(level);
+    return (
+      tile && { tile, origin: index * span, bucket: 2 ** level, from: index * span, to: (index + 1) * span }
+    );
+  }
+}
+
+/** @param {Strip<unknown>} strip @param {number} level @param {number} index */
+function keyOf({ track, band }, level, index) {
+  return `${track}.${band}.${level}.${index}`;
+}

@@ -1,0 +1,78 @@
+// Waits for the trace, then puts the panels on the page. `data-state` on the body tells scripts how far that is.
+
+import { backOff, HttpSource } from "./data/source.js";
+import { mountDetails } from "./panels/details.js";
+import { mountNotice } from "./panels/notice.js";
+import { mountProblems } from "./panels/problems.js";
+import { hideSplash, showEmpty, showFailure, showProgress } from "./panels/splash.js";
+import { mountToolbar, showTitle } from "./panels/toolbar.js";
+import { mountTooltip } from "./panels/tooltip.js";
+import { Layout } from "./state/layout.js";
+import { Store } from "./state/store.js";
+import { firstWindow } from "./state/time-window.js";
+import { mountTimeline } from "./timeline/timeline.js";
+import { byId } from "./util/dom.js";
+import { messageOf } from "./util/format.js";
+
+/** @import { Source, Trace } from "./data/source.js" */
+
+const PROGRESS_INTERVAL_MS = 200;
+
+/** Null if loading failed. A server that does not answer is asked again. @param {Source} source */
+async function waitForTrace(source) {
+  for (let failures = 0; ;) {
+    try {
+      const status = await source.status(PROGRESS_INTERVAL_MS);
+      failures = 0;
+      showTitle(status.title);
+      if (status.state === "ready") return await source.trace();
+      if (status.state === "failed") {
+        showFailure(`Cannot open ${status.title}`, status.error ?? "");
+        return null;
+      }
+      showProgress(status);
+    } catch (error) {
+      showFailure("No answer from tracewell", `${messageOf(error)} Trying again…`);
+      await backOff(++failures);
+    }
+  }
+}
+
+/** @param {Source} source @param {Trace} trace */
+function showTrace(source, trace) {
+  const store = new Store({
+    trace,
+    layout: new Layout(trace),
+    window: firstWindow(trace),
+    scroll: 0,
+    size: { width: 0, height: 0 },
+    pointer: null,
+    hover: null,
+    selection: null,
+    problemsShown: true,
+    fault: null,
+  });
+  mountProblems(store);
+  if (trace.tracks.name.length === 0) {
+    showEmpty(trace.title);
+    setPageState("drawn");
+    return;
+  }
+  hideSplash();
+  byId("timeline").hidden = byId("hints").hidden = false;
+  mountToolbar(store);
+  mountNotice(store);
+  mountDetails(store, source);
+  mountTooltip(store, source);
+  mountTimeline(store, source, () => setPageState("drawn"));
+}
+
+/** @param {"drawn" | "failed"} state */
+function setPageState(state) {
+  if (document.body.dataset.state !== state) document.body.dataset.state = state;
+}
+
+const source = new HttpSource();
+const trace = await waitForTrace(source);
+if (trace) showTrace(source, trace);
+else setPageState("failed");

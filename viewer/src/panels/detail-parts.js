@@ -1,0 +1,43 @@
+// What the details of slices and of samples are built from.
+
+import { button, element } from "../util/dom.js";
+
+/**
+ * @import { Trace } from "../data/source.js"
+ * @typedef {[key: string, ...value: (Node | string)[]]} Field
+ */
+
+const LONGEST_TEXT = 2000;
+
+/** A table of keys and values. @param {string} className @param {string} title @param {Field[]} fields */
+export function section(className, title, fields) {
+  const table = element("table", "");
+  for (const [key, ...value] of fields) {
+    table.append(element("tr", "", element("th", "", key), element("td", "", ...value)));
+  }
+  const content = fields.length > 0 ? table : element("p", "muted", "None");
+  return element("section", `scrolls ${className}`, element("h3", "", title), content);
+}
+
+/** A remark that follows a value. @param {string} text */
+export function aside(text) {
+  return element("span", "muted aside", text);
+}
+
+/** Text that may be megabytes long: its start, and a button for the rest. @param {string} text */
+export function longText(text) {
+  if (text.length <= LONGEST_TEXT) return text;
+  const node = element("span", "", `${text.slice(0, LONGEST_TEXT)}… `);
+  node.append(button("link", "Show all", () => node.replaceChildren(text)));
+  return node;
+}
+
+/** @param {Trace} trace @param {number} track @returns {Field} */
+export function trackField({ tracks, processes }, track) {
+  const process = tracks.process[track];
+  return [
+    "Track",
+    tracks.name[track],
+    aside([processes.name[process], processes.detail[process]].filter(Boolean).join(", ")),
+  ];
+}

@@ -1,0 +1,43 @@
+// What stands in for the timeline while there is none: progress, a failure, or an empty trace.
+
+import { byId } from "../util/dom.js";
+import { formatBytes } from "../util/format.js";
+
+/** @import { Status } from "../data/source.js" */
+
+/** @param {Status} status */
+export function showProgress({ title, done, total }) {
+  const progressBar = byId("splash-progress");
+  // A pipe has no known end, and the work that follows the last byte has no measure.
+  if (total && done < total) progressBar.setAttribute("value", String(done / total));
+  else progressBar.removeAttribute("value");
+  const amount = total ? `${formatBytes(done)} of ${formatBytes(total)}` : formatBytes(done);
+  show("loading", `Loading ${title}`, total && done >= total ? "Building the timeline" : `${amount} read`);
+}
+
+/** @param {string} heading @param {string} reason */
+export function showFailure(heading, reason) {
+  show("failed", heading, reason);
+}
+
+/** @param {string} title */
+export function showEmpty(title) {
+  show(
+    "empty",
+    "Nothing to show",
+    `${title} holds no events. Was the profiler running while the program worked?`,
+  );
+}
+
+export function hideSplash() {
+  byId("splash").hidden = true;
+}
+
+/** @param {"loading" | "failed" | "empty"} kind @param {string} heading @param {string} text */
+function show(kind, heading, text) {
+  const splash = byId("splash");
+  splash.hidden = false;
+  splash.className = kind;
+  byId("splash-heading").textContent = heading;
+  byId("splash-text").textContent = text;
+}

@@ -1,0 +1,93 @@
+// The tooltip beside the pointer.
+
+import { byId, element } from "../util/dom.js";
+import { formatCount, formatDuration, formatNumber } from "../util/format.js";
+
+/**
+ * @import { Source, Trace } from "../data/source.js"
+ * @import { CounterHit, EventHit, HeaderHit, Point, Store } from "../state/store.js"
+ * @typedef {{name: string, value: string, note?: string}} Content
+ */
+
+/** How long the pointer must stay on an event before the server is asked about it. */
+const DEBOUNCE_MS = 50;
+const GAP = 14;
+
+/** @param {Store} store @param {Source} source */
+export function mountTooltip(store, source) {
+  const tooltip = byId("tooltip");
+  /** The event under the pointer, and what the server said of it. @type {{key: string, content?: Content}} */
+  let current = { key: "" };
+  let timer = 0;
+
+  /** @param {EventHit | null} event */
+  function follow(event) {
+    const key = event ? `${event.type} ${event.id}` : "";
+    if (key === current.key) return;
+    const asked = (current = /** @type {typeof current} */ ({ key }));
+    clearTimeout(timer);
+    if (!event) return;
+    timer = setTimeout(async () => {
+      // The timeline's own requests report a lost server; a tooltip just stays as it is.
+      asked.content = await describeEvent(source, event).catch(() => undefined);
+      render();
+    }, DEBOUNCE_MS);
+  }
+
+  function render() {
+    const { trace, hover, pointer } = store.state;
+    let content = null;
+    if (hover && "place" in hover) {
+      follow(hover);
+      const known = current.content ?? (hover.label ? { name: hover.label, value: "" } : null);
+      content = known && { ...known, note: hover.more > 0 ? `and ${formatNumber(hover.more)} more` : "" };
+    } else {
+      follow(null);
+      if (hover)
+        content = hover.type === "counter" ? describeCounter(trace, hover) : describeHeader(trace, hover);
+    }
+    tooltip.hidden = !content || !pointer;
+    if (!content || !pointer) return;
+    tooltip.replaceChildren(
+      element("div", "name", content.name),
+      element("span", "value", content.value),
+      element("span", "muted", content.note ?? ""),
+    );
+    place(tooltip, pointer);
+  }
+
+  store.watch(["hover"], render);
+}
+
+/** @param {Source} source @param {EventHit} event @returns {Promise<Content>} */
+async function describeEvent(source, { type, id }) {
+  if (type === "sample")
+    return { name: (await source.sample(id)).stack[0]?.name ?? "No stack", value: "sample" };
+  const { name, dur, unfinished } = await source.briefSlice(id);
+  const length = dur > 0 ? formatDuration(dur) : "instant";
+  return { name, value: unfinished ? `${length}, unfinished` : length };
+}
+
+/** @param {Trace} trace @param {CounterHit} hit @returns {Content} */
+function describeCounter(trace, { track, value, min, max }) {
+  const note = min < max ? `min ${formatNumber(min)}, max ${formatNumber(max)}` : "";
+  return { name: trace.tracks.name[track], value: formatNumber(value), note };
+}
+
+/** A track's name is often cut short beside it. @param {Trace} trace @param {HeaderHit} hit @returns {Content | null} */
+function describeHeader({ tracks }, { type, id }) {
+  if (type !== "track") return null;
+  const note = tracks.kind[id] === "slices" ? formatCount(tracks.rows[id], "row") : tracks.kind[id];
+  return { name: tracks.name[id], value: "", note };
+}
+
+/** Below and right of the pointer, or on its other side where the window ends. @param {HTMLElement} tooltip @param {Point} pointer */
+function place(tooltip, pointer) {
+  const plot = byId("plot").getBoundingClientRect();
+  /** @param {number} at @param {number} size @param {number} limit */
+  const beside = (at, size, limit) =>
+    Math.round(at + GAP + size < limit ? at + GAP : Math.max(0, at - GAP - size));
+  const x = beside(plot.left + pointer.x, tooltip.offsetWidth, innerWidth);
+  const y = beside(plot.top + pointer.y, tooltip.offsetHeight, innerHeight);
+  tooltip.style.transform = `translate(${x}px, ${y}px)`;
+}

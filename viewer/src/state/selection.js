@@ -1,0 +1,73 @@
+// Selecting a slice or sample, and bringing it on screen.
+
+import { messageOf } from "../util/format.js";
+import { centreOn } from "./time-window.js";
+import { revealRow } from "./track-list.js";
+
+/**
+ * @import { Source } from "../data/source.js"
+ * @import { EventHit, Place, Selection, Store } from "./store.js"
+ */
+
+/** The share of the screen that a framed slice takes. */
+const FRAMED_SHARE = 0.8;
+/** A revealed slice thinner than the first share of the screen is zoomed until it takes the second. */
+const THIN_SHARE = 0.005;
+const REVEALED_SHARE = 0.1;
+/** An instant has no width to frame, so framing it zooms in by this much. */
+const INSTANT_ZOOM = 8;
+
+/**
+ * Resolves to the event's exact place, or to null if that failed or something else was selected meanwhile.
+ * @param {Store} store
+ * @param {Source} source
+ * @param {Pick<EventHit, "type" | "id"> & {place?: Place}} event
+ */
+export async function select(store, source, { type, id, place }) {
+  const pending = { place: place ?? null };
+  store.update({ selection: pending });
+  const selection = await load(source, type, id).catch((error) => ({ ...pending, error: messageOf(error) }));
+  if (store.state.selection !== pending) return null;
+  store.update({ selection });
+  return selection.place;
+}
+
+/** @param {Store} store @param {Source} source @param {number} id */
+export async function goToSlice(store, source, id) {
+  const place = await select(store, source, { type: "slice", id });
+  if (!place) return;
+  revealRow(store, place);
+  const { start, end } = store.state.window;
+  const duration = place.end - place.start;
+  if (duration > 0 && duration < (end - start) * THIN_SHARE)
+    centreOn(store, place, duration / REVEALED_SHARE);
+  else if (place.end <= start || place.start >= end) centreOn(store, place, end - start);
+}
+
+/** @param {Store} store */
+export function frameSelection(store) {
+  const { selection, window } = store.state;
+  if (!selection?.place) return;
+  const { start, end } = selection.place;
+  revealRow(store, selection.place);
+  const span = end > start ? (end - start) / FRAMED_SHARE : (window.end - window.start) / INSTANT_ZOOM;
+  centreOn(store, selection.place, span);
+}
+
+/** @param {Store} store */
+export function clearSelection(store) {
+  store.update({ selection: null });
+}
+
+/** @param {Source} source @param {EventHit["type"]} type @param {number} id @returns {Promise<Selection>} */
+async function load(source, type, id) {
+  if (type === "sample") {
+    const sample = await source.sample(id);
+    return { sample, place: { track: sample.track, row: 0, start: sample.start, end: sample.start } };
+  }
+  const slice = await source.slice(id);
+  return {
+    slice,
+    place: { track: slice.track, row: slice.row, start: slice.start, end: slice.start + slice.dur },
+  };
+}

@@ -1,0 +1,69 @@
+// The names beside tracks, the bars above processes, and the line that offers a deep track's other rows.
+
+import { FOLDED, MORE_ROWS_HEIGHT, PROCESS_HEIGHT, ROW_HEIGHT, TRACK_PADDING } from "../state/layout.js";
+import { trackKind } from "../tracks/kinds.js";
+import { formatCount } from "../util/format.js";
+
+/**
+ * @import { Item } from "../state/layout.js"
+ * @import { Painter } from "./painter.js"
+ * @import { Scene } from "./scene.js"
+ */
+
+const PROCESS_INDENT = 26;
+const TRACK_INDENT = 36;
+const NAME_HEIGHT = ROW_HEIGHT + 2 * TRACK_PADDING;
+const CAPTION_HEIGHT = 16;
+// prettier-ignore
+const ARROWS = { folded: [[-2, -4], [3, 0], [-2, 4]], unfolded: [[-4, -2], [4, -2], [0, 3]] };
+
+/** @param {Painter} painter @param {Scene} scene @param {Item} item */
+export function drawProcessHeader(painter, scene, { id, top, height }) {
+  const { theme } = painter;
+  const { trace, layout } = scene.state;
+  const middle = top + height / 2;
+  const isFolded = layout.folds.process[id] === FOLDED;
+  painter.rect(0, top, scene.right, height, theme.raised);
+  painter.rect(0, top + height - 1, scene.right, 1, theme.border);
+  painter.shape(PROCESS_INDENT - 12, middle, isFolded ? ARROWS.folded : ARROWS.unfolded, theme.muted);
+
+  painter.pen(theme.boldFont, theme.text);
+  const x =
+    PROCESS_INDENT + painter.text(trace.processes.name[id], PROCESS_INDENT, middle, scene.right / 2) + 10;
+  const facts = [trace.processes.detail[id], isFolded && formatCount(layout.tracksInProcess[id], "track")];
+  painter.pen(theme.smallFont, theme.muted);
+  painter.text(facts.filter(Boolean).join("  ·  "), x, middle, scene.right - x - 8);
+}
+
+/** @param {Painter} painter @param {Scene} scene @param {Item} item */
+export function drawTrackHeader(painter, scene, item) {
+  const { theme } = painter;
+  const { trace, layout } = scene.state;
+  const { id, top, height } = item;
+  const bottom = top + height;
+  painter.rect(0, top, scene.left, height, theme.surface);
+  painter.rect(scene.left - 1, top, 1, height, theme.border);
+  painter.fill(0, bottom - 1, scene.right, 1);
+
+  // The name of a tall track stays in view while any of the track does.
+  const hasCaption = height >= NAME_HEIGHT + CAPTION_HEIGHT;
+  const lowest = bottom - NAME_HEIGHT - (hasCaption ? CAPTION_HEIGHT : 0);
+  const middle = Math.min(Math.max(top, scene.top + PROCESS_HEIGHT), lowest) + NAME_HEIGHT / 2;
+  const room = scene.left - TRACK_INDENT - 8;
+  if (layout.isFoldable(id)) {
+    const arrow = layout.folds.track[id] === FOLDED ? ARROWS.folded : ARROWS.unfolded;
+    painter.shape(TRACK_INDENT - 12, middle, arrow, theme.muted);
+  }
+  painter.pen(theme.font, theme.text);
+  painter.text(trace.tracks.name[id], TRACK_INDENT, middle, room);
+  if (hasCaption) {
+    painter.pen(theme.smallFont, theme.muted);
+    painter.text(trackKind(trace, id).caption(scene, id), TRACK_INDENT, middle + CAPTION_HEIGHT, room);
+  }
+  if (layout.isPreview(id)) {
+    painter.rect(scene.left, bottom - MORE_ROWS_HEIGHT, scene.right, MORE_ROWS_HEIGHT - 1, theme.surface);
+    painter.pen(theme.font, theme.accent);
+    const offer = `Show all ${formatCount(trace.tracks.rows[id], "row")}`;
+    painter.text(offer, scene.left + 8, bottom - MORE_ROWS_HEIGHT / 2);
+  }
+}

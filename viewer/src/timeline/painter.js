@@ -1,0 +1,134 @@
+// The canvas, addressed in CSS pixels and drawn on whole device pixels.
+
+import { ROW_HEIGHT } from "../state/layout.js";
+import { Bars } from "./bars.js";
+import { readTheme } from "./theme.js";
+
+const ELLIPSIS = "…";
+const HATCH_SPACING = 7;
+
+export class Painter {
+  theme = readTheme();
+  bars = new Bars();
+  #ratio = 1;
+  #font = "";
+  /** The width of each character, by font. @type {Map<string, Map<string, number>>} */
+  #fonts = new Map();
+  /** @type {Map<string, number>} */
+  #widths = new Map();
+
+  /** @param {HTMLCanvasElement} canvas */
+  constructor(canvas) {
+    const context = canvas.getContext("2d", { alpha: false });
+    if (!context) throw new Error("This browser gives no 2D canvas.");
+    this.context = context;
+  }
+
+  /** Starts a frame on a blank canvas. @param {{width: number, height: number}} size */
+  begin(size) {
+    const { context } = this;
+    const { canvas } = context;
+    const ratio = (this.#ratio = devicePixelRatio);
+    const width = Math.max(1, Math.round(size.width * ratio));
+    const height = Math.max(1, Math.round(size.height * ratio));
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    canvas.style.width = `${width / ratio}px`;
+    canvas.style.height = `${height / ratio}px`;
+    context.setTransform(ratio, 0, 0, ratio, 0, 0);
+    context.fontKerning = "none";
+    this.#font = "";
+    this.bars.begin(width, Math.ceil(size.height / ROW_HEIGHT) + 2, ratio);
+    this.rect(0, 0, size.width, size.height, this.theme.background);
+  }
+
+  /** @param {number} x @param {number} y @param {number} width @param {number} height @param {string} colour */
+  rect(x, y, width, height, colour) {
+    this.context.fillStyle = colour;
+    this.fill(x, y, width, height);
+  }
+
+  /**
+   * A rectangle in the colour last used, cut to the canvas.
+   * @param {number} x @param {number} y @param {number} width @param {number} height
+   */
+  fill(x, y, width, height) {
+    const ratio = this.#ratio;
+    const { canvas } = this.context;
+    const left = Math.round(x * ratio);
+    const top = Math.round(y * ratio);
+    const right = Math.min(canvas.width, Math.max(left + 1, Math.round((x + width) * ratio)));
+    const bottom = Math.min(canvas.height, Math.max(top + 1, Math.round((y + height) * ratio)));
+    const [x0, y0] = [Math.max(0, left), Math.max(0, top)];
+    if (right > x0 && bottom > y0) {
+      this.context.fillRect(x0 / ratio, y0 / ratio, (right - x0) / ratio, (bottom - y0) / ratio);
+    }
+  }
+
+  /** A polygon, as offsets from `x`, `y`. @param {number} x @param {number} y @param {number[][]} corners @param {string} colour */
+  shape(x, y, corners, colour) {
+    const { context } = this;
+    context.fillStyle = colour;
+    context.beginPath();
+    for (const [dx, dy] of corners) context.lineTo(x + dx, y + dy);
+    context.fill();
+  }
+
+  /** Slanted stripes. @param {number} x @param {number} y @param {number} width @param {number} height */
+  hatch(x, y, width, height) {
+    const { context } = this;
+    context.save();
+    context.beginPath();
+    context.rect(x, y, width, height);
+    context.clip();
+    context.beginPath();
+    for (let at = x - height; at < x + width; at += HATCH_SPACING) {
+      context.moveTo(at, y + height);
+      context.lineTo(at + height, y);
+    }
+    Object.assign(context, { strokeStyle: this.theme.background, lineWidth: 2, globalAlpha: 0.45 });
+    context.stroke();
+    context.restore();
+  }
+
+  /** Chooses the font and colour of the text that follows. @param {string} font @param {string} colour */
+  pen(font, colour) {
+    this.context.fillStyle = colour;
+    if (font === this.#font) return;
+    this.context.font = this.#font = font;
+    this.#widths = this.#fonts.get(font) ?? new Map();
+    this.#fonts.set(font, this.#widths);
+  }
+
+  /**
+   * One line, centred on `y`, ending in an ellipsis if it is wider than `room`. Returns the width drawn.
+   * @param {string} text @param {number} x @param {number} y
+   */
+  text(text, x, y, room = Infinity) {
+    const roomBeforeEllipsis = room - this.#widthOf(ELLIPSIS);
+    let width = 0;
+    let kept = 0;
+    for (const character of text) {
+      width += this.#widthOf(character);
+      if (width > room) break;
+      if (width <= roomBeforeEllipsis) kept += character.length;
+    }
+    if (width > room && kept < 2) return 0;
+    const baseline = Math.round((y + 4) * this.#ratio) / this.#ratio;
+    this.context.fillText(width > room ? text.slice(0, kept) + ELLIPSIS : text, x, baseline);
+    return Math.min(width, room);
+  }
+
+  /** @param {string} text */
+  measure(text) {
+    let width = 0;
+    for (const character of text) width += this.#widthOf(character);
+    return width;
+  }
+
+  /** @param {string} character */
+  #widthOf(character) {
+    let width = this.#widths.get(character);
+    if (width === undefined) this.#widths.set(character, (width = this.context.measureText(character).width));
+    return width;
+  }
+}

@@ -1,0 +1,29 @@
+// The kinds of track. A new kind is one module and one line here.
+
+import { counterTrack } from "./counter.js";
+import { sampleTrack } from "./samples.js";
+import { sliceTrack } from "./slices.js";
+
+/**
+ * @import { Trace, TrackKindName } from "../data/source.js"
+ * @import { Item } from "../state/layout.js"
+ * @import { Hit, Point } from "../state/store.js"
+ * @import { Painter } from "../timeline/painter.js"
+ * @import { Scene } from "../timeline/scene.js"
+ */
+
+/**
+ * @typedef {object} TrackKind
+ * @property {(painter: Painter, scene: Scene, item: Item) => (() => void) | void} draw
+ *   May return a function that draws on top of the bars, once those of all tracks are on the canvas.
+ * @property {(scene: Scene, item: Item, point: Point) => Hit | null} hit
+ * @property {(scene: Scene, track: number) => string} caption The line below the track's name.
+ */
+
+/** @type {Record<TrackKindName, TrackKind>} */
+const KINDS = { slices: sliceTrack, counter: counterTrack, samples: sampleTrack };
+
+/** @param {Trace} trace @param {number} track */
+export function trackKind(trace, track) {
+  return KINDS[trace.tracks.kind[track]];
+}

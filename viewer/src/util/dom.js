@@ -1,0 +1,59 @@
+// Building elements. Strings always become text nodes, so nothing in a trace can be taken for markup.
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {string} className
+ * @param {...(Node | string)} children
+ */
+export function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children);
+  return node;
+}
+
+/**
+ * @param {string} className
+ * @param {string} text
+ * @param {() => void} onClick
+ */
+export function button(className, text, onClick) {
+  const node = element("button", className, text);
+  node.type = "button";
+  node.addEventListener("click", onClick);
+  return node;
+}
+
+/** @param {string} label @param {() => void} onClick */
+export function closeButton(label, onClick) {
+  const node = button("close", "×", onClick);
+  node.title = node.ariaLabel = label;
+  return node;
+}
+
+/** An element that index.html is known to hold. @param {string} id */
+export function byId(id) {
+  const node = document.getElementById(id);
+  if (!node) throw new Error(`the page has no #${id}`);
+  return node;
+}
+
+/**
+ * Follows drags that start on `handle`. `onStart` returns the function that gets the distance dragged down.
+ * @param {HTMLElement} handle
+ * @param {(event: PointerEvent) => (distance: number) => void} onStart
+ */
+export function onVerticalDrag(handle, onStart) {
+  handle.addEventListener("pointerdown", (down) => {
+    if (down.button !== 0) return;
+    down.preventDefault();
+    const onMove = onStart(down);
+    const drag = new AbortController();
+    const options = { signal: drag.signal };
+    handle.setPointerCapture(down.pointerId);
+    handle.addEventListener("pointermove", (move) => onMove(move.clientY - down.clientY), options);
+    for (const type of ["pointerup", "pointercancel"])
+      handle.addEventListener(type, () => drag.abort(), options);
+  });
+}

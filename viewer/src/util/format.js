@@ -1,0 +1,78 @@
+// Numbers as people read them. Times are in nanoseconds.
+
+const TIME_UNITS = [
+  { name: "s", digits: 9 },
+  { name: "ms", digits: 6 },
+  { name: "µs", digits: 3 },
+  { name: "ns", digits: 0 },
+];
+const LONG_TIME_UNITS = [
+  { name: "days", size: 86400e9 },
+  { name: "h", size: 3600e9 },
+  { name: "min", size: 60e9 },
+];
+const PLAIN = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 15 });
+const ROUNDED = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 4 });
+const COMPACT = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3, notation: "compact" });
+
+/** @param {number} time */
+function unitOf(time) {
+  return TIME_UNITS.find(({ digits }) => Math.abs(time) >= 10 ** digits) ?? TIME_UNITS[3];
+}
+
+/**
+ * A time with the decimals that tell multiples of `step` apart, in the unit that suits `magnitude`.
+ * @param {number} time
+ * @param {number} step
+ */
+export function formatTick(time, step, magnitude = time) {
+  const { name, digits } = unitOf(magnitude);
+  const decimals = Math.max(0, digits - Math.max(0, Math.floor(Math.log10(step))));
+  const [whole, fraction] = (time / 10 ** digits).toFixed(decimals).split(".");
+  return `${whole}${fraction ? "." + fraction.replace(/\d{3}(?=\d)/g, "$& ") : ""} ${name}`;
+}
+
+/** A time to the nanosecond, without trailing zeros. @param {number} time */
+export function formatExact(time) {
+  return formatTick(time, 1).replace(/\.([\d ]*?)[0 ]* (?=\D)/, (_, kept) => (kept ? `.${kept} ` : " "));
+}
+
+/** A time to four digits. @param {number} time */
+export function formatDuration(time) {
+  const long = LONG_TIME_UNITS.find(({ size }) => time >= 3 * size);
+  if (long) return `${ROUNDED.format(time / long.size)} ${long.name}`;
+  const { name, digits } = unitOf(time);
+  return `${ROUNDED.format(time / 10 ** digits)} ${name}`;
+}
+
+/** @param {number} value */
+export function formatNumber(value) {
+  return isExtreme(value) ? value.toExponential() : PLAIN.format(value);
+}
+
+/** A number in a few characters. @param {number} value */
+export function formatCompact(value) {
+  return isExtreme(value) ? value.toExponential(2) : COMPACT.format(value).replace("B", "G");
+}
+
+/** @param {number} value */
+function isExtreme(value) {
+  return value !== 0 && (Math.abs(value) >= 1e15 || Math.abs(value) < 1e-6);
+}
+
+/** @param {number} count @param {string} noun */
+export function formatCount(count, noun) {
+  return `${PLAIN.format(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** @param {number} bytes */
+export function formatBytes(bytes) {
+  if (bytes < 1000) return `${bytes} B`;
+  const power = Math.min(4, Math.floor(Math.log10(bytes) / 3));
+  return `${(bytes / 1000 ** power).toFixed(1)} ${" kMGT"[power]}B`;
+}
+
+/** @param {unknown} error */
+export function messageOf(error) {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,47 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { view, visit } from "./support/browser.js";
+import { serve } from "./support/server.js";
+import { repeat, slice } from "./support/traces.js";
+
+const text = (count) => repeat(count, (i) => JSON.stringify(slice("work", 10 * i, 8))).join(",\n");
+
+test("progress shows while the trace arrives", async (t) => {
+  const { url, stdin } = await serve(t, "-");
+  await visit(url, async (viewer) => {
+    await viewer.shows("#splash", /^Loading.*\b0 B read/s);
+    stdin.write(`[${text(300_000)}`);
+    await viewer.shows("#splash", /[\d.]+ MB read/);
+    assert.equal(await viewer.page.getAttribute("body", "data-state"), "loading");
+    stdin.end("]");
+    await viewer.drawn();
+    await viewer.hides("#splash");
+    await viewer.shows("#summary", /300,000 slices/);
+  });
+});
+
+test("a failed load says why", async (t) => {
+  const { url, stdin } = await serve(t, "-");
+  await visit(url, async (viewer) => {
+    await viewer.shows("#splash", /read/);
+    stdin.end("<!DOCTYPE html><html><body>Not found</body></html>");
+    await viewer.shows("#splash", /^Cannot open.*HTML/s);
+    assert.equal(await viewer.page.getAttribute("body", "data-state"), "failed");
+  });
+});
+
+test("a trace without events says so", (t) =>
+  view(t, { traceEvents: [] }, (viewer) => viewer.shows("#splash", /holds no events/)));
+
+test("a cut file is drawn, under a banner that can be dismissed and brought back", (t) =>
+  view(t, `{"traceEvents":[${text(1)},\n{"ph":"X","name":"cu`, async (viewer) => {
+    await viewer.label("work");
+    await viewer.shows("#problems", /Part of this trace was lost.*loss\s+1×.*trace\.json, byte \d+/s);
+    await viewer.press("Dismiss");
+    await viewer.hides("#problems");
+    await viewer.page.getByRole("button", { name: /\d problem/ }).click();
+    await viewer.shows("#problems", /lost/);
+  }));
+
+test("a sound file has no banner", (t) =>
+  view(t, `[${text(3)}]`, async ({ page }) => assert.ok(await page.locator("#problems").isHidden())));

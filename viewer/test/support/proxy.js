@@ -1,0 +1,30 @@
+// A reverse proxy on another loopback port, which serves the viewer under a path prefix.
+
+import { once } from "node:events";
+import { createServer, request } from "node:http";
+
+const PREFIX = "/user/ada/proxy/8123";
+
+/**
+ * The result's `url` leads to `target` through the proxy. While its `down` is true every connection is dropped,
+ * and while its `gate` is a pending promise requests wait for it.
+ */
+export async function startProxy(t, target, { strip = true } = {}) {
+  const { hostname, port, pathname } = new URL(target);
+  const proxy = { url: "", down: false, gate: null, bytes: 0 };
+  const server = createServer(async (incoming, outgoing) => {
+    await proxy.gate;
+    if (proxy.down) return outgoing.destroy();
+    if (!incoming.url.startsWith(`${PREFIX}/`)) return outgoing.writeHead(404).end();
+    const path = strip ? incoming.url.slice(PREFIX.length) : incoming.url;
+    const forwarded = request({ hostname, port, path, headers: incoming.headers }, (answer) => {
+      answer.on("data", (chunk) => (proxy.bytes += chunk.length));
+      answer.pipe(outgoing.writeHead(answer.statusCode, answer.headers));
+    });
+    forwarded.on("error", () => outgoing.destroy()).end();
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close().closeAllConnections());
+  proxy.url = `http://127.0.0.1:${server.address().port}${PREFIX}${pathname}`;
+  return proxy;
+}

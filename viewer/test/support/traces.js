@@ -1,0 +1,56 @@
+// Traces in the Chrome Trace Event format, whose times are microseconds.
+
+export const MS = 1e6;
+
+export function slice(name, ts, dur, rest) {
+  return { ph: "X", pid: 1, tid: 1, name, ts, dur, ...rest };
+}
+
+export function threadName(pid, tid, name) {
+  return { ph: "M", pid, tid, name: "thread_name", args: { name } };
+}
+
+export function processName(pid, name) {
+  return { ph: "M", pid, name: "process_name", args: { name } };
+}
+
+export function repeat(count, make) {
+  return Array.from({ length: count }, (_, i) => make(i));
+}
+
+export const LONG_NAME = "a name that is much too long for the slice that bears it";
+
+/** 100 ms in two processes, with nesting, a flow, an instant, a counter and a slice that never ends. */
+export const shop = {
+  traceEvents: [
+    processName(1, "shop"),
+    threadName(1, 1, "main"),
+    slice("serve", 0, 100_000),
+    slice("parse", 10_000, 20_000, { cat: "http", args: { path: "/cart", sizes: [1, 2] } }),
+    slice("decode", 12_000, 8_000),
+    slice("render", 40_000, 30_000),
+    slice(LONG_NAME, 42_000, 10_000),
+    slice("parse", 75_000, 10_000),
+    slice("tiny", 60_000, 2),
+    { ph: "i", pid: 1, tid: 1, name: "tick", ts: 90_000, s: "t" },
+    ...[
+      [0, 10],
+      [25_000, 80],
+      [50_000, 40],
+      [50_001, 100],
+      [50_002, 40],
+    ].map(([ts, value]) => ({
+      ph: "C",
+      pid: 1,
+      name: "queue",
+      ts,
+      args: { value },
+    })),
+    processName(2, "database"),
+    threadName(2, 2, "worker"),
+    slice("query", 50_000, 15_000, { pid: 2, tid: 2 }),
+    { ph: "B", pid: 2, tid: 2, name: "vacuum", ts: 80_000 },
+    { ph: "s", pid: 1, tid: 1, id: 1, cat: "rpc", name: "call", ts: 41_000 },
+    { ph: "f", pid: 2, tid: 2, id: 1, cat: "rpc", name: "call", ts: 51_000, bp: "e" },
+  ],
+};
