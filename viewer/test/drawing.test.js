@@ -49,8 +49,8 @@ test("an instant is a diamond, and an unfinished slice is striped", (t) =>
     const { x } = await viewer.ruler();
     const widthAt = async (y) => (await viewer.pixels(x(90 * MS) - 10, y, 20)).filter(isColourful).length;
     const { y } = await viewer.label("render");
-    assertNear(await widthAt(y), 8, 2);
-    assertNear(await widthAt(y - 4), 3, 2);
+    assertNear(await widthAt(y), 7, 2);
+    assertNear(await widthAt(y - 3), 3, 1);
 
     const worker = await viewer.label("vacuum");
     const shadesAt = async (ms) => new Set((await viewer.pixels(x(ms * MS), worker.y, 30)).map(String)).size;

@@ -14,6 +14,7 @@ const PROCESS_INDENT = 26;
 const TRACK_INDENT = 36;
 const NAME_HEIGHT = ROW_HEIGHT + 2 * TRACK_PADDING;
 const CAPTION_HEIGHT = 16;
+const KEPT_TAIL = 7;
 // prettier-ignore
 const ARROWS = { folded: [[-2, -4], [3, 0], [-2, 4]], unfolded: [[-4, -2], [4, -2], [0, 3]] };
 
@@ -55,7 +56,7 @@ export function drawTrackHeader(painter, scene, item) {
     painter.shape(TRACK_INDENT - 12, middle, arrow, theme.muted);
   }
   painter.pen(theme.font, theme.text);
-  painter.text(trace.tracks.name[id], TRACK_INDENT, middle, room);
+  drawName(painter, trace.tracks.name[id], middle, room);
   if (hasCaption) {
     painter.pen(theme.smallFont, theme.muted);
     painter.text(trackKind(trace, id).caption(scene, id), TRACK_INDENT, middle + CAPTION_HEIGHT, room);
@@ -66,4 +67,14 @@ export function drawTrackHeader(painter, scene, item) {
     const offer = `Show all ${formatCount(trace.tracks.rows[id], "row")}`;
     painter.text(offer, scene.left + 8, bottom - MORE_ROWS_HEIGHT / 2);
   }
+}
+
+/**
+ * A long name is cut in the middle, since threads of one pool differ only at the end.
+ * @param {Painter} painter @param {string} name @param {number} y @param {number} room
+ */
+function drawName(painter, name, y, room) {
+  const tail = painter.measure(name) > room ? [...name].slice(-KEPT_TAIL).join("") : "";
+  const width = painter.text(name, TRACK_INDENT, y, room - painter.measure(tail));
+  if (tail) painter.text(tail, TRACK_INDENT + width, y);
 }

@@ -114,8 +114,9 @@ export class Painter {
     }
     if (width > room && kept < 2) return 0;
     const baseline = Math.round((y + 4) * this.#ratio) / this.#ratio;
-    this.context.fillText(width > room ? text.slice(0, kept) + ELLIPSIS : text, x, baseline);
-    return Math.min(width, room);
+    const shown = width > room ? text.slice(0, kept) + ELLIPSIS : text;
+    this.context.fillText(shown, x, baseline);
+    return width > room ? this.measure(shown) : width;
   }
 
   /** @param {string} text */

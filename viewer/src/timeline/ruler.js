@@ -10,6 +10,7 @@ import { formatDuration, formatTick } from "../util/format.js";
 
 const LEAST_SPACING = 90;
 const LABEL_GAP = 28;
+const LABEL_PADDING = 5;
 
 /** Ticks at the smallest round step whose labels have room. @param {Painter} painter @param {Scene} scene */
 export function ticksOf(painter, scene) {
@@ -49,22 +50,24 @@ export function drawRuler(painter, scene, ticks) {
 
   painter.pen(theme.smallFont, theme.muted);
   painter.text(`${formatDuration(window.end - window.start)} in view`, 12, middle);
+  const flag = pointer && pointer.x >= scene.left ? pointerFlag(painter, scene, pointer.x) : null;
   for (const { x, label } of ticks) {
-    if (x + 5 + painter.measure(label) <= scene.right) painter.text(label, x + 5, middle);
+    const right = x + LABEL_PADDING + painter.measure(label);
+    const isCovered = flag && x < flag.left + flag.width && right > flag.left;
+    if (right <= scene.right && !isCovered) painter.text(label, x + LABEL_PADDING, middle);
   }
-  if (pointer && pointer.x >= scene.left) drawPointerTime(painter, scene, pointer.x);
+  if (!flag) return;
+  painter.rect(flag.left, 5, flag.width, scene.top - 10, theme.accent);
+  painter.fill(flag.x, 5, 1, scene.top - 5);
+  painter.pen(theme.smallFont, theme.background);
+  painter.text(flag.label, flag.left + LABEL_PADDING, middle);
 }
 
-/** @param {Painter} painter @param {Scene} scene @param {number} x */
-function drawPointerTime(painter, scene, x) {
-  const { theme } = painter;
-  const label = `@ ${formatTick(scene.timeAt(x), 1 / scene.pixelsPerNs, magnitudeOf(scene))}`;
-  const width = painter.measure(label) + 10;
-  const left = x + width > scene.right ? x + 1 - width : x;
-  painter.rect(left, 5, width, scene.top - 10, theme.accent);
-  painter.fill(x, 5, 1, scene.top - 5);
-  painter.pen(theme.smallFont, theme.background);
-  painter.text(label, left + 5, scene.top / 2);
+/** The flag that gives the time at the pointer. @param {Painter} painter @param {Scene} scene @param {number} x */
+function pointerFlag(painter, scene, x) {
+  const label = `at ${formatTick(scene.timeAt(x), 1 / scene.pixelsPerNs, magnitudeOf(scene))}`;
+  const width = painter.measure(label) + 2 * LABEL_PADDING;
+  return { x, label, width, left: x + width > scene.right ? x + 1 - width : x };
 }
 
 /** The time that decides the ruler's unit. @param {Scene} scene */

@@ -15,10 +15,10 @@ import { forEachSpan, hitSpan, rowsOf } from "./spans.js";
 const BAR_HEIGHT = ROW_HEIGHT - 1;
 const LABEL_PADDING = 4;
 const LEAST_LABELLED_WIDTH = 24;
-/** An instant closer than this to the last diamond is drawn as a thin bar. */
-const DIAMOND_SPACING = 5;
+/** An instant that follows the start of its neighbour more closely than this is drawn as a thin bar. */
+const DIAMOND_SPACING = 9;
 // prettier-ignore
-const DIAMOND = [[0, -6], [4.5, 0], [0, 6], [-4.5, 0]];
+const DIAMOND = [[0, -5], [4, 0], [0, 5], [-4, 0]];
 const DIAMOND_EDGE = DIAMOND.map((corner) => corner.map((offset) => offset * 1.2));
 
 /** @type {TrackKind} */
@@ -37,12 +37,13 @@ export const sliceTrack = {
 function fillRow({ bars, theme }, scene, row) {
   /** @type {Span[]} */
   const marked = [];
-  let lastDiamond = -Infinity;
+  let lastLeft = -Infinity;
   bars.row(row.top, BAR_HEIGHT);
   forEachSpan(scene, row, (span) => {
     const { left, right, flags } = span;
-    if (flags & INSTANT && left - lastDiamond >= DIAMOND_SPACING) {
-      lastDiamond = left;
+    const isCrowded = left - lastLeft < DIAMOND_SPACING;
+    lastLeft = left;
+    if (flags & INSTANT && !isCrowded) {
       marked.push({ ...span });
       return;
     }

@@ -119,7 +119,7 @@ export class Viewer {
     const perPixel = (last.time - first.time) / (last.x - first.x);
     return {
       perPixel,
-      step: ticks[1].time - first.time,
+      step: Math.min(...ticks.slice(1).map(({ time }, i) => time - ticks[i].time)),
       x: (time) => first.x + (time - first.time) / perPixel,
       timeAt: (x) => first.time + (x - first.x) * perPixel,
     };
