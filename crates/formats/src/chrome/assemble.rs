@@ -1,0 +1,225 @@
+//! Joins batches, in file order, into one draft.
+
+use std::io;
+
+use foldhash::HashSet;
+use tracewell_model::draft::{
+    AsyncEvent, Binding, Correlation, Edge, End, FlowPoint, Sample, Span,
+};
+use tracewell_model::{Draft, MAX_EVENTS, Names, Severity, Unit, json};
+
+use super::batch::{Batch, Form, Item, LabelDetail, Message};
+use super::dialect::{jax, kineto};
+use super::document::State;
+use super::fault::Fault;
+use super::spellings::Spellings;
+use super::stacks::Stacks;
+use super::tracks::{self, Tracks};
+use super::{metadata, profiles};
+use crate::Cause;
+
+#[derive(Default)]
+pub struct Assembler {
+    draft: Draft,
+    tracks: Tracks,
+    stacks: Stacks,
+    profiles: Vec<Message>,
+    steps: HashSet<u32>,
+    form: Form,
+    /// How many `traceEvents` there were.
+    lists: u64,
+    is_kineto: bool,
+    /// The first fault that shows the file to be a trace whose events are unusable.
+    first_loss: Option<(Fault, u64)>,
+    has_faults: bool,
+}
+
+fn label(labels: &mut Spellings<2, LabelDetail>, names: &mut Names, number: u32) -> u32 {
+    labels.in_draft(number, |[name, category], detail| {
+        names.intern(&json::unquote(name).0, &json::unquote(category).0, detail.kind)
+    })
+}
+
+impl Assembler {
+    /// Takes everything out of `batch`, which starts at `offset`.
+    pub fn add(&mut self, batch: &mut Batch, offset: u64) {
+        let first = self.draft.events;
+        let Some(events) = first.checked_add(batch.events).filter(|&events| events <= MAX_EVENTS)
+        else {
+            return Fault::TooManyEvents.report(
+                batch.events.into(),
+                Some(offset),
+                &mut self.draft.problems,
+            );
+        };
+        self.draft.events = events;
+        self.draft.args.append(batch.args.finish(), first);
+        let correlations = batch
+            .correlations
+            .iter()
+            .map(|found| Correlation { event: found.event + first, ..*found });
+        self.draft.correlations.extend(correlations);
+
+        let mut rest = &batch.spans[..];
+        for &(thread, length) in &batch.runs {
+            let run;
+            (run, rest) = rest.split_at(length as usize);
+            let track = self.track(&mut batch.threads, thread);
+            let Draft { tracks, names, .. } = &mut self.draft;
+            tracks[track].spans.extend(run.iter().map(|span| Span {
+                label: label(&mut batch.labels, names, span.label),
+                event: span.event + first,
+                ..*span
+            }));
+        }
+        let mut items = std::mem::take(&mut batch.items);
+        for item in items.drain(..) {
+            self.item(item, batch, first);
+        }
+        batch.items = items;
+    }
+
+    #[inline]
+    fn track(&mut self, threads: &mut Spellings<2, u64>, thread: u32) -> usize {
+        threads.in_draft(thread, |ids, _| self.tracks.thread(&mut self.draft, ids)) as usize
+    }
+
+    fn item(&mut self, item: Item, batch: &mut Batch, first: u32) {
+        let Batch { labels, threads, series: all_series, .. } = batch;
+        let mut label = |number, draft: &mut Draft| label(labels, &mut draft.names, number);
+        match item {
+            Item::End { thread, end } => {
+                let end = End {
+                    label: label(end.label, &mut self.draft),
+                    event: end.event + first,
+                    ..end
+                };
+                let track = self.track(threads, thread);
+                self.draft.tracks[track].ends.push(end);
+            }
+            Item::Async { thread, key, mut edge } => {
+                let (Edge::Span(Span { label: number, event, .. })
+                | Edge::End(End { label: number, event, .. })) = &mut edge;
+                (*number, *event) = (label(*number, &mut self.draft), *event + first);
+                let track = self.track(threads, thread);
+                let process = self.draft.tracks[track].process;
+                self.draft.async_events.push(AsyncEvent { key, process, edge });
+            }
+            Item::Flow { thread, mut point } => {
+                if let Binding::Event(event) = &mut point.binding {
+                    *event += first;
+                }
+                let point = FlowPoint { label: label(point.label, &mut self.draft), ..point };
+                let track = self.track(threads, thread);
+                self.draft.tracks[track].flow_points.push(point);
+            }
+            Item::Counter { series, ts, value } => {
+                let track =
+                    all_series.in_draft(series, |key, _| self.tracks.counter(&mut self.draft, key));
+                self.draft.tracks[track as usize].values.push((ts, value));
+            }
+            Item::Device { thread, device, stream } => {
+                let track = self.track(threads, thread);
+                let track = &mut self.draft.tracks[track];
+                if track.device.is_none() {
+                    (track.device, track.stream) = (Some(device), stream);
+                }
+            }
+            Item::Step(event) => self.steps.extend([event + first]),
+            Item::Sample(sample) => {
+                let track = self.track(threads, sample.thread);
+                let frame = self.stacks.leaf(&mut self.draft, sample.stack);
+                self.draft.tracks[track].samples.push(Sample {
+                    ts: sample.ts,
+                    frame,
+                    weight: sample.weight,
+                    unit: Unit::Count,
+                });
+            }
+            Item::Frame(frame) => _ = self.stacks.define(&mut self.draft, *frame),
+            Item::Metadata(message) => {
+                let thread = self.track(threads, message.thread) as u32;
+                metadata::apply(&Message { thread, ..*message }, &mut self.draft);
+            }
+            Item::Profile(message) => {
+                let thread = self.track(threads, message.thread) as u32;
+                self.profiles.push(Message { thread, ..*message });
+            }
+            Item::Member { key, json } => {
+                self.is_kineto |= key == "schemaVersion";
+                metadata::apply_member(key, &json, &mut self.draft);
+            }
+            Item::Opened { form, interrupts, offset } => {
+                if interrupts
+                    && form != Form::Events
+                    && matches!(self.form, Form::Object | Form::Events)
+                {
+                    self.fault(Fault::Interrupted, offset);
+                }
+                self.form = form;
+                self.lists += u64::from(form == Form::Events);
+            }
+            Item::Fault { fault, offset } => self.fault(fault, offset),
+        }
+    }
+
+    fn fault(&mut self, fault: Fault, offset: u64) {
+        use Fault::{CutEvent, Damaged, EndsEarly, NoTime, TimeOutOfRange, TooBig, TooDeep};
+        let in_events = self.form != Form::Lines && self.form != Form::Object;
+        if matches!(fault, CutEvent | EndsEarly | NoTime | TimeOutOfRange | TooBig | TooDeep)
+            || (in_events && matches!(fault, Damaged(_)))
+        {
+            self.first_loss.get_or_insert((fault, offset));
+        }
+        self.has_faults = true;
+        fault.report(1, Some(offset), &mut self.draft.problems);
+    }
+
+    /// The draft of a document that ended in `state` after `length` bytes, maybe through `error`.
+    pub fn finish(
+        mut self,
+        state: State,
+        length: u64,
+        error: Option<io::Error>,
+    ) -> Result<Draft, Cause> {
+        match (state, self.form) {
+            (State::Top | State::Lost, _) | (_, Form::Lines) | (State::Members, Form::Array) => {}
+            (_, Form::Array) => self.fault(Fault::UnclosedArray, length),
+            (_, Form::Object | Form::Events) => self.fault(Fault::EndsEarly, length),
+        }
+        if self.draft.tracks.is_empty() {
+            // An empty list is a trace, and so is one that was begun. Anything else is not.
+            let is_trace = self.lists > 0 || (self.form == Form::Array && !self.has_faults);
+            match (error, self.first_loss) {
+                (Some(error), _) if !is_trace => return Err(error.into()),
+                (_, Some((fault, offset))) if !is_trace => {
+                    return Err(Cause::Ruined { offset, message: fault.message() });
+                }
+                _ if !is_trace => return Err(Cause::Unknown),
+                (error, _) => return Ok(self.into_draft(length, error)),
+            }
+        }
+        Ok(self.into_draft(length, error))
+    }
+
+    fn into_draft(self, length: u64, error: Option<io::Error>) -> Draft {
+        let Self { mut draft, mut stacks, .. } = self;
+        if let Some(error) = error {
+            draft.problems.add(Severity::Loss, "unreadable", 1, Some(length), || {
+                format!("reading stopped here: {error}")
+            });
+        }
+        profiles::read(self.profiles, &mut draft, &mut stacks);
+        stacks.finish(&mut draft);
+        tracks::split_samples(&mut draft);
+        jax::finish(&mut draft, &self.steps);
+        if self.is_kineto {
+            kineto::finish(&mut draft);
+        }
+        let is_empty = draft.events == 0
+            && draft.tracks.iter().all(|track| track.values.is_empty() && track.samples.is_empty());
+        Fault::NoEvents.report(is_empty.into(), None, &mut draft.problems);
+        Fault::SeveralTraces.report((self.lists > 1).into(), None, &mut draft.problems);
+        draft
+    }
+}

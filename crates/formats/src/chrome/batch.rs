@@ -1,0 +1,225 @@
+//! What a worker makes of one chunk, in numbers of its own that the assembler translates.
+
+use tracewell_model::args::Writer;
+use tracewell_model::draft::{Correlation, Edge, End, FlowPoint, Key, Span};
+use tracewell_model::{FlowKind, Kind, json};
+
+use super::dialect::{self, kineto};
+use super::fault::Fault;
+use super::spellings::Spellings;
+use super::syntax::event::{Event, Field};
+use super::syntax::number;
+
+/// The events of one chunk. Event numbers start at 0.
+#[derive(Default)]
+pub struct Batch {
+    /// By name and category. The spellings outlive the chunk.
+    pub labels: Spellings<2, LabelDetail>,
+    /// By the JSON of `pid` and `tid`, each with the last chunk in which its device was reported.
+    pub threads: Spellings<2, u64>,
+    /// By the JSON of `pid`, and the counter's name, id and key.
+    pub series: Spellings<4, ()>,
+    pub events: u32,
+    /// Whole slices and begins, which are most of any trace.
+    pub spans: Vec<Span>,
+    /// The thread of each run of `spans`, and the run's length.
+    pub runs: Vec<(u32, u32)>,
+    pub correlations: Vec<Correlation>,
+    /// Everything else, in file order.
+    pub items: Vec<Item>,
+    pub args: Writer,
+    pub(super) serial: u64,
+    last_thread: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct LabelDetail {
+    pub kind: Kind,
+    pub flow_kind: Option<FlowKind>,
+    /// A hash of the category.
+    pub scope: u64,
+    pub lift: dialect::Lift,
+    pub faulty: bool,
+}
+
+/// What the events are enclosed in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    /// Nothing.
+    #[default]
+    Lines,
+    Array,
+    /// An object, in which no `traceEvents` has been seen yet.
+    Object,
+    /// An object's `traceEvents`.
+    Events,
+}
+
+pub enum Item {
+    End {
+        thread: u32,
+        end: End,
+    },
+    Async {
+        thread: u32,
+        key: Key,
+        edge: Edge,
+    },
+    Flow {
+        thread: u32,
+        point: FlowPoint,
+    },
+    Counter {
+        series: u32,
+        ts: i64,
+        value: f64,
+    },
+    Device {
+        thread: u32,
+        device: i64,
+        stream: Option<i64>,
+    },
+    /// The slice with this event number carries a step number.
+    Step(u32),
+    Sample(Box<RawSample>),
+    Frame(Box<RawFrame>),
+    Metadata(Box<Message>),
+    Profile(Box<Message>),
+    Member {
+        key: &'static str,
+        json: String,
+    },
+    /// `interrupts` unless all that was opened before has been closed.
+    Opened {
+        form: Form,
+        interrupts: bool,
+        offset: u64,
+    },
+    Fault {
+        fault: Fault,
+        offset: u64,
+    },
+}
+
+pub struct RawSample {
+    pub thread: u32,
+    pub ts: i64,
+    pub weight: i64,
+    pub stack: RawStack,
+}
+
+pub enum RawStack {
+    /// A key of `stackFrames`.
+    Frame(String),
+    /// Names from the root to the leaf.
+    Names(Vec<String>),
+}
+
+pub struct RawFrame {
+    pub id: String,
+    pub name: String,
+    pub parent: Option<String>,
+}
+
+/// A rare event whose meaning is in its arguments.
+pub struct Message {
+    pub thread: u32,
+    pub name: String,
+    pub id: u64,
+    pub ts: i64,
+    pub args: String,
+    pub offset: u64,
+}
+
+/// The members beside the events that are read.
+const MEMBERS: [&str; 5] =
+    ["baseTimeNanoseconds", "beginningOfTime", "distributedInfo", "host_name", "schemaVersion"];
+
+/// The text of a raw JSON string's content.
+pub fn text(content: &[u8]) -> String {
+    json::unquote(content).0.into_owned()
+}
+
+impl Batch {
+    /// Makes ready for another chunk.
+    pub fn clear(&mut self) {
+        self.labels.trim();
+        self.threads.trim();
+        self.series.trim();
+        self.events = 0;
+        self.spans.clear();
+        self.runs.clear();
+        self.correlations.clear();
+        self.items.clear();
+        self.args.clear();
+        self.serial += 1;
+    }
+
+    pub fn push(&mut self, item: Item) {
+        self.items.push(item);
+    }
+
+    pub fn fault(&mut self, fault: Fault, offset: u64) {
+        self.push(Item::Fault { fault, offset });
+    }
+
+    pub fn member(&mut self, key: &[u8], value: &[u8]) {
+        if let Some(key) = MEMBERS.into_iter().find(|known| known.as_bytes() == key) {
+            self.push(Item::Member { key, json: json::normalise(value) });
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn thread(&mut self, event: &Event) -> u32 {
+        let key = [event.raw(Field::Pid), event.raw(Field::Tid)];
+        if !self.threads.is(self.last_thread, key) {
+            self.last_thread = self.threads.number(key, || 0);
+        }
+        self.last_thread
+    }
+
+    #[inline(always)]
+    pub(super) fn label(&mut self, event: &Event, offset: u64) -> (u32, LabelDetail) {
+        let key = [event.content(Field::Name), event.content(Field::Cat)];
+        let label = self.labels.number(key, || describe(key));
+        let detail = *self.labels.detail(label);
+        if detail.faulty {
+            self.fault(Fault::BadText, offset);
+        }
+        (label, detail)
+    }
+
+    /// Gives the event its number and stores its arguments. Says whether there were any.
+    #[inline(always)]
+    pub(super) fn number(&mut self, event: &Event) -> (u32, bool) {
+        let (number, args) = (self.events, event.raw(Field::Args));
+        self.events += 1;
+        let has_args = !matches!(args, b"" | b"{}" | b"null");
+        if has_args {
+            self.args.push(number, args);
+        }
+        (number, has_args)
+    }
+
+    #[inline(always)]
+    pub(super) fn push_span(&mut self, thread: u32, span: Span) {
+        match self.runs.last_mut() {
+            Some((last, length)) if *last == thread => *length += 1,
+            _ => self.runs.push((thread, 1)),
+        }
+        self.spans.push(span);
+    }
+}
+
+#[cold]
+fn describe(key: [&[u8]; 2]) -> LabelDetail {
+    let [(name, bad_name), (category, bad_category)] = key.map(json::unquote);
+    let kind = kineto::kind(&name, &category);
+    LabelDetail {
+        kind,
+        flow_kind: kineto::flow_kind(&category),
+        scope: number::hash(&category),
+        lift: dialect::Lift::of(kind, &category),
+        faulty: bad_name || bad_category,
+    }
+}

@@ -1,0 +1,111 @@
+//! Numbers the names and ids that one worker meets, by their raw bytes.
+//!
+//! Decoding and interning then happen once for each spelling rather than once for each event.
+
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use tracewell_model::NONE;
+
+/// Distinct keys of `N` parts, each with a `T` and with its id in the draft.
+#[derive(Default)]
+pub struct Spellings<const N: usize, T> {
+    bytes: Vec<u8>,
+    entries: Vec<Entry<N, T>>,
+    index: HashTable<(u64, u32)>,
+    hasher: RandomState,
+}
+
+struct Entry<const N: usize, T> {
+    parts: [(usize, usize); N],
+    detail: T,
+    in_draft: u32,
+}
+
+impl<const N: usize, T> Spellings<N, T> {
+    /// The number of `key`. If it is new, `detail` describes it.
+    #[inline(always)]
+    pub fn number(&mut self, key: [&[u8]; N], detail: impl FnOnce() -> T) -> u32 {
+        let mut hasher = self.hasher.build_hasher();
+        for part in key {
+            hasher.write(part);
+        }
+        let hash = hasher.finish();
+        match self.index.find(hash, |&(_, number)| self.is(number, key)) {
+            Some(&(_, number)) => number,
+            None => self.add(hash, key, detail()),
+        }
+    }
+
+    #[cold]
+    fn add(&mut self, hash: u64, key: [&[u8]; N], detail: T) -> u32 {
+        let parts = key.map(|part| {
+            self.bytes.extend_from_slice(part);
+            (self.bytes.len() - part.len(), self.bytes.len())
+        });
+        let number = self.entries.len() as u32;
+        self.entries.push(Entry { parts, detail, in_draft: NONE });
+        self.index.insert_unique(hash, (hash, number), |&(hash, _)| hash);
+        number
+    }
+
+    /// Whether `number` stands for `key`.
+    #[inline(always)]
+    pub fn is(&self, number: u32, key: [&[u8]; N]) -> bool {
+        self.entries.get(number as usize).is_some_and(|entry| {
+            entry
+                .parts
+                .iter()
+                .zip(key)
+                .all(|(&(start, end), part)| same(&self.bytes[start..end], part))
+        })
+    }
+
+    #[inline(always)]
+    pub fn detail(&mut self, number: u32) -> &mut T {
+        &mut self.entries[number as usize].detail
+    }
+
+    pub fn key(&self, number: u32) -> [&[u8]; N] {
+        self.entries[number as usize].parts.map(|(start, end)| &self.bytes[start..end])
+    }
+
+    /// The draft's id for `number`, which `resolve` finds the first time.
+    #[inline]
+    pub fn in_draft(&mut self, number: u32, resolve: impl FnOnce([&[u8]; N], &T) -> u32) -> u32 {
+        let entry = &self.entries[number as usize];
+        if entry.in_draft == NONE {
+            self.entries[number as usize].in_draft = resolve(self.key(number), &entry.detail);
+        }
+        self.entries[number as usize].in_draft
+    }
+
+    /// Starts afresh if the table is large, so that a trace whose names never repeat is not held twice.
+    pub fn trim(&mut self) {
+        if self.bytes.len() > 4 << 20 || self.entries.len() > 128 << 10 {
+            self.bytes.clear();
+            self.entries.clear();
+            self.index.clear();
+        }
+    }
+}
+
+/// Equality without a call for the short texts that ids and categories are.
+#[inline(always)]
+fn same(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    a.len() == b.len()
+        && match a.len() {
+            0 => true,
+            1 => a[0] == b[0],
+            2..4 => ends::<2>(a, b),
+            4..8 => ends::<4>(a, b),
+            8..16 => ends::<8>(a, b),
+            16..=32 => ends::<16>(a, b),
+            _ => a == b,
+        }
+}

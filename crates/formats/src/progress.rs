@@ -1,0 +1,45 @@
+//! How far a load has come, for another thread to show.
+
+use std::io::{self, Read};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Counts bytes of input as they are on disk.
+#[derive(Debug, Default)]
+pub struct Progress {
+    done: AtomicU64,
+    total: OnceLock<Option<u64>>,
+}
+
+impl Progress {
+    /// Bytes read so far.
+    pub fn done(&self) -> u64 {
+        self.done.load(Ordering::Relaxed)
+    }
+
+    /// Bytes in all, unless an input is a pipe or the files have not been listed yet.
+    pub fn total(&self) -> Option<u64> {
+        *self.total.get()?
+    }
+
+    pub(crate) fn set_total(&self, total: Option<u64>) {
+        self.total.get_or_init(|| total);
+    }
+
+    pub(crate) fn count<'a>(&'a self, stream: impl Read + Send + 'a) -> impl Read + Send + 'a {
+        Counted { stream, done: &self.done }
+    }
+}
+
+struct Counted<'a, R> {
+    stream: R,
+    done: &'a AtomicU64,
+}
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.stream.read(buffer)?;
+        self.done.fetch_add(length as u64, Ordering::Relaxed);
+        Ok(length)
+    }
+}

@@ -1,0 +1,152 @@
+//! Arguments: most of a file and rarely read, so kept as raw bytes in compressed blocks.
+//!
+//! A block holds a run of consecutive events, each as its raw JSON (maybe nothing) and a zero byte.
+//! An event's number is therefore all that a slice needs to find its arguments.
+
+use lz4_flex::block::{CompressTable, compress_into_with_table, get_maximum_output_size};
+
+use crate::json;
+
+/// Larger blocks compress better; smaller ones make a single look-up cheaper.
+const BLOCK_BYTES: usize = 32 << 10;
+
+#[derive(Debug)]
+struct Block {
+    first: u32,
+    end: u32,
+    size: usize,
+    compressed: Box<[u8]>,
+}
+
+/// The arguments of all events of a draft or a trace.
+#[derive(Debug, Default)]
+pub struct Args {
+    blocks: Vec<Block>,
+    /// A begin event and the end event whose arguments join its own, sorted.
+    ends: Vec<(u32, u32)>,
+}
+
+impl Args {
+    /// Moves everything out of `other`, whose event 0 is event `first` here and follows all others.
+    pub fn append(&mut self, other: &mut Self, first: u32) {
+        self.blocks.extend(other.blocks.drain(..).map(|block| Block {
+            first: block.first + first,
+            end: block.end + first,
+            ..block
+        }));
+        self.ends.extend(other.ends.drain(..).map(|(begin, end)| (begin + first, end + first)));
+    }
+
+    pub(crate) fn set_ends(&mut self, mut ends: Vec<(u32, u32)>) {
+        ends.sort_unstable();
+        self.ends = ends;
+    }
+
+    /// A cursor, which is fastest when asked for events in ascending order.
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { args: self, open: Default::default() }
+    }
+}
+
+/// Compresses arguments as a reader meets them.
+#[derive(Default)]
+pub struct Writer {
+    args: Args,
+    first: u32,
+    end: u32,
+    raw: Vec<u8>,
+    scratch: Vec<u8>,
+    table: CompressTable,
+}
+
+impl Writer {
+    /// Stores `json`, which holds no zero byte, for an event later than all that came before.
+    #[inline]
+    pub fn push(&mut self, event: u32, json: &[u8]) {
+        if self.raw.is_empty() {
+            (self.first, self.end) = (event, event);
+        }
+        if event > self.end {
+            self.raw.resize(self.raw.len() + (event - self.end) as usize, 0);
+        }
+        self.raw.extend_from_slice(json);
+        self.raw.push(0);
+        self.end = event + 1;
+        if self.raw.len() >= BLOCK_BYTES {
+            self.finish();
+        }
+    }
+
+    /// Compresses what is pending, and lends out all that was written.
+    pub fn finish(&mut self) -> &mut Args {
+        if !self.raw.is_empty() {
+            let room = get_maximum_output_size(self.raw.len());
+            self.scratch.resize(room.max(self.scratch.len()), 0);
+            let length = compress_into_with_table(&self.raw, &mut self.scratch, &mut self.table)
+                .expect("the output has room for the worst case");
+            self.args.blocks.push(Block {
+                first: self.first,
+                end: self.end,
+                size: self.raw.len(),
+                compressed: self.scratch[..length].into(),
+            });
+            self.raw.clear();
+        }
+        &mut self.args
+    }
+
+    /// Forgets all that was written.
+    pub fn clear(&mut self) {
+        self.raw.clear();
+        self.args.blocks.clear();
+    }
+}
+
+/// Reads arguments, keeping the last block of begins and the last block of ends inflated.
+pub struct Reader<'a> {
+    args: &'a Args,
+    open: [OpenBlock; 2],
+}
+
+#[derive(Default)]
+struct OpenBlock {
+    first: u32,
+    raw: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Reader<'_> {
+    /// The arguments of the slice that this event began, as valid JSON.
+    pub fn json(&mut self, event: u32) -> Option<String> {
+        let [begins, ends] = &mut self.open;
+        let own = begins.json(&self.args.blocks, event);
+        let Ok(at) = self.args.ends.binary_search_by_key(&event, |&(begin, _)| begin) else {
+            return own;
+        };
+        match (own, ends.json(&self.args.blocks, self.args.ends[at].1)) {
+            (Some(own), Some(end)) => Some(json::merge(&own, &end)),
+            (own, end) => own.or(end),
+        }
+    }
+}
+
+impl OpenBlock {
+    fn json(&mut self, blocks: &[Block], event: u32) -> Option<String> {
+        if !(self.first..self.first + self.ends.len() as u32).contains(&event) {
+            let block = blocks.get(blocks.partition_point(|block| block.end <= event))?;
+            if event < block.first {
+                return None;
+            }
+            self.first = block.first;
+            self.raw.resize(block.size, 0);
+            lz4_flex::block::decompress_into(&block.compressed, &mut self.raw)
+                .expect("the block was compressed by this module");
+            self.ends.clear();
+            self.ends.extend(memchr::memchr_iter(0, &self.raw));
+        }
+        let index = (event - self.first) as usize;
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before] + 1);
+        let raw = &self.raw[start..self.ends[index]];
+        (!raw.is_empty()).then(|| json::normalise(raw))
+    }
+}

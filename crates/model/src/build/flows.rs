@@ -1,0 +1,141 @@
+//! Turns flow points and correlation ids into links between slices.
+
+use crate::draft::{Binding, Correlation, FlowPhase, FlowPoint, Span};
+use crate::{FlowKind, Flows, Kind, Names, Slices};
+
+/// A flow's edge: from, to and meaning. The ends are event numbers until slices have ids.
+pub(super) type Link = (u32, u32, FlowKind);
+
+/// Replaces each point's binding by the event number of its slice among the sorted `spans`, where
+/// there is one.
+pub(super) fn bind(points: &mut [FlowPoint], spans: &[Span]) {
+    points.sort_by_key(|point| point.ts);
+    let mut open: Vec<&Span> = Vec::new();
+    let mut started = 0;
+    for point in points {
+        while let Some(span) = spans.get(started).filter(|span| span.ts <= point.ts) {
+            // An instant yields to a slice that starts with it.
+            let hidden = span.dur == 0 && open.last().is_some_and(|top| top.ts == span.ts);
+            if span.end() >= point.ts && !hidden {
+                open.push(span);
+            }
+            started += 1;
+        }
+        while open.pop_if(|top| top.end() < point.ts).is_some() {}
+        let enclosing = open.last().copied();
+        let found = match point.binding {
+            Binding::Event(_) => continue,
+            Binding::Enclosing => enclosing,
+            Binding::Next => {
+                spans.get(spans.partition_point(|span| span.ts < point.ts)).or(enclosing)
+            }
+        };
+        if let Some(span) = found {
+            point.binding = Binding::Event(span.event);
+        }
+    }
+}
+
+/// Chains bound points into links, and counts those that were expected in one and are in none.
+pub(super) fn chain(mut points: Vec<FlowPoint>, names: &Names) -> (Vec<Link>, u64) {
+    points.sort_by_key(|point| point.key);
+    let (mut links, mut loose) = (Vec::new(), 0);
+    for alike in points.chunk_by_mut(|a, b| a.key == b.key) {
+        if alike.iter().filter(|point| point.phase == FlowPhase::Start).count() <= 1 {
+            // A lone start comes first even if the clocks disagree.
+            alike.sort_by_key(|point| (point.phase, point.ts, point.binding));
+            loose += chain_one(alike, &mut links);
+            continue;
+        }
+        let name = |point: &FlowPoint| names.label(point.label).name;
+        alike.sort_by_key(|point| (name(point), point.ts, point.phase, point.binding));
+        for flow in alike.chunk_by(|a, b| name(a) == name(b)) {
+            loose += chain_one(flow, &mut links);
+        }
+    }
+    (links, loose)
+}
+
+fn chain_one(points: &[FlowPoint], links: &mut Vec<Link>) -> u64 {
+    let mut loose = 0;
+    // The slice that the next point is reached from, and whether it is in a link yet.
+    let mut from: Option<(u32, bool)> = None;
+    for point in points {
+        if point.phase == FlowPhase::Start {
+            loose += u64::from(matches!(from.take(), Some((_, false))));
+        }
+        let optional = point.kind == FlowKind::Launch;
+        let Binding::Event(event) = point.binding else {
+            loose += u64::from(!optional);
+            continue;
+        };
+        if let Some((out, linked)) = &mut from {
+            links.push((*out, event, point.kind));
+            *linked = true;
+        }
+        // An end is no stop on the way: a second end fans out from the same place as the first.
+        match point.phase {
+            FlowPhase::End => loose += u64::from(from.is_none() && !optional),
+            _ => from = Some((event, from.is_some() || optional)),
+        }
+    }
+    loose + u64::from(matches!(from, Some((_, false))))
+}
+
+/// The links of one source between slice ids. `slice_of` maps its event numbers to those.
+pub(super) fn resolve(
+    links: &[Link],
+    correlations: &[Correlation],
+    slice_of: &[u32],
+    slices: &Slices,
+    names: &Names,
+) -> Vec<Link> {
+    let kind = |slice: u32| names.label(slices.label[slice as usize]).kind;
+    let (mut calls, mut work) = (Vec::new(), Vec::new());
+    for correlation in correlations {
+        let slice = slice_of[correlation.event as usize];
+        let entry = (correlation.id, slices.ts[slice as usize], slice);
+        match kind(slice) {
+            Kind::Api => calls.push(entry),
+            kind if kind.is_device_work() => work.push(entry),
+            _ => {}
+        }
+    }
+    calls.sort();
+
+    let mut launches = Vec::new();
+    for (id, ts, slice) in work {
+        // The latest call with this id before the work or, if the clocks disagree, the first after.
+        let after = calls.partition_point(|&(other, start, _)| (other, start) <= (id, ts));
+        let mut near = calls[after.saturating_sub(1)..].iter().take(2);
+        if let Some(&(_, _, call)) = near.find(|call| call.0 == id) {
+            launches.push((call, slice, FlowKind::Launch));
+        }
+    }
+    let launched: foldhash::HashSet<u32> = launches.iter().map(|&(_, slice, _)| slice).collect();
+
+    // Flow events find their slices by time alone, so a correlation id overrules them.
+    let drawn = links.iter().filter_map(|&(out, into, meaning)| {
+        let (out, into) = (slice_of[out as usize], slice_of[into as usize]);
+        let is_launch = kind(into).is_device_work() && !kind(out).is_device_work();
+        let meaning = match meaning {
+            FlowKind::Dependency => meaning,
+            _ if is_launch && launched.contains(&into) => return None,
+            _ if is_launch => FlowKind::Launch,
+            _ => FlowKind::Other,
+        };
+        (out != into).then_some((out, into, meaning))
+    });
+    launches.extend(drawn);
+    launches
+}
+
+pub(super) fn columns(mut links: Vec<Link>) -> Flows {
+    links.sort_unstable();
+    links.dedup_by_key(|&mut (out, into, _)| (out, into));
+    Flows {
+        slice_out: links.iter().map(|link| link.0).collect(),
+        slice_in: links.iter().map(|link| link.1).collect(),
+        kind: links.iter().map(|link| link.2).collect(),
+    }
+}

@@ -1,0 +1,147 @@
+//! From drafts to a trace.
+
+mod flows;
+mod layout;
+mod nest;
+mod operations;
+mod outliers;
+mod pair;
+mod prepare;
+mod tracks;
+
+use arrow_buffer::BooleanBufferBuilder;
+use rayon::prelude::*;
+
+use self::prepare::{Prepared, prepare};
+use crate::args::Args;
+use crate::{Draft, MAX_EVENTS, NONE, Names, Severity, Slices, Source, TimeSpan, Trace};
+
+/// A source that starts after this (September 2001) is taken to be on the wall clock.
+const WALL_CLOCK_NS: i64 = 1_000_000_000_000_000_000;
+
+/// The sources together hold more than [`MAX_EVENTS`].
+#[derive(Debug, thiserror::Error)]
+#[error("the traces hold {0} events together, and the limit is {MAX_EVENTS}; open fewer at once")]
+pub struct TooManyEvents(u64);
+
+impl Trace {
+    /// One timeline of all `drafts`.
+    pub fn build(mut drafts: Vec<Draft>) -> Result<Self, TooManyEvents> {
+        let events = drafts.iter().map(|draft| u64::from(draft.events)).sum();
+        if events > u64::from(MAX_EVENTS) {
+            return Err(TooManyEvents(events));
+        }
+        drafts.sort_by_key(|draft| (draft.rank.is_none(), draft.rank));
+        let mut prepared: Vec<Prepared> = drafts.into_par_iter().map(prepare).collect();
+        let offsets = align_clocks(&mut prepared);
+
+        let mut names = Names::default();
+        let renumberings: Vec<_> = prepared
+            .iter_mut()
+            .map(|source| names.absorb(std::mem::take(&mut source.draft.names)))
+            .collect();
+        let mut tables = tracks::Tables::default();
+        let mut args = Args::default();
+        let mut first_event = 0;
+        for (index, (source, ids)) in prepared.iter_mut().zip(&renumberings).enumerate() {
+            tables.add(index as u32, source, ids, first_event);
+            args.append(&mut source.draft.args, first_event);
+            first_event += source.draft.events;
+        }
+        let (mut slices, rows) = layout::lay_out(tables.parts);
+        let links = resolve_events(&prepared, &mut slices, &names);
+        let (counters, samples) = tables.points.into_columns();
+
+        let covered = || {
+            prepared.iter().zip(&offsets).filter_map(|(source, &by)| Some((source.coverage?, by)))
+        };
+        let span =
+            covered().map(|(coverage, by)| coverage.span.shifted(by)).reduce(TimeSpan::union);
+        let extent =
+            covered().map(|(coverage, by)| coverage.extent.shifted(by)).reduce(TimeSpan::union);
+        let (mut sources, mut problems) = (Vec::new(), Vec::new());
+        for (Prepared { draft, .. }, clock_offset_ns) in prepared.into_iter().zip(offsets) {
+            let Draft { path, format, rank, host, .. } = draft;
+            problems.extend(draft.problems.into_rows(&path));
+            sources.push(Source { path, format, rank, host, clock_offset_ns });
+        }
+        Ok(Self {
+            sources,
+            processes: tables.processes,
+            tracks: tables.tracks,
+            rows,
+            slices,
+            counters,
+            samples,
+            frames: tables.frames,
+            flows: flows::columns(links),
+            names,
+            args,
+            problems,
+            span,
+            extent,
+        })
+    }
+}
+
+/// The clock offset of each source: one without a wall clock starts where those with one start.
+fn align_clocks(sources: &mut [Prepared]) -> Vec<i64> {
+    let start = |source: &Prepared| Some(source.coverage?.span.start);
+    let first = sources.iter().filter_map(start).filter(|&start| start >= WALL_CLOCK_NS).min();
+    let offset = |source: &mut Prepared| {
+        let offset = first? - start(source).filter(|&start| start < WALL_CLOCK_NS)?;
+        source.draft.problems.add(Severity::Note, "no_wall_clock", 1, None, || {
+            "has no wall clock, so the timeline starts it where the other sources start".into()
+        });
+        Some(offset)
+    };
+    sources.iter_mut().map(|source| offset(source).unwrap_or(0)).collect()
+}
+
+/// Settles all that names a slice by its event number: marks the unfinished and returns the links.
+fn resolve_events(sources: &[Prepared], slices: &mut Slices, names: &Names) -> Vec<flows::Link> {
+    let is_settled = |source: &Prepared| {
+        source.unfinished.is_empty()
+            && source.links.is_empty()
+            && source.draft.correlations.is_empty()
+    };
+    if sources.iter().all(is_settled) {
+        return Vec::new();
+    }
+    let mut slice_of = column(sources.iter().map(|source| source.draft.events as usize).sum());
+    slice_of.fill(NONE);
+    for (slice, &event) in slices.event.iter().enumerate() {
+        slice_of[event as usize] = slice as u32;
+    }
+    let mut unfinished = BooleanBufferBuilder::new(slices.ts.len());
+    unfinished.append_n(slices.ts.len(), false);
+    let (mut rest, mut links) = (&slice_of[..], Vec::new());
+    for source in sources {
+        let own;
+        (own, rest) = rest.split_at(source.draft.events as usize);
+        for &event in &source.unfinished {
+            unfinished.set_bit(own[event as usize] as usize, true);
+        }
+        links.extend(flows::resolve(&source.links, &source.draft.correlations, own, slices, names));
+    }
+    slices.unfinished = unfinished.finish();
+    links
+}
+
+/// A column of zeros that is about to be filled.
+fn column<T: Copy + Default>(length: usize) -> Vec<T> {
+    let column = vec![T::default(); length];
+    #[cfg(target_os = "linux")]
+    {
+        // Faulting in small pages costs more than filling them does.
+        const HUGE_PAGE: usize = 2 << 20;
+        let (start, bytes) = (column.as_ptr().cast::<u8>(), size_of_val(&column[..]));
+        let skip = start.align_offset(HUGE_PAGE);
+        let whole = bytes.saturating_sub(skip) / HUGE_PAGE * HUGE_PAGE;
+        if whole > 0 {
+            // SAFETY: the range lies within the allocation, and this advice changes no content.
+            unsafe { libc::madvise(start.add(skip).cast_mut().cast(), whole, libc::MADV_HUGEPAGE) };
+        }
+    }
+    column
+}

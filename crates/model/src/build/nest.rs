@@ -1,0 +1,152 @@
+//! Sorts a track's slices and gives each a lane and a depth.
+//!
+//! A slice goes under the innermost open slice of lane 0 if it fits there, else under the tightest
+//! open slice of another lane, else to the first empty lane. That costs O(1) a slice while only
+//! lane 0 is in use and O(log lanes) otherwise.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use crate::draft::Span;
+
+/// The rows of one track.
+#[derive(Default)]
+pub(super) struct Nesting {
+    /// For each slice, an index into `rows`.
+    pub row_of: Vec<u32>,
+    /// In order of first use.
+    pub rows: Vec<RowSize>,
+}
+
+pub(super) struct RowSize {
+    pub lane: u32,
+    pub depth: u32,
+    pub slices: u32,
+}
+
+/// Orders slices by start, the longer first, then as they were written.
+pub(super) fn sort(spans: &mut [Span]) {
+    let key = |span: &Span| (span.ts, Reverse(span.dur), span.event);
+    // Tracers that write a call when it returns leave the tree in post-order, which one backward
+    // pass through a stack sorts. The general sort then has nothing to do but check.
+    let mut stack: Vec<Span> = Vec::new();
+    let mut write = spans.len();
+    for read in (0..spans.len()).rev() {
+        let span = spans[read];
+        while let Some(later) = stack.pop_if(|top| key(top) > key(&span)) {
+            write -= 1;
+            spans[write] = later;
+        }
+        stack.push(span);
+    }
+    spans[..write].copy_from_slice(&stack);
+    drop(stack);
+    if !spans.is_sorted_by_key(key) {
+        spans.sort_by_key(key);
+    }
+}
+
+/// Nests sorted slices. One may enclose another only if `family` is the same for both.
+pub(super) fn nest(spans: &[Span], family: impl Fn(&Span) -> u32) -> Nesting {
+    let mut rows = Vec::new();
+    let mut row_of = super::column(spans.len());
+    let mut main = Lane::default();
+    let mut extra = ExtraLanes::default();
+    for (span, row) in spans.iter().zip(&mut row_of) {
+        let (family, end) = (family(span), span.end());
+        main.close_until(span.ts);
+        *row = if main.open.last().is_some_and(|&top| top >= end) && main.family == family {
+            main.push(0, family, end, &mut rows)
+        } else {
+            extra.close_until(span.ts);
+            match extra.enclosing(family, end) {
+                Some(lane) => extra.push(lane, family, end, &mut rows),
+                None if main.open.is_empty() => main.push(0, family, end, &mut rows),
+                None => {
+                    let lane = extra.first_empty();
+                    extra.push(lane, family, end, &mut rows)
+                }
+            }
+        };
+    }
+    Nesting { row_of, rows }
+}
+
+#[derive(Default)]
+struct Lane {
+    /// The ends of the open slices, outermost first.
+    open: Vec<i64>,
+    family: u32,
+    /// The row at each depth.
+    rows: Vec<u32>,
+}
+
+impl Lane {
+    #[inline]
+    fn close_until(&mut self, ts: i64) {
+        while self.open.pop_if(|end| *end <= ts).is_some() {}
+    }
+
+    #[inline]
+    fn push(&mut self, lane: u32, family: u32, end: i64, rows: &mut Vec<RowSize>) -> u32 {
+        let depth = self.open.len();
+        if depth == self.rows.len() {
+            self.rows.push(rows.len() as u32);
+            rows.push(RowSize { lane, depth: depth as u32, slices: 0 });
+        }
+        self.open.push(end);
+        self.family = family;
+        let row = self.rows[depth];
+        rows[row as usize].slices += 1;
+        row
+    }
+}
+
+/// Lanes 1 and up, each indexed by the end of its innermost open slice.
+#[derive(Default)]
+struct ExtraLanes {
+    lanes: Vec<Lane>,
+    empty: BTreeSet<usize>,
+    by_end: BTreeSet<(i64, usize)>,
+    by_family: BTreeSet<(u32, i64, usize)>,
+}
+
+impl ExtraLanes {
+    fn close_until(&mut self, ts: i64) {
+        while let Some(&(_, lane)) = self.by_end.first().filter(|(end, _)| *end <= ts) {
+            self.change(lane, |lane| lane.close_until(ts));
+        }
+    }
+
+    fn enclosing(&self, family: u32, end: i64) -> Option<usize> {
+        let &(found, _, lane) = self.by_family.range((family, end, 0)..).next()?;
+        (found == family).then_some(lane)
+    }
+
+    fn first_empty(&mut self) -> usize {
+        self.empty.pop_first().unwrap_or_else(|| {
+            self.lanes.push(Lane::default());
+            self.lanes.len() - 1
+        })
+    }
+
+    fn push(&mut self, index: usize, family: u32, end: i64, rows: &mut Vec<RowSize>) -> u32 {
+        self.change(index, |lane| lane.push(index as u32 + 1, family, end, rows))
+    }
+
+    fn change<T>(&mut self, index: usize, change: impl FnOnce(&mut Lane) -> T) -> T {
+        let lane = &mut self.lanes[index];
+        if let Some(&end) = lane.open.last() {
+            self.by_end.remove(&(end, index));
+            self.by_family.remove(&(lane.family, end, index));
+        }
+        let result = change(lane);
+        if let Some(&end) = lane.open.last() {
+            self.by_end.insert((end, index));
+            self.by_family.insert((lane.family, end, index));
+        } else {
+            self.empty.insert(index);
+        }
+        result
+    }
+}

@@ -1,0 +1,110 @@
+//! Everything that can be done to one source without knowing the others.
+
+use rayon::prelude::*;
+
+use super::flows::{self, Link};
+use super::nest::{self, Nesting};
+use super::operations;
+use super::outliers::{self, Coverage};
+use super::pair::{Paired, pair};
+use crate::draft::{DraftTrack, Span};
+use crate::{Draft, MAX_TIME, Problems, Severity, TrackKind};
+
+/// A draft whose slices all have a length and a row, and whose tracks are in time order.
+pub(super) struct Prepared {
+    pub draft: Draft,
+    /// One for each of the draft's tracks.
+    pub nestings: Vec<Nesting>,
+    /// The event numbers of the slices whose end was never seen.
+    pub unfinished: Vec<u32>,
+    pub links: Vec<Link>,
+    /// With the base time added.
+    pub coverage: Option<Coverage>,
+}
+
+pub(super) fn prepare(mut draft: Draft) -> Prepared {
+    let paired = draft
+        .tracks
+        .par_iter_mut()
+        .map(|track| pair(&mut track.spans, std::mem::take(&mut track.ends), &draft.names))
+        .reduce(Paired::default, Paired::join);
+    let (roots, paired_async) = operations::place(&mut draft);
+    let Paired { strays, with_args } = paired.join(paired_async);
+    draft.args.set_ends(with_args);
+    if let Some(first) = strays.iter().min_by_key(|end| end.offset) {
+        draft.problems.add(
+            Severity::Loss,
+            "end_without_begin",
+            strays.len() as u64,
+            Some(first.offset),
+            || {
+                format!(
+                    "an end ({:?}) has no begin, so its slice is missing",
+                    draft.names.name(first.label)
+                )
+            },
+        );
+    }
+
+    let coverage = outliers::coverage(&draft.tracks);
+    let source_end = coverage.map_or(0, |coverage| coverage.span.end);
+    let (nestings, unfinished): (Vec<Nesting>, Vec<Vec<u32>>) = draft
+        .tracks
+        .par_iter_mut()
+        .map(|track| {
+            let unfinished = finish_open(&mut track.spans, source_end);
+            (arrange(track, &roots), unfinished)
+        })
+        .unzip();
+    let unfinished = unfinished.concat();
+
+    let points = draft.tracks.iter_mut().flat_map(|track| std::mem::take(&mut track.flow_points));
+    let (links, loose) = flows::chain(points.collect(), &draft.names);
+
+    let problems = &mut draft.problems;
+    problems.add(Severity::Repair, "unfinished", unfinished.len() as u64, None, || {
+        "a slice has no end; it is marked unfinished and runs to the end of the trace".into()
+    });
+    problems.add(Severity::Note, "loose_flow", loose, None, || {
+        "a flow event has no partner, or no slice at its time, so it links nothing".into()
+    });
+    let coverage = coverage.map(|coverage| rebase(coverage, &mut draft.base_ns, problems));
+    Prepared { draft, nestings, unfinished, links, coverage }
+}
+
+/// Runs the slices without an end to `source_end`, and returns their event numbers.
+fn finish_open(spans: &mut [Span], source_end: i64) -> Vec<u32> {
+    let open = spans.iter_mut().filter(|span| span.dur < 0);
+    open.map(|span| {
+        span.dur = (source_end - span.ts).max(0);
+        span.event
+    })
+    .collect()
+}
+
+fn arrange(track: &mut DraftTrack, roots: &operations::Roots) -> Nesting {
+    track.values.sort_by_key(|&(ts, _)| ts);
+    track.samples.sort_by_key(|sample| sample.ts);
+    nest::sort(&mut track.spans);
+    let DraftTrack { spans, flow_points, kind, .. } = track;
+    let nest = || match kind {
+        TrackKind::Async => nest::nest(spans, |span| roots[&span.event]),
+        _ => nest::nest(spans, |_| 0),
+    };
+    rayon::join(nest, || flows::bind(flow_points, spans)).0
+}
+
+fn rebase(coverage: Coverage, base_ns: &mut i64, problems: &mut Problems) -> Coverage {
+    problems.add(Severity::Note, "outlier", coverage.outliers, None, || {
+        "an event's time is far from all others; it is kept, but the trace's start and end ignore it".into()
+    });
+    let extent = coverage.extent.shifted(*base_ns);
+    if extent.start < -MAX_TIME || extent.end > MAX_TIME {
+        problems.add(Severity::Repair, "base_time", 1, None, || {
+            format!("the base time {base_ns} would put events out of range, and is not added")
+        });
+        *base_ns = 0;
+        return coverage;
+    }
+    Coverage { span: coverage.span.shifted(*base_ns), extent, ..coverage }
+}

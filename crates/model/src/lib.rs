@@ -1,0 +1,34 @@
+//! The one model that every reader ends in and everything else starts from.
+//!
+//! A reader fills a [`Draft`] with events in file order. [`Trace::build`] turns any number of drafts
+//! into one immutable [`Trace`]: it pairs begins with ends, nests slices, moves overlapping ones to
+//! extra lanes and resolves flows. Nothing here does I/O, and no result depends on the number of
+//! threads.
+
+pub mod args;
+mod build;
+pub mod draft;
+pub mod json;
+mod kind;
+mod names;
+mod problem;
+pub mod text;
+mod trace;
+
+pub use build::TooManyEvents;
+pub use draft::Draft;
+pub use kind::{FlowKind, Kind, TrackKind, Unit};
+pub use names::{Label, Names, Strings};
+pub use problem::{Problem, Problems, Severity};
+pub use trace::{
+    Counters, Flows, Frame, Process, Row, Samples, Slices, Source, TimeSpan, Trace, Track,
+};
+
+/// Stands for a missing id in a column.
+pub const NONE: u32 = u32::MAX;
+
+/// No time lies further from zero than this (the year 2116), so the difference of two always fits.
+pub const MAX_TIME: i64 = (1 << 62) - 1;
+
+/// The most events that one trace holds, since ids are 32-bit signed integers in SQL.
+pub const MAX_EVENTS: u32 = i32::MAX as u32;

@@ -1,0 +1,96 @@
+//! Damage as data: what a reader noticed, repaired or lost.
+
+use serde::{Serialize, Serializer};
+
+/// How much a problem matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// Worth knowing; the file is as its producer meant it.
+    Note,
+    /// The file is faulty, but all of it was read.
+    Repair,
+    /// Something that the file held, or should have held, is missing.
+    Loss,
+}
+
+impl Severity {
+    /// The name used in tables and JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Note => "note",
+            Self::Repair => "repair",
+            Self::Loss => "loss",
+        }
+    }
+}
+
+impl Serialize for Severity {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+/// A row of the `problem` table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    /// The file, as the user named it.
+    pub source: String,
+    /// How much it matters.
+    pub severity: Severity,
+    /// A fixed word for scripts.
+    pub kind: &'static str,
+    /// How often it happened.
+    pub count: u64,
+    /// The byte at which it first happened, counted in the uncompressed text.
+    pub offset: Option<u64>,
+    /// What happened, for people.
+    pub message: String,
+}
+
+/// Gathers the problems of one source into a list that stays short however bad the file is.
+#[derive(Debug, Default)]
+pub struct Problems {
+    rows: Vec<Problem>,
+}
+
+/// Each of the first losses of a kind gets a row, so that its place can be looked up.
+const LISTED_LOSSES: usize = 20;
+
+impl Problems {
+    /// Records `count` occurrences. `message` is called only if they need a new row.
+    pub fn add(
+        &mut self,
+        severity: Severity,
+        kind: &'static str,
+        count: u64,
+        offset: Option<u64>,
+        message: impl FnOnce() -> String,
+    ) {
+        if count == 0 {
+            return;
+        }
+        let most = if severity == Severity::Loss { LISTED_LOSSES } else { 1 };
+        let mut alike =
+            self.rows.iter_mut().filter(|row| row.kind == kind && row.severity == severity);
+        match alike.nth(most - 1) {
+            Some(last) => last.count += count,
+            None => self.rows.push(Problem {
+                source: String::new(),
+                severity,
+                kind,
+                count,
+                offset,
+                message: message(),
+            }),
+        }
+    }
+
+    /// The rows, gravest first, each naming `source`.
+    pub fn into_rows(mut self, source: &str) -> Vec<Problem> {
+        self.rows.sort_by_key(|row| std::cmp::Reverse(row.severity));
+        for row in &mut self.rows {
+            source.clone_into(&mut row.source);
+        }
+        self.rows
+    }
+}

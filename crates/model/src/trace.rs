@@ -1,0 +1,218 @@
+//! The finished trace: columns in Arrow's layout, and small tables that describe them.
+
+use std::ops::Range;
+
+use arrow_buffer::{BooleanBuffer, ScalarBuffer};
+
+use crate::args::Args;
+use crate::{FlowKind, Label, Names, Problem, Severity, TrackKind, Unit};
+
+/// An immutable snapshot of one or more sources. An id is an index into its table.
+#[derive(Debug)]
+pub struct Trace {
+    /// The files, by rank and then in the order given.
+    pub sources: Vec<Source>,
+    /// In display order.
+    pub processes: Vec<Process>,
+    /// In display order; a process's tracks are adjacent.
+    pub tracks: Vec<Track>,
+    /// Ordered by track, lane and depth.
+    pub rows: Vec<Row>,
+    /// Ordered by row and time, so a parent precedes its children.
+    pub slices: Slices,
+    /// Ordered by track and time.
+    pub counters: Counters,
+    /// Ordered by track and time.
+    pub samples: Samples,
+    /// The call tree that samples point into.
+    pub frames: Vec<Frame>,
+    /// Ordered by `slice_out`, then `slice_in`.
+    pub flows: Flows,
+    /// Texts and labels.
+    pub names: Names,
+    /// Arguments by [`Slices::event`].
+    pub args: Args,
+    /// What was noticed, repaired or lost.
+    pub problems: Vec<Problem>,
+    /// From the first event to the last on the corrected clock, ignoring outliers.
+    pub span: Option<TimeSpan>,
+    /// The same with the outliers.
+    pub extent: Option<TimeSpan>,
+}
+
+impl Trace {
+    /// Whether nothing was lost and no source ends early.
+    pub fn is_complete(&self) -> bool {
+        self.problems.iter().all(|problem| problem.severity != Severity::Loss)
+    }
+
+    /// A slice's name, category and kind.
+    pub fn label(&self, slice: u32) -> Label {
+        self.names.label(self.slices.label[slice as usize])
+    }
+
+    /// A slice's name.
+    pub fn name(&self, slice: u32) -> &str {
+        self.names.name(self.slices.label[slice as usize])
+    }
+
+    /// The index in [`Self::rows`] of the row that holds a slice.
+    pub fn row_of(&self, slice: u32) -> usize {
+        self.rows.partition_point(|row| row.slices.end <= slice)
+    }
+
+    /// The source that a track came from.
+    pub fn source_of(&self, track: &Track) -> &Source {
+        &self.sources[self.processes[track.process as usize].source as usize]
+    }
+}
+
+/// The times from `start` to `end`, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimeSpan {
+    /// Nanoseconds.
+    pub start: i64,
+    /// Nanoseconds.
+    pub end: i64,
+}
+
+impl TimeSpan {
+    pub(crate) fn union(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
+    pub(crate) fn shifted(self, by: i64) -> Self {
+        Self { start: self.start.saturating_add(by), end: self.end.saturating_add(by) }
+    }
+}
+
+/// A file that was read.
+#[derive(Debug)]
+pub struct Source {
+    /// As the user named it.
+    pub path: String,
+    /// The reader's name for the format.
+    pub format: &'static str,
+    /// Its place in a distributed job.
+    pub rank: Option<i32>,
+    /// The machine that it was recorded on.
+    pub host: Option<String>,
+    /// Added to its times to put them on the common timeline.
+    pub clock_offset_ns: i64,
+}
+
+/// A process, or a device that the file shows as one.
+#[derive(Debug)]
+pub struct Process {
+    /// An index into [`Trace::sources`].
+    pub source: u32,
+    /// As the file wrote it.
+    pub pid: Option<String>,
+    /// As the file wrote it.
+    pub name: Option<String>,
+    /// What tells it from others of the same name.
+    pub labels: Option<String>,
+}
+
+/// A thread, a stream, a counter or a group of asynchronous operations.
+#[derive(Debug)]
+pub struct Track {
+    /// An index into [`Trace::processes`].
+    pub process: u32,
+    /// What it holds.
+    pub kind: TrackKind,
+    /// As the file wrote it.
+    pub tid: Option<String>,
+    /// As the file wrote it.
+    pub name: Option<String>,
+    /// The device whose work it shows.
+    pub device: Option<i64>,
+    /// The queue on that device.
+    pub stream: Option<i64>,
+    /// Its part of [`Trace::rows`], [`Trace::counters`] or [`Trace::samples`], as `kind` says.
+    pub content: Range<usize>,
+}
+
+/// The slices at one depth of one lane of a track. They never overlap.
+#[derive(Debug)]
+pub struct Row {
+    /// 0, or more for slices that overlap others without nesting in them.
+    pub lane: u32,
+    /// How many slices enclose these.
+    pub depth: u32,
+    /// Their ids.
+    pub slices: Range<u32>,
+}
+
+/// The columns of the slices: 44 bytes and a bit each.
+#[derive(Debug)]
+pub struct Slices {
+    /// Start.
+    pub ts: ScalarBuffer<i64>,
+    /// Length.
+    pub dur: ScalarBuffer<i64>,
+    /// Length less that of the children.
+    pub self_dur: ScalarBuffer<i64>,
+    /// An id in [`Trace::names`].
+    pub label: ScalarBuffer<u32>,
+    /// An index into [`Trace::tracks`].
+    pub track: ScalarBuffer<u32>,
+    /// How many slices enclose it.
+    pub depth: ScalarBuffer<u32>,
+    /// The innermost of those, or [`NONE`](crate::NONE).
+    pub parent: ScalarBuffer<u32>,
+    /// Its event number: the order in which it was written, and the key to its arguments.
+    pub event: ScalarBuffer<u32>,
+    /// Whether its end was never seen.
+    pub unfinished: BooleanBuffer,
+}
+
+/// The columns of the counter values. A counter's name is its track's.
+#[derive(Debug)]
+pub struct Counters {
+    /// When the value took force.
+    pub ts: ScalarBuffer<i64>,
+    /// An index into [`Trace::tracks`].
+    pub track: ScalarBuffer<u32>,
+    /// As the file gave it, which may be NaN or infinite.
+    pub value: ScalarBuffer<f64>,
+}
+
+/// The columns of the stack samples.
+#[derive(Debug)]
+pub struct Samples {
+    /// When it was taken.
+    pub ts: ScalarBuffer<i64>,
+    /// An index into [`Trace::tracks`].
+    pub track: ScalarBuffer<u32>,
+    /// The leaf in [`Trace::frames`], or [`NONE`](crate::NONE) for an empty stack.
+    pub frame: ScalarBuffer<u32>,
+    /// How much it stands for.
+    pub weight: ScalarBuffer<i64>,
+    /// What `weight` measures.
+    pub unit: Vec<Unit>,
+}
+
+/// A node of the call tree.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    /// The caller, or [`NONE`](crate::NONE).
+    pub parent: u32,
+    /// An id in [`Strings`](crate::Strings).
+    pub name: u32,
+    /// An id in [`Strings`](crate::Strings); the empty text where unknown.
+    pub file: u32,
+    /// Counted from 1.
+    pub line: Option<i32>,
+}
+
+/// The columns of the links between slices.
+#[derive(Debug)]
+pub struct Flows {
+    /// Where it starts.
+    pub slice_out: ScalarBuffer<u32>,
+    /// Where it leads.
+    pub slice_in: ScalarBuffer<u32>,
+    /// What it means.
+    pub kind: Vec<FlowKind>,
+}
