@@ -1,0 +1,113 @@
+//! `tracewell info`.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+use tracewell_formats::Progress;
+use tracewell_model::text::printable;
+use tracewell_model::{Problem, Trace};
+
+use crate::input::{self, Input};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    input: Input,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Info<'a> {
+    sources: Vec<Source<'a>>,
+    processes: usize,
+    tracks: usize,
+    slices: usize,
+    samples: usize,
+    counters: usize,
+    flows: usize,
+    start_ns: Option<i64>,
+    end_ns: Option<i64>,
+    complete: bool,
+    problems: &'a [Problem],
+    /// How each process ended. No format that is read says so.
+    endings: [(); 0],
+}
+
+#[derive(Serialize)]
+struct Source<'a> {
+    path: &'a str,
+    format: &'a str,
+    rank: Option<i32>,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let trace = arguments.input.load(&Progress::default())?;
+    let info = Info::of(&trace);
+    let mut out = terminal::output();
+    if arguments.json {
+        input::warn(&trace);
+        writeln!(out, "{}", serde_json::to_string_pretty(&info)?)?;
+    } else {
+        info.write(&mut out)?;
+    }
+    out.flush()?;
+    if !arguments.json && !info.complete {
+        terminal::say("warning: the trace is incomplete");
+    }
+    arguments.input.check(&trace)
+}
+
+impl<'a> Info<'a> {
+    fn of(trace: &'a Trace) -> Self {
+        let sources = trace.sources.iter().map(|source| Source {
+            path: &source.path,
+            format: source.format,
+            rank: source.rank,
+        });
+        Self {
+            sources: sources.collect(),
+            processes: trace.processes.len(),
+            tracks: trace.tracks.len(),
+            slices: trace.slices.ts.len(),
+            samples: trace.samples.ts.len(),
+            counters: trace.counters.ts.len(),
+            flows: trace.flows.kind.len(),
+            start_ns: trace.span.map(|span| span.start),
+            end_ns: trace.span.map(|span| span.end),
+            complete: trace.is_complete(),
+            problems: &trace.problems,
+            endings: [],
+        }
+    }
+
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut line = |title: &str, text: &str| writeln!(out, "{title:<10} {text}");
+        for Source { path, format, rank } in &self.sources {
+            let rank = rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+            line("source", &format!("{} ({format}{rank})", printable(path)))?;
+        }
+        if let (Some(start), Some(end)) = (self.start_ns, self.end_ns) {
+            line(
+                "duration",
+                &format!("{}, from {start} ns", terminal::duration(end.abs_diff(start))),
+            )?;
+        }
+        let counts = [
+            ("processes", self.processes),
+            ("tracks", self.tracks),
+            ("slices", self.slices),
+            ("samples", self.samples),
+            ("counters", self.counters),
+            ("flows", self.flows),
+        ];
+        for (title, count) in counts {
+            line(title, &terminal::grouped(count as u64))?;
+        }
+        line("complete", if self.complete { "yes" } else { "no" })?;
+        self.problems.iter().try_for_each(|problem| line("problem", &terminal::describe(problem)))
+    }
+}

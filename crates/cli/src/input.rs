@@ -1,0 +1,79 @@
+//! The arguments that every reading command takes, and the load that they ask for.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use tracewell_formats::{Options, Progress};
+use tracewell_model::{Severity, Trace};
+
+use crate::terminal;
+
+/// A shorter load shows no progress bar.
+const QUIET_FOR: Duration = Duration::from_millis(400);
+const REDRAW_EVERY: Duration = Duration::from_millis(100);
+const MOST_WARNINGS: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// Files, folders, or - for standard input; several make one timeline
+    #[arg(value_name = "TRACE", required = true)]
+    pub paths: Vec<PathBuf>,
+    /// Exit with status 1 if anything in the trace was lost
+    #[arg(long)]
+    strict: bool,
+}
+
+impl Input {
+    /// Loads the trace, with a progress bar if that takes long and someone is watching.
+    pub fn load(&self, progress: &Progress) -> Result<Trace> {
+        let (running, ended) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            scope.spawn(move || show_progress(progress, &ended));
+            let _running = running;
+            Ok(tracewell_formats::load(&self.paths, Options::default(), progress)?)
+        })
+    }
+
+    /// Fails if the user asked for a whole trace and this is not one.
+    pub fn check(&self, trace: &Trace) -> Result<()> {
+        ensure!(
+            !self.strict || trace.is_complete(),
+            "part of the trace was lost, and --strict is set"
+        );
+        Ok(())
+    }
+}
+
+/// Lists the gravest problems on standard error.
+pub fn warn(trace: &Trace) {
+    for problem in trace.problems.iter().take(MOST_WARNINGS) {
+        let prefix = if problem.severity == Severity::Note { "" } else { "warning: " };
+        terminal::say(&format!("{prefix}{}", terminal::describe(problem)));
+    }
+    if let more @ 1.. = trace.problems.len().saturating_sub(MOST_WARNINGS) {
+        terminal::say(&format!("and {more} more; `tracewell info` lists them all"));
+    }
+}
+
+fn show_progress(progress: &Progress, ended: &mpsc::Receiver<()>) {
+    let is_running = |wait| ended.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
+    if !is_running(QUIET_FOR) {
+        return;
+    }
+    let (bar, template) = match progress.total() {
+        Some(total) => {
+            (ProgressBar::new(total), "loading {wide_bar} {decimal_bytes} of {decimal_total_bytes}")
+        }
+        None => (ProgressBar::no_length(), "loading {spinner} {decimal_bytes}"),
+    };
+    bar.set_style(ProgressStyle::with_template(template).expect("the templates are well formed"));
+    loop {
+        bar.set_position(progress.done());
+        if !is_running(REDRAW_EVERY) {
+            return bar.finish_and_clear();
+        }
+    }
+}

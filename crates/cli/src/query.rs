@@ -1,0 +1,70 @@
+//! `tracewell query`.
+
+use std::io::{self, IsTerminal};
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use tracewell_formats::Progress;
+use tracewell_sql::{Database, Error};
+
+use crate::input::{self, Input};
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Tables: slice, track, process, sample, stack, counter, flow, problem. `describe slice` lists a table's columns.
+
+Example:
+  tracewell query run.json --sql 'select name, count(*), sum(dur) from slice group by name order by 3 desc limit 10'")]
+pub struct Arguments {
+    #[command(flatten)]
+    input: Input,
+    /// One SQL statement; times are in nanoseconds
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    sql: String,
+    /// How to write the rows
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
+    /// Print the time of the load and of the query on standard error
+    #[arg(long)]
+    timing: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Csv,
+    Json,
+    Arrow,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let format = match arguments.format {
+        Format::Table => tracewell_sql::Format::Table,
+        Format::Csv => tracewell_sql::Format::Csv,
+        Format::Json => tracewell_sql::Format::Json,
+        Format::Arrow => tracewell_sql::Format::Arrow,
+    };
+    let is_binary = format == tracewell_sql::Format::Arrow;
+    ensure!(
+        !(is_binary && io::stdout().is_terminal()),
+        "--format arrow is binary; send it to a file or a pipe"
+    );
+
+    let start = Instant::now();
+    let trace = Arc::new(arguments.input.load(&Progress::default())?);
+    let loaded = start.elapsed();
+    input::warn(&trace);
+    let mut out = terminal::output();
+    match Database::new(trace.clone())?.query(&arguments.sql, format, &mut out) {
+        Err(Error::Output(error)) => return Err(error.into()),
+        result => result?,
+    }
+    out.flush()?;
+    if arguments.timing {
+        let (load, query) = (loaded.as_secs_f64(), (start.elapsed() - loaded).as_secs_f64());
+        terminal::say(&format!("load: {load:.3} s, query: {query:.3} s"));
+    }
+    arguments.input.check(&trace)
+}

@@ -1,0 +1,109 @@
+//! `tracewell view`.
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use tracewell_server::{Server, Session};
+
+use crate::input::{self, Input};
+use crate::remote::Remote;
+use crate::terminal;
+
+/// Long enough for a wrong path to fail before a browser opens, and for a browser to learn of a failure.
+const GRACE: Duration = Duration::from_millis(150);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    input: Input,
+    /// Listen on this port, and fail if it is busy [default: a free one]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Listen on this address
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1")]
+    host: String,
+    /// Print the link, but do not open a browser
+    #[arg(long)]
+    no_open: bool,
+}
+
+pub fn run(Arguments { input, port, host, no_open }: Arguments) -> Result<()> {
+    let server = Server::bind(&host, port).map_err(|error| match port {
+        Some(port) => anyhow!(
+            "cannot listen on {host} port {port}: {error}; without --port, a free one is taken"
+        ),
+        None => anyhow!("cannot listen on {host}: {error}"),
+    })?;
+    let (address, path) = (server.address()?, server.path());
+    let url = format!("http://{}{path}", authority(address));
+    writeln!(io::stdout(), "{url}")?;
+
+    let session = Arc::new(Session::new(title(&input.paths)));
+    let (fail, failure) = mpsc::channel::<anyhow::Error>();
+    thread::spawn({
+        let (session, fail) = (session.clone(), fail.clone());
+        move || server.serve(session).map_err(|error| fail.send(error.into()))
+    });
+    let remote = Remote::detect();
+    if let Some(remote) = &remote {
+        terminal::say(&remote.instructions(address, &path));
+    }
+    thread::spawn(move || {
+        load(&input, &session).map_err(|error| {
+            session.fail(error.to_string());
+            fail.send(error)
+        })
+    });
+
+    if let Ok(error) = failure.recv_timeout(GRACE) {
+        return Err(error);
+    }
+    if !address.ip().is_loopback() {
+        terminal::say(
+            "warning: other machines can reach this server, and its traffic is not encrypted",
+        );
+    }
+    if !no_open && remote.is_none() && (!has_display() || open::that_detached(&url).is_err()) {
+        terminal::say("Open the link in a browser.");
+    }
+    let error = failure.recv()?;
+    thread::sleep(GRACE);
+    Err(error)
+}
+
+fn load(input: &Input, session: &Session) -> Result<()> {
+    let trace = input.load(session.progress())?;
+    input::warn(&trace);
+    input.check(&trace)?;
+    let slices = terminal::grouped(trace.slices.ts.len() as u64);
+    session.show(trace);
+    terminal::say(&format!("Serving {slices} slices. Press Ctrl-C to stop."));
+    Ok(())
+}
+
+/// A server that listens on every address is named by its host.
+fn authority(address: SocketAddr) -> String {
+    match whoami::hostname() {
+        Ok(host) if address.ip().is_unspecified() => format!("{host}:{}", address.port()),
+        _ => address.to_string(),
+    }
+}
+
+fn title(paths: &[PathBuf]) -> String {
+    let first = paths
+        .first()
+        .map(|path| path.file_name().unwrap_or(path.as_os_str()).display().to_string());
+    let first = first.filter(|name| name != "-").unwrap_or_else(|| "standard input".into());
+    if paths.len() > 1 { format!("{first} and {} more", paths.len() - 1) } else { first }
+}
+
+/// Without one, the system's opener would start a text browser in this terminal.
+fn has_display() -> bool {
+    let signs = ["DISPLAY", "WAYLAND_DISPLAY", "BROWSER", "WSL_DISTRO_NAME"];
+    !cfg!(target_os = "linux") || signs.iter().any(|name| std::env::var_os(name).is_some())
+}

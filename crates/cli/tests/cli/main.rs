@@ -1,0 +1,8 @@
+//! Drives the real executable, in a scratch folder, as a user would.
+
+mod info;
+mod query;
+mod server;
+mod support;
+mod tiles;
+mod view;

@@ -1,0 +1,104 @@
+//! Who gets an answer, and the answers that are JSON.
+
+use serde_json::json;
+
+use crate::support::{Scratch, TRACE};
+
+#[test]
+fn requests_without_the_secret_or_that_climb_out_are_refused() {
+    let scratch = Scratch::new(TRACE);
+    let (viewer, other) = (scratch.view(), scratch.view());
+    let secret = &viewer.secret;
+    let refused = [
+        "/".to_owned(),
+        "/api/trace".into(),
+        format!("/api/trace?{secret}"),
+        format!("/{}/api/trace", other.secret),
+        format!("/{}/api/trace", &secret[1..]),
+        format!("/{secret}/../trace.json"),
+        format!("/{secret}/api/%2e%2e/%2E%2E/trace.json"),
+        format!("/{secret}/..%2ftrace.json"),
+        format!("/{secret}/..%5ctrace.json"),
+    ];
+    for path in refused {
+        assert_eq!(viewer.request(&path).status, 403, "{path}");
+    }
+    assert_eq!(viewer.get("trace.json").status, 404);
+    assert_eq!(viewer.get(scratch.0.path().join("trace.json").to_str().unwrap()).status, 404);
+}
+
+#[test]
+fn a_proxy_may_leave_its_prefix_on() {
+    let viewer = Scratch::new(TRACE).view();
+    let page = viewer.request(&format!("/user/me/proxy/{}/", viewer.secret));
+    assert!(
+        page.head.contains("content-type: text/html") && page.head.contains("default-src 'self'"),
+        "{}",
+        page.head
+    );
+    assert!(!page.head.contains("access-control"));
+    let bare = viewer.request(&format!("/user/me/proxy/{}", viewer.secret));
+    assert!(
+        bare.status == 307 && bare.head.contains(&format!("location: {}/\r\n", viewer.secret)),
+        "{}",
+        bare.head
+    );
+}
+
+#[test]
+fn the_summary_and_the_details_describe_the_trace() {
+    let viewer = Scratch::new(TRACE).view();
+    let trace = viewer.json("api/trace");
+    assert_eq!(
+        (&trace["start_ns"], &trace["duration"]),
+        (&json!("1700000000000000001"), &json!(10_000))
+    );
+    assert_eq!(
+        trace["processes"],
+        json!({"name": ["python", "process 2"], "detail": ["rank 2, pid 1", "rank 2"]})
+    );
+    let tracks = json!({
+        "process": [0, 0, 0, 1],
+        "name": ["thread 1", "thread 1 (samples)", "memory", "stream 7"],
+        "kind": ["slices", "samples", "counter", "slices"],
+        "rows": [2, 1, 1, 1],
+    });
+    assert_eq!(trace["tracks"], tracks);
+
+    let slice = json!({
+        "id": 1, "name": "launch", "category": "cuda_runtime", "kind": "api", "track": 0, "row": 1, "depth": 1,
+        "start": 999, "ts_ns": "1700000000000001000", "dur": 2000, "self_dur": 2000, "unfinished": false,
+        "parent": {"id": 0, "name": "ProfilerStep#1"},
+        "args": [["correlation", "5"], ["big", "18446744073709551615"], ["in", "{\"a\":\"b\"}"]],
+        "flows": [{"direction": "out", "kind": "launch", "id": 2, "name": "gemm"}], "flow_count": 1,
+    });
+    assert_eq!(viewer.json("api/slice?generation=1&id=1"), slice);
+    let frame = |name| json!({"name": name, "file": null, "line": null});
+    assert_eq!(
+        viewer.json("api/sample?generation=1&id=0")["stack"],
+        json!([frame("leaf"), frame("main")])
+    );
+}
+
+#[test]
+fn a_wrong_request_gets_an_error_and_the_server_goes_on() {
+    let viewer = Scratch::new(TRACE).view();
+    let too_many = format!("api/tiles?generation=1&keys={}", ["0.0.0.0"; 129].join(","));
+    let cases = [
+        ("api/slice?generation=1&id=3", 404),
+        ("api/sample?generation=1&id=4294967295", 404),
+        ("api/slice?generation=2&id=0", 409),
+        ("api/slice?id=x", 400),
+        ("api/tiles?generation=1&keys=4.0.0.0", 400),
+        ("api/tiles?generation=1&keys=0.0.63.0", 400),
+        ("api/tiles?generation=1&keys=0.0.62.9223372036854775807", 400),
+        (&too_many, 400),
+        (
+            "api/tiles?generation=1&keys=0.4294967295.62.-256,1.0.62.0,2.0.0.-9223372036854775808",
+            200,
+        ),
+    ];
+    for (route, status) in cases {
+        assert_eq!(viewer.get(route).status, status, "{route}");
+    }
+}

@@ -1,0 +1,59 @@
+//! Lets through only requests whose path holds the secret, and takes off all up to and including it.
+//!
+//! What comes before the secret is ignored, so a proxy may strip its own prefix or leave it on.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Redirect, Response};
+use percent_encoding::percent_decode_str;
+use subtle::ConstantTimeEq;
+
+pub fn guard(secret: String, routes: Router) -> Router {
+    Router::new().fallback_service(routes).layer(from_fn_with_state(Arc::from(secret), admit))
+}
+
+async fn admit(State(secret): State<Arc<str>>, request: Request, next: Next) -> Response {
+    let headers = [
+        (CONTENT_SECURITY_POLICY, "default-src 'self'; img-src 'self' data:"),
+        (REFERRER_POLICY, "no-referrer"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    (headers, pass(&secret, request, next).await).into_response()
+}
+
+async fn pass(secret: &str, mut request: Request, next: Next) -> Response {
+    let segments: Vec<&str> = request.uri().path().split('/').collect();
+    let Some(at) =
+        segments.iter().position(|segment| segment.as_bytes().ct_eq(secret.as_bytes()).into())
+    else {
+        let message =
+            "This address lacks the secret. Use the whole link that `tracewell view` printed.\n";
+        return (StatusCode::FORBIDDEN, message).into_response();
+    };
+    let rest = &segments[at + 1..];
+    if rest.is_empty() {
+        // The page's relative URLs need the final slash.
+        return Redirect::temporary(&format!("{secret}/")).into_response();
+    }
+    let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
+    match format!("/{}{query}", rest.join("/")).parse() {
+        Ok(uri) if !segments.iter().any(|segment| climbs(segment)) => {
+            *request.uri_mut() = uri;
+            next.run(request).await
+        }
+        _ => (StatusCode::FORBIDDEN, "This path leads out of the viewer.\n").into_response(),
+    }
+}
+
+fn climbs(segment: &str) -> bool {
+    let decoded = percent_decode_str(segment).decode_utf8_lossy();
+    decoded.split(['/', '\\']).any(|part| part == "..")
+}

@@ -1,0 +1,108 @@
+//! What the viewer needs before its first tile: the span, the problems, and the tracks with their titles.
+
+use serde::Serialize;
+use tracewell_model::{Problem, Process, Trace, Track, TrackKind};
+
+use crate::session::Snapshot;
+
+#[derive(Serialize)]
+pub struct Summary<'a> {
+    generation: u64,
+    title: &'a str,
+    start_ns: String,
+    duration: i128,
+    min: i128,
+    max: i128,
+    slices: usize,
+    samples: usize,
+    counters: usize,
+    complete: bool,
+    problems: &'a [Problem],
+    processes: Processes,
+    tracks: Tracks,
+}
+
+#[derive(Serialize)]
+struct Processes {
+    name: Vec<String>,
+    detail: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Tracks {
+    process: Vec<u32>,
+    name: Vec<String>,
+    kind: Vec<&'static str>,
+    rows: Vec<usize>,
+}
+
+pub fn of<'a>(snapshot: &'a Snapshot, title: &'a str) -> Summary<'a> {
+    let trace = &snapshot.trace;
+    let relative = |time: i64| i128::from(time) - i128::from(snapshot.origin());
+    let (name, detail) =
+        trace.processes.iter().map(|process| process_titles(trace, process)).unzip();
+    let (kind, rows) = trace.tracks.iter().map(shape).unzip();
+    Summary {
+        generation: snapshot.generation,
+        title,
+        start_ns: snapshot.origin().to_string(),
+        duration: trace.span.map_or(0, |span| relative(span.end)),
+        min: trace.extent.map_or(0, |extent| relative(extent.start)),
+        max: trace.extent.map_or(0, |extent| relative(extent.end)),
+        slices: trace.slices.ts.len(),
+        samples: trace.samples.ts.len(),
+        counters: trace.counters.ts.len(),
+        complete: trace.is_complete(),
+        problems: &trace.problems,
+        processes: Processes { name, detail },
+        tracks: Tracks {
+            process: trace.tracks.iter().map(|track| track.process).collect(),
+            name: trace.tracks.iter().map(track_title).collect(),
+            kind,
+            rows,
+        },
+    }
+}
+
+fn shape(track: &Track) -> (&'static str, usize) {
+    match track.kind {
+        TrackKind::Thread | TrackKind::Async => ("slices", track.content.len()),
+        TrackKind::Samples => ("samples", 1),
+        TrackKind::Counter => ("counter", 1),
+    }
+}
+
+/// A numeric id after the word for what it numbers; any other id speaks for itself.
+fn titled(word: &str, id: Option<&str>) -> Option<String> {
+    let id = id.filter(|id| !id.is_empty())?;
+    Some(if id.parse::<i128>().is_ok() { format!("{word} {id}") } else { id.to_owned() })
+}
+
+fn process_titles(trace: &Trace, process: &Process) -> (String, String) {
+    let source = &trace.sources[process.source as usize];
+    let pid = process.pid.as_deref();
+    let name =
+        process.name.clone().or_else(|| titled("process", pid)).unwrap_or_else(|| "process".into());
+    let file = std::path::Path::new(&source.path)
+        .file_name()
+        .filter(|_| trace.sources.len() > 1 && source.rank.is_none());
+    let details = [
+        source.rank.map(|rank| format!("rank {rank}")),
+        process.labels.clone(),
+        titled("pid", pid).filter(|_| process.name.is_some()),
+        source.host.clone(),
+        file.map(|file| file.display().to_string()),
+    ];
+    (name, details.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
+fn track_title(track: &Track) -> String {
+    let word = if track.stream.is_some() { "stream" } else { "thread" };
+    let name = track.name.clone().filter(|name| !name.is_empty());
+    let title =
+        name.or_else(|| titled(word, track.tid.as_deref())).unwrap_or_else(|| "events".into());
+    match track.kind {
+        TrackKind::Samples => format!("{title} (samples)"),
+        _ => title,
+    }
+}

@@ -1,0 +1,71 @@
+//! Hands the tables to DataFusion, each when it is first named.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider, TableProvider};
+use datafusion::datasource::{MemTable, ViewTable, provider_as_source};
+use datafusion::error::Result;
+use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::prelude::SessionContext;
+use tracewell_model::Trace;
+
+use crate::tables::{TABLES, Table};
+
+const BATCH_ROWS: usize = 8192;
+
+pub fn install(context: &SessionContext, trace: Arc<Trace>, partitions: usize) -> Result<()> {
+    let catalog = MemoryCatalogProvider::new();
+    catalog.register_schema("public", Arc::new(Schema { trace, partitions }))?;
+    context.register_catalog("datafusion", Arc::new(catalog));
+    Ok(())
+}
+
+struct Schema {
+    trace: Arc<Trace>,
+    partitions: usize,
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("Schema")
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for Schema {
+    fn table_names(&self) -> Vec<String> {
+        TABLES.iter().map(|&(name, _)| name.to_owned()).collect()
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        TABLES.iter().any(|&(known, _)| known == name)
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let Some((_, make)) = TABLES.iter().find(|&&(known, _)| known == name) else {
+            return Ok(None);
+        };
+        let Table { stored, shown } = make(&self.trace)?;
+        let stored =
+            Arc::new(MemTable::try_new(stored.schema(), partition(&stored, self.partitions))?);
+        if shown.is_empty() {
+            return Ok(Some(stored));
+        }
+        let plan = LogicalPlanBuilder::scan("stored", provider_as_source(stored), None)?
+            .project(shown)?
+            .build()?;
+        Ok(Some(Arc::new(ViewTable::new(plan, None))))
+    }
+}
+
+/// Windows onto `rows`, shared out in at most `partitions` runs.
+fn partition(rows: &RecordBatch, partitions: usize) -> Vec<Vec<RecordBatch>> {
+    let count = rows.num_rows();
+    let starts = (0..count.max(1)).step_by(BATCH_ROWS);
+    let batches: Vec<_> =
+        starts.map(|start| rows.slice(start, BATCH_ROWS.min(count - start))).collect();
+    batches.chunks(batches.len().div_ceil(partitions)).map(<[_]>::to_vec).collect()
+}

@@ -1,0 +1,83 @@
+//! The model as SQL tables. This is the only crate that knows DataFusion.
+//!
+//! The slices' numeric columns are the model's own buffers. Names are views into one copy of each
+//! distinct text; they and `args` are made only for the rows that pass a query's filters.
+
+mod catalog;
+mod functions;
+mod output;
+mod tables;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use datafusion::arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
+use futures::StreamExt;
+use tokio::runtime::Runtime;
+use tracewell_model::Trace;
+
+pub use output::Format;
+
+/// Why a query gave no result, or only part of one.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The query is wrong, or failed on the data.
+    #[error("{}", .0.find_root().strip_backtrace())]
+    Query(DataFusionError),
+    /// The result could not be written.
+    #[error(transparent)]
+    Output(#[from] io::Error),
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        Self::Query(error)
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        match error {
+            ArrowError::IoError(_, error) => Self::Output(error),
+            error => Self::Query(error.into()),
+        }
+    }
+}
+
+/// One trace, ready for queries. A query reads the trace and nothing else.
+pub struct Database {
+    context: SessionContext,
+    runtime: Runtime,
+}
+
+impl Database {
+    /// Costs nothing in proportion to the trace: a table is made when a query first names it.
+    pub fn new(trace: Arc<Trace>) -> Result<Self, Error> {
+        let config = SessionConfig::new().with_information_schema(true);
+        let partitions = config.target_partitions();
+        let context = SessionContext::new_with_config(config);
+        context.register_udf(functions::arg());
+        catalog::install(&context, trace, partitions)?;
+        Ok(Self { context, runtime: tokio::runtime::Builder::new_multi_thread().build()? })
+    }
+
+    /// Runs one statement, and writes its rows as they come.
+    pub fn query(&self, sql: &str, format: Format, out: &mut dyn Write) -> Result<(), Error> {
+        let read_only = SQLOptions::new()
+            .with_allow_ddl(false)
+            .with_allow_dml(false)
+            .with_allow_statements(false);
+        let mut stream = self.runtime.block_on(async {
+            self.context.sql_with_options(sql, read_only).await?.execute_stream().await
+        })?;
+        let schema = stream.schema();
+        output::write(
+            format,
+            &schema,
+            std::iter::from_fn(|| self.runtime.block_on(stream.next())),
+            out,
+        )
+    }
+}
