@@ -29,7 +29,7 @@ def connect(rng: random.Random) -> None:
 
 
 def receive(rng: random.Random) -> bytes:
-    time.sleep(rng.uniform(0.008, 0.025))
+    time.sleep(rng.uniform(0.015, 0.045))
     readings = {sensor: list(rng.randbytes(READINGS)) for sensor in SENSORS}
     return zlib.compress(json.dumps(readings).encode())
 
@@ -49,7 +49,7 @@ def download(batch: int) -> bytes:
 
 
 def verify(payload: bytes) -> None:
-    hashlib.pbkdf2_hmac("sha256", payload, b"pipeline", 20_000)
+    hashlib.pbkdf2_hmac("sha256", payload, b"pipeline", 6_000)
 
 
 def decode(payload: bytes) -> dict[str, list[int]]:
