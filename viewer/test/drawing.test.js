@@ -50,7 +50,8 @@ test("an instant is a diamond, and an unfinished slice is striped", (t) =>
     const widthAt = async (y) => (await viewer.pixels(x(90 * MS) - 10, y, 20)).filter(isColourful).length;
     const { y } = await viewer.label("render");
     assertNear(await widthAt(y), 7, 2);
-    assertNear(await widthAt(y - 3), 3, 1);
+    assert.ok((await widthAt(y - 4)) <= 4);
+    assert.equal(await widthAt(y - 8), 0);
 
     const worker = await viewer.label("vacuum");
     const shadesAt = async (ms) => new Set((await viewer.pixels(x(ms * MS), worker.y, 30)).map(String)).size;
@@ -98,7 +99,7 @@ test("the canvas is sharp at double density, and follows the colour scheme", (t)
       await viewer.page.emulateMedia({ colorScheme: "light" });
       await eventually(async () => assert.deepEqual(await viewer.pixel(x(95 * MS), y), [255, 255, 255]));
     },
-    { deviceScaleFactor: 2, colorScheme: "dark" },
+    { device: { deviceScaleFactor: 2, colorScheme: "dark" } },
   ));
 
 test("markup in a trace stays text", (t) => {

@@ -65,7 +65,7 @@ test("two fingers zoom", (t) =>
       }
       await eventually(async () => assertNear((await viewer.ruler()).x(whole.timeAt(700)), 900, 1));
     },
-    { hasTouch: true },
+    { device: { hasTouch: true } },
   ));
 
 test("zoom reaches single nanoseconds, a second into the trace", (t) => {
@@ -77,16 +77,18 @@ test("zoom reaches single nanoseconds, a second into the trace", (t) => {
     await viewer.page.keyboard.press("f");
     const { step, x } = await viewer.restingRuler();
     assertNear(step, 1, 1e-3);
+    await viewer.label("blink");
     const filled = await Promise.all([0.5, 1.8, 2.5, 3.5].map((ns) => viewer.isFilled(x(1e9 + ns), y + 18)));
     assert.deepEqual(filled, [false, true, true, false]);
   });
 });
 
-test("an outlying time is left out of the first view, and zooming out reaches it", (t) => {
+test("an outlying time gets a quiet note and is left out of the first view, but zooming out reaches it", (t) => {
   const epoch = 1.7e15;
   const traceEvents = [slice("stray", 0, 1), ...repeat(200, (i) => slice("work", epoch + 500 * i, 500))];
   return view(t, { traceEvents }, async (viewer) => {
     await viewer.label("100 ms in view");
+    await viewer.shows("#problems", /^Notes on this trace\s*1 note\s*×$/);
     await viewer.page.mouse.move(1200, 500);
     await viewer.page.keyboard.down("Control");
     for (let i = 0; i < 90; i++) await viewer.page.mouse.wheel(0, 100);

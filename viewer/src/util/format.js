@@ -28,7 +28,8 @@ function unitOf(time) {
 export function formatTick(time, step, magnitude = time) {
   const { name, digits } = unitOf(magnitude);
   const decimals = Math.max(0, digits - Math.max(0, Math.floor(Math.log10(step))));
-  const [whole, fraction] = (time / 10 ** digits).toFixed(decimals).split(".");
+  const fixed = (time / 10 ** digits).toFixed(decimals);
+  const [whole, fraction] = (Number(fixed) === 0 ? fixed.replace("-", "") : fixed).split(".");
   return `${whole}${fraction ? "." + fraction.replace(/\d{3}(?=\d)/g, "$& ") : ""} ${name}`;
 }
 

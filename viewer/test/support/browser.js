@@ -1,4 +1,5 @@
-// One Chromium per test file, and a fresh page per test.
+// One Chromium per test file. Its tests share a tab, since opening one costs more than most tests do; each has
+// a server of its own, so they share no origin.
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
@@ -17,6 +18,7 @@ const FLAGS = [
 ];
 
 let launched;
+let sharedPage;
 after(async () => (await launched)?.close());
 
 function findChromium() {
@@ -28,37 +30,41 @@ function findChromium() {
   return path;
 }
 
+async function newPage(options) {
+  const browser = await (launched ??= chromium.launch({ executablePath: findChromium(), args: FLAGS }));
+  const page = await browser.newPage({ viewport: { width: 1280, height: 720 }, ...options });
+  page.setDefaultTimeout(PATIENCE_MS);
+  await page.addInitScript(recordText);
+  return page;
+}
+
 /**
  * Runs `body` on a page at `url`, then fails if the page asked for anything outside that URL, threw, or logged
- * an error that `expectedErrors` does not match. The other options are those of Playwright's `newContext`.
+ * an error that `expectedErrors` does not match. `device` holds options for Playwright's `newPage`.
  */
-export async function visit(url, body, { expectedErrors, ...options } = {}) {
-  const browser = await (launched ??= chromium.launch({ executablePath: findChromium(), args: FLAGS }));
-  const context = await browser.newContext({ viewport: { width: 1280, height: 720 }, ...options });
+export async function visit(url, body, { expectedErrors, device } = {}) {
+  const page = await (device ? newPage(device) : (sharedPage ??= newPage()));
+  const viewer = new Viewer(page);
+  const errors = [];
+  page.on("request", (request) => viewer.requests.push(request.url()));
+  page.on("pageerror", (error) => errors.push(error.stack));
+  page.on("console", (message) => {
+    if (message.type() === "error" && !expectedErrors?.test(message.text())) errors.push(message.text());
+  });
   try {
-    const page = await context.newPage();
-    const viewer = new Viewer(page);
-    const errors = [];
-    page.setDefaultTimeout(PATIENCE_MS);
-    page.on("request", (request) => viewer.requests.push(request.url()));
-    page.on("pageerror", (error) => errors.push(error.stack));
-    page.on("console", (message) => {
-      if (message.type() === "error" && !expectedErrors?.test(message.text())) errors.push(message.text());
-    });
-    await page.addInitScript(recordText);
+    await page.mouse.move(0, 0);
     await page.goto(url, { waitUntil: "commit" });
-    try {
-      await body(viewer);
-    } finally {
-      assert.deepEqual(errors, []);
-    }
-    assert.deepEqual(
-      viewer.requests.filter((request) => !request.startsWith(url)),
-      [],
-    );
+    await body(viewer);
   } finally {
-    await context.close();
+    await (device ? page.close() : page.goto("about:blank"));
+    for (const event of ["request", "pageerror", "console"]) page.removeAllListeners(event);
+    // An error in the page explains a failure better than the wait that then ran out.
+    assert.deepEqual(errors, []);
   }
+  assert.deepEqual(
+    viewer.requests.filter((request) => !request.startsWith(url)),
+    [],
+  );
 }
 
 /** Serves `trace`, and runs `body` once its first screen is drawn. */
