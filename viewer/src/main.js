@@ -17,12 +17,21 @@ import { messageOf } from "./util/format.js";
 /** @import { Source, Trace } from "./data/source.js" */
 
 const PROGRESS_INTERVAL_MS = 200;
+const LONGEST_WAIT_MS = 10_000;
 
-/** Null if loading failed. A server that does not answer is asked again. @param {Source} source */
+/**
+ * Null if loading failed. The server exits soon after a failure, so a long request is kept open to hear of
+ * it, beside the short ones that show progress. A server that does not answer is asked again.
+ * @param {Source} source
+ */
 async function waitForTrace(source) {
   for (let failures = 0; ;) {
+    const waiting = new AbortController();
+    const outcome = source.status(LONGEST_WAIT_MS).finally(() => waiting.abort());
+    // What goes wrong here goes wrong for `outcome` too, which reports it.
+    followProgress(source, waiting.signal).catch(() => {});
     try {
-      const status = await source.status(PROGRESS_INTERVAL_MS);
+      const status = await outcome;
       failures = 0;
       showTitle(status.title);
       if (status.state === "ready") return await source.trace();
@@ -30,11 +39,20 @@ async function waitForTrace(source) {
         showFailure(`Cannot open ${status.title}`, status.error ?? "");
         return null;
       }
-      showProgress(status);
     } catch (error) {
       showFailure("No answer from tracewell", `${messageOf(error)} Trying again…`);
       await backOff(++failures);
     }
+  }
+}
+
+/** @param {Source} source @param {AbortSignal} signal */
+async function followProgress(source, signal) {
+  for (;;) {
+    const status = await source.status(PROGRESS_INTERVAL_MS);
+    if (signal.aborted || status.state !== "loading") return;
+    showTitle(status.title);
+    showProgress(status);
   }
 }
 

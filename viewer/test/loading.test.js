@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { view, visit } from "./support/browser.js";
+import { REFUSED, view, visit } from "./support/browser.js";
+import { startProxy } from "./support/proxy.js";
 import { serve } from "./support/server.js";
 import { repeat, slice } from "./support/traces.js";
 
@@ -22,12 +23,34 @@ test("progress shows while the trace arrives", async (t) => {
 
 test("a failed load says why", async (t) => {
   const { url, stdin } = await serve(t, "-");
-  await visit(url, async (viewer) => {
-    await viewer.shows("#splash", /read/);
-    stdin.end("<!DOCTYPE html><html><body>Not found</body></html>");
-    await viewer.shows("#splash", /^Cannot open.*HTML/s);
-    assert.equal(await viewer.page.getAttribute("body", "data-state"), "failed");
-  });
+  await visit(
+    url,
+    async (viewer) => {
+      await viewer.shows("#splash", /read/);
+      stdin.end("<!DOCTYPE html><html><body>Not found</body></html>");
+      await viewer.shows("#splash", /^Cannot open.*HTML/s);
+      assert.equal(await viewer.page.getAttribute("body", "data-state"), "failed");
+    },
+    { expectedErrors: REFUSED },
+  );
+});
+
+test("a server that is lost during the load is reported, and rejoined", async (t) => {
+  const { url, stdin } = await serve(t, "-");
+  const proxy = await startProxy(t, url);
+  await visit(
+    proxy.url,
+    async (viewer) => {
+      await viewer.shows("#splash", /read/);
+      proxy.cut();
+      await viewer.shows("#splash", /^No answer.*Trying again/s);
+      proxy.mend();
+      stdin.end(`[${text(1)}]`);
+      await viewer.drawn();
+      await viewer.label("work");
+    },
+    { expectedErrors: REFUSED },
+  );
 });
 
 test("a trace without events says so", (t) =>

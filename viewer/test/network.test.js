@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { visit } from "./support/browser.js";
+import { REFUSED, visit } from "./support/browser.js";
 import { startProxy } from "./support/proxy.js";
 import { serveTrace } from "./support/server.js";
 import { MS, shop } from "./support/traces.js";
@@ -61,14 +61,14 @@ test("a lost server is reported, and rejoined", (t) =>
   viewThroughProxy(
     t,
     async (viewer, proxy) => {
-      proxy.down = true;
+      proxy.cut();
       await viewer.clickLabel("decode");
       await viewer.shows("#details", /cannot be reached/);
       await viewer.page.keyboard.press("f");
       await viewer.shows("#notice", /cannot be reached.*Trying again/);
-      proxy.down = false;
+      proxy.mend();
       await viewer.hides("#notice");
       await viewer.settled();
     },
-    { expectedErrors: /^Failed to load resource: net::/ },
+    { expectedErrors: REFUSED },
   ));

@@ -38,9 +38,9 @@ export class Bars {
    */
   fill(left, right, pixel) {
     const { width } = this.#image;
-    const from = Math.floor(left * this.#ratio);
-    let to = Math.max(from + 1, Math.round(right * this.#ratio));
-    if (right - left >= 4) to = Math.floor(right * this.#ratio) - 1;
+    const from = Math.round(left * this.#ratio);
+    const gap = right - left >= 4 ? 1 : 0;
+    const to = Math.max(from + 1, Math.round(right * this.#ratio) - gap);
     const line = (this.#rows.length - 1) * width;
     const end = line + Math.min(width, to);
     for (let i = line + Math.max(0, from); i < end; i++) this.#pixels[i] = pixel;

@@ -1,5 +1,4 @@
-// One Chromium per test file. Its tests share a tab, since opening one costs more than most tests do; each has
-// a server of its own, so they share no origin.
+// One Chromium per test file. Its tests share a tab, since opening one costs more than most tests do.
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
@@ -16,6 +15,9 @@ const FLAGS = [
   "--disable-background-networking",
   "--disable-component-update",
 ];
+
+/** What Chromium logs when a server is gone. */
+export const REFUSED = /^Failed to load resource: net::/;
 
 let launched;
 let sharedPage;

@@ -6,15 +6,27 @@ import { createServer, request } from "node:http";
 const PREFIX = "/user/ada/proxy/8123";
 
 /**
- * The result's `url` leads to `target` through the proxy. While its `down` is true every connection is dropped,
+ * The result's `url` leads to `target` through the proxy. Between its `cut` and `mend` every connection is dropped,
  * and while its `gate` is a pending promise requests wait for it.
  */
 export async function startProxy(t, target, { strip = true } = {}) {
   const { hostname, port, pathname } = new URL(target);
-  const proxy = { url: "", down: false, gate: null, bytes: 0 };
+  let isCut = false;
+  const proxy = {
+    url: "",
+    gate: null,
+    bytes: 0,
+    cut() {
+      isCut = true;
+      server.closeAllConnections();
+    },
+    mend() {
+      isCut = false;
+    },
+  };
   const server = createServer(async (incoming, outgoing) => {
     await proxy.gate;
-    if (proxy.down) return outgoing.destroy();
+    if (isCut) return outgoing.destroy();
     if (!incoming.url.startsWith(`${PREFIX}/`)) return outgoing.writeHead(404).end();
     const path = strip ? incoming.url.slice(PREFIX.length) : incoming.url;
     const forwarded = request({ hostname, port, path, headers: incoming.headers }, (answer) => {
