@@ -3,12 +3,15 @@
 //! A block holds a run of consecutive events, each as its raw JSON (maybe nothing) and a zero byte.
 //! An event's number is therefore all that a slice needs to find its arguments.
 
-use lz4_flex::block::{CompressTable, compress_into_with_table, get_maximum_output_size};
+use lz4::block::{CompressionMode, compress_bound, compress_to_buffer, decompress_to_buffer};
 
 use crate::json;
 
 /// Larger blocks compress better; smaller ones make a single look-up cheaper.
 const BLOCK_BYTES: usize = 32 << 10;
+
+/// How much compression LZ4 gives up for speed.
+const ACCELERATION: i32 = 8;
 
 #[derive(Debug)]
 struct Block {
@@ -56,7 +59,6 @@ pub struct Writer {
     end: u32,
     raw: Vec<u8>,
     scratch: Vec<u8>,
-    table: CompressTable,
 }
 
 impl Writer {
@@ -80,10 +82,16 @@ impl Writer {
     /// Compresses what is pending, and lends out all that was written.
     pub fn finish(&mut self) -> &mut Args {
         if !self.raw.is_empty() {
-            let room = get_maximum_output_size(self.raw.len());
-            self.scratch.resize(room.max(self.scratch.len()), 0);
-            let length = compress_into_with_table(&self.raw, &mut self.scratch, &mut self.table)
-                .expect("the output has room for the worst case");
+            let length = compress_bound(self.raw.len()).and_then(|room| {
+                self.scratch.resize(room.max(self.scratch.len()), 0);
+                compress_to_buffer(
+                    &self.raw,
+                    Some(CompressionMode::FAST(ACCELERATION)),
+                    false,
+                    &mut self.scratch,
+                )
+            });
+            let length = length.expect("a block is far below LZ4's limit of 2 GB");
             self.args.blocks.push(Block {
                 first: self.first,
                 end: self.end,
@@ -139,7 +147,7 @@ impl OpenBlock {
             }
             self.first = block.first;
             self.raw.resize(block.size, 0);
-            lz4_flex::block::decompress_into(&block.compressed, &mut self.raw)
+            decompress_to_buffer(&block.compressed, Some(block.size as i32), &mut self.raw)
                 .expect("the block was compressed by this module");
             self.ends.clear();
             self.ends.extend(memchr::memchr_iter(0, &self.raw));

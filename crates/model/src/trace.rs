@@ -136,12 +136,21 @@ pub struct Track {
 /// The slices at one depth of one lane of a track. They never overlap.
 #[derive(Debug)]
 pub struct Row {
+    /// An index into [`Trace::tracks`].
+    pub track: u32,
     /// 0, or more for slices that overlap others without nesting in them.
     pub lane: u32,
     /// How many slices enclose these.
     pub depth: u32,
     /// Their ids.
     pub slices: Range<u32>,
+}
+
+impl Row {
+    /// Its slices' ids, as indexes into the columns.
+    pub fn ids(&self) -> Range<usize> {
+        self.slices.start as usize..self.slices.end as usize
+    }
 }
 
 /// The columns of the slices: 44 bytes and a bit each.

@@ -81,8 +81,11 @@ fn titled(word: &str, id: Option<&str>) -> Option<String> {
 fn process_titles(trace: &Trace, process: &Process) -> (String, String) {
     let source = &trace.sources[process.source as usize];
     let pid = process.pid.as_deref();
-    let name =
-        process.name.clone().or_else(|| titled("process", pid)).unwrap_or_else(|| "process".into());
+    let name = process
+        .name
+        .clone()
+        .or_else(|| titled("process", pid))
+        .unwrap_or_else(|| "(no process)".into());
     let file = std::path::Path::new(&source.path)
         .file_name()
         .filter(|_| trace.sources.len() > 1 && source.rank.is_none());

@@ -5,6 +5,8 @@
 
 mod catalog;
 mod functions;
+mod grouping;
+mod lookup;
 mod output;
 mod tables;
 
@@ -59,6 +61,7 @@ impl Database {
         let partitions = config.target_partitions();
         let context = SessionContext::new_with_config(config);
         context.register_udf(functions::arg());
+        context.add_optimizer_rule(Arc::new(grouping::GroupByNumber));
         catalog::install(&context, trace, partitions)?;
         Ok(Self { context, runtime: tokio::runtime::Builder::new_multi_thread().build()? })
     }

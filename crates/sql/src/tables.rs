@@ -10,7 +10,7 @@ use datafusion::error::Result;
 use datafusion::prelude::{Expr, col};
 use tracewell_model::{NONE, Trace};
 
-use crate::functions::Lookup;
+use crate::lookup::Lookup;
 
 /// The columns that are stored, and the expressions over them that users see (none: all, as they are).
 pub struct Table {

@@ -34,6 +34,7 @@ pub struct Assembler {
     has_faults: bool,
 }
 
+#[inline(always)]
 fn label(labels: &mut Spellings<2, LabelDetail>, names: &mut Names, number: u32) -> u32 {
     labels.in_draft(number, |[name, category], detail| {
         names.intern(&json::unquote(name).0, &json::unquote(category).0, detail.kind)

@@ -29,7 +29,6 @@ pub struct Batch {
     pub items: Vec<Item>,
     pub args: Writer,
     pub(super) serial: u64,
-    last_thread: u32,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -132,8 +131,14 @@ pub struct Message {
 }
 
 /// The members beside the events that are read.
-const MEMBERS: [&str; 5] =
-    ["baseTimeNanoseconds", "beginningOfTime", "distributedInfo", "host_name", "schemaVersion"];
+const MEMBERS: [&str; 6] = [
+    "baseTimeNanoseconds",
+    "beginningOfTime",
+    "distributedInfo",
+    "host_name",
+    "schemaVersion",
+    "viztracer_metadata",
+];
 
 /// The text of a raw JSON string's content.
 pub fn text(content: &[u8]) -> String {
@@ -171,11 +176,11 @@ impl Batch {
 
     #[inline(always)]
     pub(super) fn thread(&mut self, event: &Event) -> u32 {
-        let key = [event.raw(Field::Pid), event.raw(Field::Tid)];
-        if !self.threads.is(self.last_thread, key) {
-            self.last_thread = self.threads.number(key, || 0);
+        let mut find = || self.threads.number([event.raw(Field::Pid), event.raw(Field::Tid)], || 0);
+        match &event.thread {
+            Some(known) => *known.get_or_init(find),
+            None => find(),
         }
-        self.last_thread
     }
 
     #[inline(always)]

@@ -9,6 +9,7 @@ use super::batch::{Batch, Form, Item};
 use super::fault::Fault;
 use super::salvage::{self, Found, WINDOW};
 use super::syntax::event::{Event, Field};
+use super::syntax::shapes::Shapes;
 use super::syntax::{Portable, Simd, Stop, Work, peek, repair, skip_space, value};
 use super::{BYTE_ORDER_MARK, MAX_EVENT_BYTES};
 
@@ -50,6 +51,7 @@ impl Work for Walk<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(mut self, simd: S) -> Self::Output {
+        let mut shapes = Shapes::new(simd);
         let mut at = 0;
         loop {
             if self.state != State::Lost {
@@ -61,13 +63,20 @@ impl Work for Walk<'_> {
                 break;
             }
             let step = if self.state == State::Events && self.text[at] == b'{' {
-                let mut event = Event::new(self.within_limit(at));
-                match event.parse(simd) {
-                    Ok(length) => {
-                        self.batch.event(&event, self.offset + at as u64);
-                        Some(at + length)
+                let (text, offset) = (self.within_limit(at), self.offset + at as u64);
+                if let Some((event, length)) = shapes.read(text) {
+                    self.batch.event(event, offset);
+                    Some(at + length)
+                } else {
+                    let mut event = Event::new();
+                    match event.parse(simd, text) {
+                        Ok(length) => {
+                            self.batch.event(&event, offset);
+                            shapes.learn(event, &text[..length]);
+                            Some(at + length)
+                        }
+                        Err(stop) => self.faulty_event(at, stop),
                     }
-                    Err(stop) => self.faulty_event(at, stop),
                 }
             } else {
                 self.step(at)
@@ -138,8 +147,8 @@ impl<'a> Walk<'a> {
     /// An object outside any list is the trace's wrapper, or the first of one event a line.
     fn first_object(&mut self, at: usize) -> Step {
         let window = self.window(at)?;
-        let mut event = Event::new(self.within_limit(at));
-        let result = event.parse(Portable);
+        let mut event = Event::new();
+        let result = event.parse(Portable, self.within_limit(at));
         let is_event = event.has(Field::Ph) && result != Err(Stop::Wrapper);
         if result == Err(Stop::Short) && !is_event {
             self.shortage(at)?;
@@ -181,8 +190,8 @@ impl<'a> Walk<'a> {
         };
         let window = self.window(at)?;
         if let Some((json, length)) = repair::event(window) {
-            let mut event = Event::new(&json);
-            if event.parse(Portable).is_ok() {
+            let mut event = Event::new();
+            if event.parse(Portable, &json).is_ok() {
                 self.fault(Fault::Rewritten, at);
                 self.batch.rare_event(&event, self.offset + at as u64);
                 return Some(at + length);
@@ -257,8 +266,8 @@ impl<'a> Walk<'a> {
             if self.state == State::Frames { value::key(text, 0) } else { Ok((&text[..0], 0)) };
         let parsed = key.and_then(|(key, start)| {
             super::syntax::expect(text, start, b'{')?;
-            let mut item = Event::new(&text[start..]);
-            let length = item.parse(Portable)?;
+            let mut item = Event::new();
+            let length = item.parse(Portable, &text[start..])?;
             Ok((key, item, start + length))
         });
         match parsed {

@@ -33,6 +33,11 @@ pub fn apply_member(key: &str, value: &str, draft: &mut Draft) {
         }
         // Clang's, in microseconds.
         "beginningOfTime" if draft.base_ns == 0 => draft.base_ns = integer(value, 3).unwrap_or(0),
+        "viztracer_metadata" => {
+            if let Some(base) = json::lookup(value, "baseTimeNanoseconds") {
+                apply_member("baseTimeNanoseconds", &base, draft);
+            }
+        }
         "distributedInfo" => {
             draft.rank = draft.rank.or_else(|| json::lookup(value, "rank")?.parse().ok())
         }

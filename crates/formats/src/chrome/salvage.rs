@@ -69,8 +69,8 @@ pub fn look(window: &[u8]) -> Found {
 
 /// Whether `text` starts with a whole object that has a phase.
 pub fn is_event(text: &[u8]) -> Result<bool, Stop> {
-    let mut event = Event::new(text);
-    event.parse(Portable).map(|_| event.has(Field::Ph))
+    let mut event = Event::new();
+    event.parse(Portable, text).map(|_| event.has(Field::Ph))
 }
 
 fn is_outer_key(window: &[u8]) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! Decoding and interning then happen once for each spelling rather than once for each event.
 
-use std::hash::{BuildHasher, Hasher};
+use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -15,6 +15,18 @@ pub struct Spellings<const N: usize, T> {
     entries: Vec<Entry<N, T>>,
     index: HashTable<(u64, u32)>,
     hasher: RandomState,
+    recent: Recent,
+}
+
+const RECENT_BITS: u32 = 12;
+
+/// The last number found for each [`sketch`], which usually spares hashing the whole key.
+struct Recent(Box<[u32; 1 << RECENT_BITS]>);
+
+impl Default for Recent {
+    fn default() -> Self {
+        Self(Box::new([NONE; _]))
+    }
 }
 
 struct Entry<const N: usize, T> {
@@ -27,18 +39,22 @@ impl<const N: usize, T> Spellings<N, T> {
     /// The number of `key`. If it is new, `detail` describes it.
     #[inline(always)]
     pub fn number(&mut self, key: [&[u8]; N], detail: impl FnOnce() -> T) -> u32 {
-        let mut hasher = self.hasher.build_hasher();
-        for part in key {
-            hasher.write(part);
+        let slot = sketch(key);
+        if !self.is(self.recent.0[slot], key) {
+            self.recent.0[slot] = self.look_up(key, detail);
         }
-        let hash = hasher.finish();
+        self.recent.0[slot]
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, key: [&[u8]; N], detail: impl FnOnce() -> T) -> u32 {
+        let hash = self.hasher.hash_one(key);
         match self.index.find(hash, |&(_, number)| self.is(number, key)) {
             Some(&(_, number)) => number,
             None => self.add(hash, key, detail()),
         }
     }
 
-    #[cold]
     fn add(&mut self, hash: u64, key: [&[u8]; N], detail: T) -> u32 {
         let parts = key.map(|part| {
             self.bytes.extend_from_slice(part);
@@ -52,14 +68,14 @@ impl<const N: usize, T> Spellings<N, T> {
 
     /// Whether `number` stands for `key`.
     #[inline(always)]
-    pub fn is(&self, number: u32, key: [&[u8]; N]) -> bool {
-        self.entries.get(number as usize).is_some_and(|entry| {
-            entry
-                .parts
-                .iter()
-                .zip(key)
-                .all(|(&(start, end), part)| same(&self.bytes[start..end], part))
-        })
+    fn is(&self, number: u32, key: [&[u8]; N]) -> bool {
+        let Some(entry) = self.entries.get(number as usize) else { return false };
+        for (&(start, end), part) in entry.parts.iter().zip(key) {
+            if !same(&self.bytes[start..end], part) {
+                return false;
+            }
+        }
+        true
     }
 
     #[inline(always)]
@@ -89,6 +105,24 @@ impl<const N: usize, T> Spellings<N, T> {
             self.index.clear();
         }
     }
+}
+
+/// A cheap hash, of the length and the two ends of each part.
+#[inline(always)]
+fn sketch<const N: usize>(key: [&[u8]; N]) -> usize {
+    let mut mixed = 0_u64;
+    for part in key {
+        let ends = match (part.first_chunk(), part.last_chunk()) {
+            (Some(first), Some(last)) => {
+                u64::from_le_bytes(*first).rotate_left(29) ^ u64::from_le_bytes(*last)
+            }
+            _ => part.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        };
+        mixed = (mixed ^ ends ^ ends >> 32)
+            .wrapping_add(part.len() as u64)
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+    (mixed >> (64 - RECENT_BITS)) as usize
 }
 
 /// Equality without a call for the short texts that ids and categories are.

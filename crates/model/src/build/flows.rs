@@ -1,5 +1,7 @@
 //! Turns flow points and correlation ids into links between slices.
 
+use rayon::prelude::*;
+
 use crate::draft::{Binding, Correlation, FlowPhase, FlowPoint, Span};
 use crate::{FlowKind, Flows, Kind, Names, Slices};
 
@@ -37,18 +39,18 @@ pub(super) fn bind(points: &mut [FlowPoint], spans: &[Span]) {
 }
 
 /// Chains bound points into links, and counts those that were expected in one and are in none.
-pub(super) fn chain(mut points: Vec<FlowPoint>, names: &Names) -> (Vec<Link>, u64) {
-    points.sort_by_key(|point| point.key);
+pub(super) fn chain(mut points: Vec<FlowPoint>, name_of: impl Fn(u32) -> u32) -> (Vec<Link>, u64) {
+    points.par_sort_unstable_by_key(|point| point.key);
     let (mut links, mut loose) = (Vec::new(), 0);
     for alike in points.chunk_by_mut(|a, b| a.key == b.key) {
         if alike.iter().filter(|point| point.phase == FlowPhase::Start).count() <= 1 {
             // A lone start comes first even if the clocks disagree.
-            alike.sort_by_key(|point| (point.phase, point.ts, point.binding));
+            alike.sort_by_key(|point| (point.phase, point.ts, point.binding, point.kind));
             loose += chain_one(alike, &mut links);
             continue;
         }
-        let name = |point: &FlowPoint| names.label(point.label).name;
-        alike.sort_by_key(|point| (name(point), point.ts, point.phase, point.binding));
+        let name = |point: &FlowPoint| name_of(point.label);
+        alike.sort_by_key(|point| (name(point), point.ts, point.phase, point.binding, point.kind));
         for flow in alike.chunk_by(|a, b| name(a) == name(b)) {
             loose += chain_one(flow, &mut links);
         }
@@ -101,17 +103,16 @@ pub(super) fn resolve(
             _ => {}
         }
     }
-    calls.sort();
+    calls.par_sort_unstable();
 
-    let mut launches = Vec::new();
-    for (id, ts, slice) in work {
+    let launch = |(id, ts, slice)| {
         // The latest call with this id before the work or, if the clocks disagree, the first after.
         let after = calls.partition_point(|&(other, start, _)| (other, start) <= (id, ts));
-        let mut near = calls[after.saturating_sub(1)..].iter().take(2);
-        if let Some(&(_, _, call)) = near.find(|call| call.0 == id) {
-            launches.push((call, slice, FlowKind::Launch));
-        }
-    }
+        let (_, _, call) =
+            calls[after.saturating_sub(1)..].iter().take(2).find(|call| call.0 == id)?;
+        Some((*call, slice, FlowKind::Launch))
+    };
+    let mut launches: Vec<Link> = work.into_par_iter().filter_map(launch).collect();
     let launched: foldhash::HashSet<u32> = launches.iter().map(|&(_, slice, _)| slice).collect();
 
     // Flow events find their slices by time alone, so a correlation id overrules them.
@@ -131,7 +132,7 @@ pub(super) fn resolve(
 }
 
 pub(super) fn columns(mut links: Vec<Link>) -> Flows {
-    links.sort_unstable();
+    links.par_sort_unstable();
     links.dedup_by_key(|&mut (out, into, _)| (out, into));
     Flows {
         slice_out: links.iter().map(|link| link.0).collect(),

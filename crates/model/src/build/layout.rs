@@ -8,8 +8,8 @@ use std::ops::Range;
 use arrow_buffer::BooleanBuffer;
 use rayon::prelude::*;
 
-use super::column;
-use super::nest::Nesting;
+use super::BLOCK;
+use super::nest::{Nesting, RowSize};
 use crate::draft::Span;
 use crate::{NONE, Row, Slices};
 
@@ -23,84 +23,67 @@ pub(super) struct Part<'a> {
     pub labels: &'a [u32],
 }
 
-/// Where a part lies in the trace.
-struct Place {
-    track: u32,
-    rows: Range<usize>,
-    slices: Range<usize>,
-}
-
 /// The columns (with no slice marked unfinished) and the rows.
 pub(super) fn lay_out(parts: Vec<Part>) -> (Slices, Vec<Row>) {
-    let (mut rows, mut places, mut cursors) = (Vec::new(), Vec::new(), Vec::new());
-    let mut count = 0;
-    for part in &parts {
-        let sizes = &part.nesting.rows;
-        let mut order: Vec<usize> = (0..sizes.len()).collect();
-        order.sort_by_key(|&row| (sizes[row].lane, sizes[row].depth));
-        let (first_row, first_slice) = (rows.len(), count);
-        let mut starts = vec![0; sizes.len()];
-        for row in order {
-            let size = &sizes[row];
-            starts[row] = count - first_slice;
-            rows.push(Row {
-                lane: size.lane,
-                depth: size.depth,
-                slices: count..count + size.slices,
-            });
-            count += size.slices;
+    let mut rows = Vec::new();
+    let row_starts: Vec<Vec<u32>> = parts.iter().map(|part| place_rows(part, &mut rows)).collect();
+    let count = rows.last().map_or(0, |row| row.slices.end as usize);
+
+    let (mut ts, mut dur, mut label, mut event) =
+        (vec![0; count], vec![0; count], vec![0; count], vec![0; count]);
+    let pieces = (
+        split(&mut ts, &parts),
+        split(&mut dur, &parts),
+        split(&mut label, &parts),
+        split(&mut event, &parts),
+    );
+    (parts, row_starts, pieces).into_par_iter().for_each(
+        |(part, starts, (ts, dur, label, event))| {
+            rayon::join(
+                || {
+                    scatter(&part, &starts, |at, span| {
+                        ts[at] = span.ts + part.base_ns;
+                        label[at] = part.labels[span.label as usize];
+                    })
+                },
+                || {
+                    scatter(&part, &starts, |at, span| {
+                        dur[at] = span.dur;
+                        event[at] = span.event + part.first_event;
+                    })
+                },
+            );
+        },
+    );
+
+    let (mut self_dur, mut parent, mut track, mut depth) =
+        (vec![0; count], vec![0; count], vec![0; count], vec![0; count]);
+    let blocks = (
+        self_dur.par_chunks_mut(BLOCK),
+        parent.par_chunks_mut(BLOCK),
+        track.par_chunks_mut(BLOCK),
+        depth.par_chunks_mut(BLOCK),
+    );
+    blocks.into_par_iter().enumerate().for_each(|(index, (self_dur, parent, track, depth))| {
+        let block = index * BLOCK..index * BLOCK + parent.len();
+        let first_row = rows.partition_point(|row| row.ids().end <= block.start);
+        for (at, row) in rows
+            .iter()
+            .enumerate()
+            .skip(first_row)
+            .take_while(|(_, row)| row.ids().start < block.end)
+        {
+            let ids = row.ids().start.max(block.start)..row.ids().end.min(block.end);
+            let local = || ids.start - block.start..ids.end - block.start;
+            track[local()].fill(row.track);
+            depth[local()].fill(row.depth);
+            match row.depth {
+                0 => parent[local()].fill(NONE),
+                _ => find_parents(&ts[ids.clone()], &ts, rows[at - 1].ids(), &mut parent[local()]),
+            }
+            let below = rows.get(at + 1).filter(|next| next.depth > 0).map_or(0..0, Row::ids);
+            subtract_children(ids.clone(), below, &ts, &dur, &mut self_dur[local()]);
         }
-        cursors.push(starts);
-        let slices = first_slice as usize..count as usize;
-        places.push(Place { track: part.track, rows: first_row..rows.len(), slices });
-    }
-
-    let count = count as usize;
-    let (mut ts, mut dur) = (column(count), column(count));
-    let (mut label, mut event) = (column(count), column(count));
-    let pieces = (
-        split(&mut ts, &places),
-        split(&mut dur, &places),
-        split(&mut label, &places),
-        split(&mut event, &places),
-    );
-    (parts, cursors, pieces).into_par_iter().for_each(|(part, starts, (ts, dur, label, event))| {
-        rayon::join(
-            || {
-                scatter(&part, &starts, |at, span| {
-                    ts[at] = span.ts + part.base_ns;
-                    label[at] = part.labels[span.label as usize];
-                })
-            },
-            || {
-                scatter(&part, &starts, |at, span| {
-                    dur[at] = span.dur;
-                    event[at] = span.event + part.first_event;
-                })
-            },
-        );
-    });
-
-    let (mut self_dur, mut parent) = (column(count), column(count));
-    let (mut track, mut depth) = (column(count), column(count));
-    let pieces = (
-        split(&mut self_dur, &places),
-        split(&mut parent, &places),
-        split(&mut track, &places),
-        split(&mut depth, &places),
-    );
-    (&places, pieces).into_par_iter().for_each(|(place, (self_dur, parent, track, depth))| {
-        let (rows, first) = (&rows[place.rows.clone()], place.slices.start);
-        rayon::join(
-            || link_parents(rows, first, &ts, &dur, parent, self_dur),
-            || {
-                track.fill(place.track);
-                for row in rows {
-                    depth[row.slices.start as usize - first..row.slices.end as usize - first]
-                        .fill(row.depth);
-                }
-            },
-        );
     });
 
     let slices = Slices {
@@ -117,8 +100,29 @@ pub(super) fn lay_out(parts: Vec<Part>) -> (Slices, Vec<Row>) {
     (slices, rows)
 }
 
-fn split<'a, T>(mut column: &'a mut [T], places: &[Place]) -> Vec<&'a mut [T]> {
-    places.iter().filter_map(|place| column.split_off_mut(..place.slices.len())).collect()
+/// Appends a part's rows by lane and depth. Returns where each starts among the part's slices.
+fn place_rows(part: &Part, rows: &mut Vec<Row>) -> Vec<u32> {
+    let sizes = &part.nesting.rows;
+    let mut order: Vec<usize> = (0..sizes.len()).collect();
+    order.sort_by_key(|&row| (sizes[row].lane, sizes[row].depth));
+    let first = rows.last().map_or(0, |row| row.slices.end);
+    let (mut starts, mut count) = (vec![0; sizes.len()], 0);
+    for row in order {
+        let RowSize { lane, depth, slices } = sizes[row];
+        starts[row] = count;
+        rows.push(Row {
+            track: part.track,
+            lane,
+            depth,
+            slices: first + count..first + count + slices,
+        });
+        count += slices;
+    }
+    starts
+}
+
+fn split<'a, T>(mut column: &'a mut [T], parts: &[Part]) -> Vec<&'a mut [T]> {
+    parts.iter().filter_map(|part| column.split_off_mut(..part.spans.len())).collect()
 }
 
 /// Calls `write` with each slice and its index among those of its track.
@@ -131,32 +135,32 @@ fn scatter(part: &Part, row_starts: &[u32], mut write: impl FnMut(usize, &Span))
     }
 }
 
-/// Fills one track's `parent` and `self_dur`, which start at slice `first`. Slices of a row do not
-/// overlap, so a slice's parent is the last one in the row above to start no later than it does.
-fn link_parents(
-    rows: &[Row],
-    first: usize,
+/// Slices of a row do not overlap, so a parent is the last one `above` to start no later than its child.
+fn find_parents(starts: &[i64], ts: &[i64], above: Range<usize>, parents: &mut [u32]) {
+    let mut next = above.start + ts[above.clone()].partition_point(|&ts| ts <= starts[0]);
+    for (&start, parent) in starts.iter().zip(parents) {
+        while next < above.end && ts[next] <= start {
+            next += 1;
+        }
+        *parent = next as u32 - 1;
+    }
+}
+
+/// The children of a slice are those `below` that start within it.
+fn subtract_children(
+    ids: Range<usize>,
+    below: Range<usize>,
     ts: &[i64],
     dur: &[i64],
-    parent: &mut [u32],
     self_dur: &mut [i64],
 ) {
-    self_dur.copy_from_slice(&dur[first..first + self_dur.len()]);
-    let mut above = 0..0;
-    for row in rows {
-        let slices = row.slices.start as usize..row.slices.end as usize;
-        if row.depth == 0 {
-            parent[slices.start - first..slices.end - first].fill(NONE);
-        } else {
-            let mut owner = above.start;
-            for slice in slices.clone() {
-                while owner + 1 < above.end && ts[owner + 1] <= ts[slice] {
-                    owner += 1;
-                }
-                parent[slice - first] = owner as u32;
-                self_dur[owner - first] -= dur[slice];
-            }
+    let mut child = below.start + ts[below.clone()].partition_point(|&start| start < ts[ids.start]);
+    for (id, self_dur) in ids.zip(self_dur) {
+        let mut own = dur[id];
+        while child < below.end && ts[child] < ts[id] + dur[id] {
+            own -= dur[child];
+            child += 1;
         }
-        above = slices;
+        *self_dur = own;
     }
 }

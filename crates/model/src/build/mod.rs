@@ -14,7 +14,10 @@ use rayon::prelude::*;
 
 use self::prepare::{Prepared, prepare};
 use crate::args::Args;
-use crate::{Draft, MAX_EVENTS, NONE, Names, Severity, Slices, Source, TimeSpan, Trace};
+use crate::{Draft, MAX_EVENTS, Names, Severity, Slices, Source, TimeSpan, Trace};
+
+/// How many slices of one track make a job for one thread.
+const BLOCK: usize = 1 << 18;
 
 /// A source that starts after this (September 2001) is taken to be on the wall clock.
 const WALL_CLOCK_NS: i64 = 1_000_000_000_000_000_000;
@@ -48,7 +51,15 @@ impl Trace {
             args.append(&mut source.draft.args, first_event);
             first_event += source.draft.events;
         }
-        let (mut slices, rows) = layout::lay_out(tables.parts);
+        let ((mut slices, rows), ()) = rayon::join(
+            || layout::lay_out(tables.parts),
+            || {
+                prepared
+                    .par_iter_mut()
+                    .zip(&renumberings)
+                    .for_each(|(source, ids)| source.chain_flows(&names, ids))
+            },
+        );
         let links = resolve_events(&prepared, &mut slices, &names);
         let (counters, samples) = tables.points.into_columns();
 
@@ -108,8 +119,7 @@ fn resolve_events(sources: &[Prepared], slices: &mut Slices, names: &Names) -> V
     if sources.iter().all(is_settled) {
         return Vec::new();
     }
-    let mut slice_of = column(sources.iter().map(|source| source.draft.events as usize).sum());
-    slice_of.fill(NONE);
+    let mut slice_of = vec![0; sources.iter().map(|source| source.draft.events as usize).sum()];
     for (slice, &event) in slices.event.iter().enumerate() {
         slice_of[event as usize] = slice as u32;
     }
@@ -126,22 +136,4 @@ fn resolve_events(sources: &[Prepared], slices: &mut Slices, names: &Names) -> V
     }
     slices.unfinished = unfinished.finish();
     links
-}
-
-/// A column of zeros that is about to be filled.
-fn column<T: Copy + Default>(length: usize) -> Vec<T> {
-    let column = vec![T::default(); length];
-    #[cfg(target_os = "linux")]
-    {
-        // Faulting in small pages costs more than filling them does.
-        const HUGE_PAGE: usize = 2 << 20;
-        let (start, bytes) = (column.as_ptr().cast::<u8>(), size_of_val(&column[..]));
-        let skip = start.align_offset(HUGE_PAGE);
-        let whole = bytes.saturating_sub(skip) / HUGE_PAGE * HUGE_PAGE;
-        if whole > 0 {
-            // SAFETY: the range lies within the allocation, and this advice changes no content.
-            unsafe { libc::madvise(start.add(skip).cast_mut().cast(), whole, libc::MADV_HUGEPAGE) };
-        }
-    }
-    column
 }

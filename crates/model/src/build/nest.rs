@@ -7,6 +7,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use rayon::prelude::*;
+
 use crate::draft::Span;
 
 /// The rows of one track.
@@ -27,13 +29,14 @@ pub(super) struct RowSize {
 /// Orders slices by start, the longer first, then as they were written.
 pub(super) fn sort(spans: &mut [Span]) {
     let key = |span: &Span| (span.ts, Reverse(span.dur), span.event);
+    let is_after = |a: &Span, b: &Span| if a.ts == b.ts { key(a) > key(b) } else { a.ts > b.ts };
     // Tracers that write a call when it returns leave the tree in post-order, which one backward
     // pass through a stack sorts. The general sort then has nothing to do but check.
     let mut stack: Vec<Span> = Vec::new();
     let mut write = spans.len();
     for read in (0..spans.len()).rev() {
         let span = spans[read];
-        while let Some(later) = stack.pop_if(|top| key(top) > key(&span)) {
+        while let Some(later) = stack.pop_if(|top| is_after(top, &span)) {
             write -= 1;
             spans[write] = later;
         }
@@ -41,7 +44,7 @@ pub(super) fn sort(spans: &mut [Span]) {
     }
     spans[..write].copy_from_slice(&stack);
     drop(stack);
-    if !spans.is_sorted_by_key(key) {
+    if spans.par_windows(2).with_min_len(super::BLOCK).any(|pair| is_after(&pair[0], &pair[1])) {
         spans.sort_by_key(key);
     }
 }
@@ -49,7 +52,7 @@ pub(super) fn sort(spans: &mut [Span]) {
 /// Nests sorted slices. One may enclose another only if `family` is the same for both.
 pub(super) fn nest(spans: &[Span], family: impl Fn(&Span) -> u32) -> Nesting {
     let mut rows = Vec::new();
-    let mut row_of = super::column(spans.len());
+    let mut row_of = vec![0; spans.len()];
     let mut main = Lane::default();
     let mut extra = ExtraLanes::default();
     for (span, row) in spans.iter().zip(&mut row_of) {
@@ -87,7 +90,7 @@ impl Lane {
         while self.open.pop_if(|end| *end <= ts).is_some() {}
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, lane: u32, family: u32, end: i64, rows: &mut Vec<RowSize>) -> u32 {
         let depth = self.open.len();
         if depth == self.rows.len() {

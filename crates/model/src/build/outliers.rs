@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
+use super::BLOCK;
 use crate::TimeSpan;
-use crate::draft::DraftTrack;
+use crate::draft::{DraftTrack, Span};
 
 const HOUR: i64 = 3_600_000_000_000;
 
@@ -21,10 +22,10 @@ pub(super) struct Coverage {
 }
 
 pub(super) fn coverage(tracks: &[DraftTrack]) -> Option<Coverage> {
-    let extent = tracks
-        .par_iter()
-        .filter_map(|track| times(track).reduce(TimeSpan::union))
-        .reduce_with(TimeSpan::union)?;
+    let blocks = tracks.par_iter().flat_map(|track| track.spans.par_chunks(BLOCK));
+    let of_spans = blocks.filter_map(|spans| spans.iter().map(time).reduce(TimeSpan::union));
+    let of_points = tracks.par_iter().filter_map(|track| points(track).reduce(TimeSpan::union));
+    let extent = of_spans.chain(of_points).reduce_with(TimeSpan::union)?;
     if extent.end - extent.start < HOUR {
         return Some(Coverage { span: extent, extent, outliers: 0 });
     }
@@ -33,10 +34,17 @@ pub(super) fn coverage(tracks: &[DraftTrack]) -> Option<Coverage> {
     Some(Coverage { span, extent, outliers: outliers as u64 })
 }
 
+fn time(span: &Span) -> TimeSpan {
+    TimeSpan { start: span.ts, end: span.end() }
+}
+
+fn points(track: &DraftTrack) -> impl Iterator<Item = TimeSpan> {
+    let times = track.values.iter().map(|&(ts, _)| ts).chain(track.samples.iter().map(|s| s.ts));
+    times.map(|ts| TimeSpan { start: ts, end: ts })
+}
+
 fn times(track: &DraftTrack) -> impl Iterator<Item = TimeSpan> {
-    let spans = track.spans.iter().map(|span| TimeSpan { start: span.ts, end: span.end() });
-    let points = track.values.iter().map(|&(ts, _)| ts).chain(track.samples.iter().map(|s| s.ts));
-    spans.chain(points.map(|ts| TimeSpan { start: ts, end: ts }))
+    track.spans.iter().map(time).chain(points(track))
 }
 
 /// The starts and ends in each hour that has any: their span and their number.

@@ -7,8 +7,9 @@ use super::nest::{self, Nesting};
 use super::operations;
 use super::outliers::{self, Coverage};
 use super::pair::{Paired, pair};
-use crate::draft::{DraftTrack, Span};
-use crate::{Draft, MAX_TIME, Problems, Severity, TrackKind};
+use crate::draft::{DraftTrack, FlowPoint, Span};
+use crate::names::Renumbering;
+use crate::{Draft, MAX_TIME, Names, Problems, Severity, TrackKind};
 
 /// A draft whose slices all have a length and a row, and whose tracks are in time order.
 pub(super) struct Prepared {
@@ -17,6 +18,8 @@ pub(super) struct Prepared {
     pub nestings: Vec<Nesting>,
     /// The event numbers of the slices whose end was never seen.
     pub unfinished: Vec<u32>,
+    /// The bound flow points of each track.
+    points: Vec<Vec<FlowPoint>>,
     pub links: Vec<Link>,
     /// With the base time added.
     pub coverage: Option<Coverage>,
@@ -58,23 +61,32 @@ pub(super) fn prepare(mut draft: Draft) -> Prepared {
         .unzip();
     let unfinished = unfinished.concat();
 
-    let points = draft.tracks.iter_mut().flat_map(|track| std::mem::take(&mut track.flow_points));
-    let (links, loose) = flows::chain(points.collect(), &draft.names);
+    let points =
+        draft.tracks.iter_mut().map(|track| std::mem::take(&mut track.flow_points)).collect();
 
     let problems = &mut draft.problems;
     problems.add(Severity::Repair, "unfinished", unfinished.len() as u64, None, || {
         "a slice has no end; it is marked unfinished and runs to the end of the trace".into()
     });
-    problems.add(Severity::Note, "loose_flow", loose, None, || {
-        "a flow event has no partner, or no slice at its time, so it links nothing".into()
-    });
     let coverage = coverage.map(|coverage| rebase(coverage, &mut draft.base_ns, problems));
-    Prepared { draft, nestings, unfinished, links, coverage }
+    Prepared { draft, nestings, unfinished, points, links: Vec::new(), coverage }
+}
+
+impl Prepared {
+    /// Turns `points` into `links`, once the draft's names have moved into the trace's.
+    pub fn chain_flows(&mut self, names: &Names, ids: &Renumbering) {
+        let name_of = |label: u32| names.label(ids.labels[label as usize]).name;
+        let loose;
+        (self.links, loose) = flows::chain(std::mem::take(&mut self.points).concat(), name_of);
+        self.draft.problems.add(Severity::Note, "loose_flow", loose, None, || {
+            "a flow event has no partner, or no slice at its time, so it links nothing".into()
+        });
+    }
 }
 
 /// Runs the slices without an end to `source_end`, and returns their event numbers.
 fn finish_open(spans: &mut [Span], source_end: i64) -> Vec<u32> {
-    let open = spans.iter_mut().filter(|span| span.dur < 0);
+    let open = spans.par_iter_mut().with_min_len(super::BLOCK).filter(|span| span.dur < 0);
     open.map(|span| {
         span.dur = (source_end - span.ts).max(0);
         span.event

@@ -38,8 +38,7 @@ pub(super) fn write_rows<'a>(
     let trace = &snapshot.trace;
     let (ts, dur) = (&trace.slices.ts[..], &trace.slices.dur[..]);
     let mut entries = Vec::new();
-    for (row, Row { slices, .. }) in rows.enumerate() {
-        let (start, end) = (slices.start as usize, slices.end as usize);
+    for (row, Range { start, end }) in rows.map(Row::ids).enumerate() {
         let first = grid.first(ts, start..end);
         let reaches_in = first > start && i128::from(ts[first - 1] + dur[first - 1]) > grid.start;
         let groups = reaches_in.then(|| first - 1..first).into_iter();

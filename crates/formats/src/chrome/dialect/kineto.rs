@@ -41,7 +41,12 @@ pub fn flow_kind(category: &str) -> Option<FlowKind> {
 
 /// Gives a device and a stream to the tracks whose events named none: a device's process is
 /// labelled `GPU n`, and its threads are streams.
+///
+/// The processes without a label hold the profiler's own bookkeeping, and go last.
 pub fn finish(draft: &mut Draft) {
+    for process in draft.processes.iter_mut().filter(|process| process.labels.is_none()) {
+        process.sort_index = i64::MAX;
+    }
     for track in draft.tracks.iter_mut().filter(|track| track.kind == TrackKind::Thread) {
         let labels = draft.processes[track.process as usize].labels.as_deref().unwrap_or_default();
         track.device = track

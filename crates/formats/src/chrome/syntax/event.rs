@@ -1,7 +1,9 @@
 //! Finds the fields of one event in one pass, and interprets none but its times.
 
+use std::cell::OnceCell;
+
 use super::number::{self, Unusable};
-use super::{Simd, Stop, bytes, content, peek, skip_space, unexpected, value};
+use super::{Simd, Stop, content, peek, skip_space, unexpected, value, word};
 
 /// The members of an event that are read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,25 +57,30 @@ impl Field {
     }
 }
 
-/// An object's fields, as places in its text.
+/// An object's fields, as parts of its text.
 pub struct Event<'a> {
-    text: &'a [u8],
-    places: [(u32, u32); Field::Other as usize + 1],
+    fields: [&'a [u8]; Field::Other as usize + 1],
     /// `ts` and `dur` in nanoseconds where they had the usual spelling, else negative.
     times: [i64; 2],
+    /// The number of its `pid` and `tid`, once found, for as long as those cannot change.
+    pub thread: Option<OnceCell<u32>>,
 }
 
 impl<'a> Event<'a> {
-    /// An event that starts at the first byte of `text`, which is shorter than 4 GiB.
+    /// An event with no fields.
     #[inline(always)]
-    pub fn new(text: &'a [u8]) -> Self {
-        Self { text, places: Default::default(), times: [-1; 2] }
+    pub fn new() -> Self {
+        Self { fields: Default::default(), times: [-1; 2], thread: Some(OnceCell::new()) }
     }
 
-    /// Finds the fields, and returns the event's length.
+    /// The same event, to be given other threads.
+    pub fn on_any_thread(self) -> Self {
+        Self { thread: None, ..self }
+    }
+
+    /// Finds the fields of the object at the start of `text`, and returns its length.
     #[inline(always)]
-    pub fn parse<S: Simd>(&mut self, simd: S) -> Result<usize, Stop> {
-        let text = self.text;
+    pub fn parse<S: Simd>(&mut self, simd: S, text: &'a [u8]) -> Result<usize, Stop> {
         let mut at = skip_space(text, 1);
         if peek(text, at) == b'}' {
             return Ok(at + 1);
@@ -81,17 +88,17 @@ impl<'a> Event<'a> {
         loop {
             // A common key, its quotes and its colon fit in one word. Each gets code of its own, so
             // that the processor can predict what follows it.
-            let word = u64::from_le_bytes(bytes(text, at));
+            let word = word(text, at);
             macro_rules! common {
                 ($($key:literal => $field:ident,)*) => {
                     $(if starts_with(word, $key) {
-                        self.value(simd, Field::$field, at + $key.len())?
+                        self.value(simd, text, Field::$field, at + $key.len())?
                     } else)* {
                         let (key, start) = value::key(text, at)?;
                         if key == b"traceEvents" {
                             return Err(Stop::Wrapper);
                         }
-                        self.value(simd, Field::named(key), start)?
+                        self.value(simd, text, Field::named(key), start)?
                     }
                 };
             }
@@ -105,6 +112,7 @@ impl<'a> Event<'a> {
                 b"\"name\":" => Name,
                 b"\"args\":" => Args,
                 b"\"id\":" => Id,
+                b"\"bp\":" => BindingPoint,
             };
             if peek(text, at) != b',' {
                 at = skip_space(text, at);
@@ -119,43 +127,65 @@ impl<'a> Event<'a> {
     }
 
     #[inline(always)]
-    fn value<S: Simd>(&mut self, simd: S, field: Field, at: usize) -> Result<usize, Stop> {
-        let start = skip_space(self.text, at);
+    fn value<S: Simd>(
+        &mut self,
+        simd: S,
+        text: &'a [u8],
+        field: Field,
+        at: usize,
+    ) -> Result<usize, Stop> {
+        let start = skip_space(text, at);
         // A second phase or time shows that two events have run together.
-        if matches!(field, Field::Ph | Field::Ts) && self.has(field) {
+        if matches!(field, Field::Ph | Field::Ts | Field::Dur) && self.has(field) {
             return Err(Stop::Bad(start));
         }
         let end = if matches!(field, Field::Ts | Field::Dur)
-            && let Some((nanos, end)) = number::plain_micros(self.text, start)
+            && let Some((nanos, end)) = number::plain_micros(text, start)
         {
-            self.times[field as usize] = nanos;
+            self.set_time(field, nanos);
             end
-        } else if peek(self.text, start) == b'['
+        } else if field == Field::Ph
+            && matches!(
+                word(text, start).to_le_bytes(),
+                [b'"', b'A'..=b'Z' | b'a'..=b'z', b'"', ..]
+            )
+        {
+            start + 3
+        } else if peek(text, start) == b'['
             && !matches!(field, Field::Args | Field::Stack | Field::Other)
         {
             // A stray bracket would make all later events this field's value.
             return Err(Stop::Bad(start));
         } else {
-            value::end(simd, self.text, start)?
+            value::end(simd, text, start)?
         };
-        self.places[field as usize] = (start as u32, end as u32);
+        self.set(field, &text[start..end]);
         Ok(end)
     }
 
     #[inline(always)]
+    pub fn set(&mut self, field: Field, json: &'a [u8]) {
+        self.fields[field as usize] = json;
+    }
+
+    #[inline(always)]
+    pub fn set_time(&mut self, field: Field, nanos: i64) {
+        self.times[field as usize] = nanos;
+    }
+
+    #[inline(always)]
     pub fn has(&self, field: Field) -> bool {
-        self.places[field as usize].1 != 0
+        !self.raw(field).is_empty()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.places.iter().all(|&(_, end)| end == 0)
+        self.fields.iter().all(|json| json.is_empty())
     }
 
     /// The field's JSON; nothing if it is absent.
     #[inline(always)]
     pub fn raw(&self, field: Field) -> &'a [u8] {
-        let (start, end) = self.places[field as usize];
-        &self.text[start as usize..end as usize]
+        self.fields[field as usize]
     }
 
     /// The field's JSON without its quotes.

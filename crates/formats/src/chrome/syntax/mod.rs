@@ -6,6 +6,7 @@
 pub mod event;
 pub mod number;
 pub mod repair;
+pub mod shapes;
 mod simd;
 pub mod value;
 
@@ -34,15 +35,26 @@ pub fn peek(text: &[u8], at: usize) -> u8 {
 }
 
 /// The `N` bytes from `at`, with zeros past the end.
+#[cold]
+fn padded<const N: usize>(text: &[u8], at: usize) -> [u8; N] {
+    std::array::from_fn(|index| peek(text, at + index))
+}
+
+/// The eight bytes from `at`, the first lowest, with zeros past the end.
 #[inline(always)]
-fn bytes<const N: usize>(text: &[u8], at: usize) -> [u8; N] {
-    #[cold]
-    fn padded<const N: usize>(text: &[u8], at: usize) -> [u8; N] {
-        std::array::from_fn(|index| peek(text, at + index))
+fn word(text: &[u8], at: usize) -> u64 {
+    match text.get(at..).and_then(<[u8]>::first_chunk) {
+        Some(bytes) => u64::from_le_bytes(*bytes),
+        None => u64::from_le_bytes(padded(text, at)),
     }
-    match text.get(at..at + N).and_then(|found| found.first_chunk()) {
-        Some(found) => *found,
-        None => padded(text, at),
+}
+
+/// The 32 bytes from `at`, with zeros past the end.
+#[inline(always)]
+fn block<S: Simd>(simd: S, text: &[u8], at: usize) -> S::Block {
+    match text.get(at..).and_then(<[u8]>::first_chunk) {
+        Some(bytes) => simd.load(bytes),
+        None => simd.load(&padded(text, at)),
     }
 }
 
@@ -54,8 +66,16 @@ fn unexpected(text: &[u8], at: usize) -> Stop {
 
 #[inline(always)]
 pub fn skip_space(text: &[u8], mut at: usize) -> usize {
+    // Nearly always there is no space or a single one.
+    match text.get(at..).and_then(<[u8]>::first_chunk) {
+        Some([b'!'..=u8::MAX, _]) => return at,
+        Some([b' ', b'!'..=u8::MAX]) => return at + 1,
+        _ => {}
+    }
     while matches!(peek(text, at), b' ' | b'\n' | b'\r' | b'\t') {
-        at += 1;
+        // The indentation after it goes eight bytes at a time.
+        at +=
+            1 + (word(text, at + 1) ^ u64::from_le_bytes([b' '; 8])).trailing_zeros() as usize / 8;
     }
     at
 }

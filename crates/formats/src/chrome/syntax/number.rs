@@ -3,7 +3,7 @@
 use tracewell_model::MAX_TIME;
 
 use super::value::is_word;
-use super::{bytes, peek};
+use super::{peek, word};
 
 const POWERS: [u64; 9] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
 
@@ -41,9 +41,9 @@ pub fn plain_micros(text: &[u8], mut at: usize) -> Option<(i64, usize)> {
 
 /// Eight bytes from `at`, less `'0'` each, and how many of the first are digits.
 #[inline(always)]
-fn digits(text: &[u8], at: usize) -> (u64, usize) {
+pub fn digits(text: &[u8], at: usize) -> (u64, usize) {
     const EACH: u64 = 0x0101_0101_0101_0101;
-    let word = u64::from_le_bytes(bytes(text, at)) ^ (EACH * 0x30);
+    let word = word(text, at) ^ (EACH * 0x30);
     let above_nine = (word.wrapping_add(EACH * 0x76) | word) & (EACH * 0x80);
     (word, above_nine.trailing_zeros() as usize / 8)
 }

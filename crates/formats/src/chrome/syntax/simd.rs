@@ -9,6 +9,7 @@ pub trait Simd: Copy {
     fn load(self, bytes: &[u8; 32]) -> Self::Block;
     fn equal(self, block: Self::Block, byte: u8) -> u32;
     fn at_most(self, block: Self::Block, byte: u8) -> u32;
+    fn same(self, a: Self::Block, b: Self::Block) -> u32;
 }
 
 /// Work that can be compiled for any instruction set. `run` must be `inline(always)`.
@@ -51,6 +52,11 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
+    fn same(self, a: Self::Block, b: Self::Block) -> u32 {
+        a[0].simd_eq(b[0]).to_bitmask() | a[1].simd_eq(b[1]).to_bitmask() << 16
+    }
+
+    #[inline(always)]
     fn at_most(self, [low, high]: Self::Block, byte: u8) -> u32 {
         let byte = u8x16::splat(byte);
         low.min(byte).simd_eq(low).to_bitmask() | high.min(byte).simd_eq(high).to_bitmask() << 16
@@ -90,6 +96,12 @@ mod avx2 {
             unsafe {
                 _mm256_movemask_epi8(_mm256_cmpeq_epi8(block, _mm256_set1_epi8(byte as i8))) as u32
             }
+        }
+
+        #[inline(always)]
+        fn same(self, a: __m256i, b: __m256i) -> u32 {
+            // SAFETY: `self` proves AVX2.
+            unsafe { _mm256_movemask_epi8(_mm256_cmpeq_epi8(a, b)) as u32 }
         }
 
         #[inline(always)]

@@ -4,7 +4,7 @@
 //! swallow the good ones after it.
 
 use super::{
-    MAX_NESTING, Portable, Simd, Stop, bytes, content, expect, peek, skip_space, unexpected,
+    MAX_NESTING, Portable, Simd, Stop, block, content, expect, number, peek, skip_space, unexpected,
 };
 
 /// The end of the value that starts at `at`.
@@ -25,7 +25,7 @@ pub fn end<S: Simd>(simd: S, text: &[u8], at: usize) -> Result<usize, Stop> {
 #[inline(always)]
 pub fn string_end<S: Simd>(simd: S, text: &[u8], mut at: usize) -> Result<usize, Stop> {
     loop {
-        let block = simd.load(&bytes(text, at));
+        let block = block(simd, text, at);
         let quotes = simd.equal(block, b'"');
         let special = quotes | simd.equal(block, b'\\') | simd.at_most(block, 0x1f);
         if special == 0 {
@@ -64,7 +64,7 @@ pub fn is_word(byte: u8) -> bool {
 
 #[inline(always)]
 fn word_end(text: &[u8], start: usize) -> Result<usize, Stop> {
-    let mut at = start;
+    let mut at = start + number::digits(text, start).1;
     while is_word(peek(text, at)) {
         at += 1;
     }
@@ -78,7 +78,7 @@ fn flat_object_end<S: Simd>(simd: S, text: &[u8], mut at: usize) -> Option<usize
     // All ones while a string is open across blocks, and 1 if one closed on a block's last byte.
     let (mut in_string, mut just_closed) = (0_u64, 0_u64);
     loop {
-        let (low, high) = (simd.load(&bytes(text, at)), simd.load(&bytes(text, at + 32)));
+        let (low, high) = (block(simd, text, at), block(simd, text, at + 32));
         macro_rules! mask {
             ($test:ident, $byte:expr) => {
                 u64::from(simd.$test(low, $byte)) | u64::from(simd.$test(high, $byte)) << 32

@@ -1,0 +1,166 @@
+//! The look-ups that turn stored ids into the columns that users see.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int32Array, StringViewArray};
+use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::{DataType, Int32Type};
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use datafusion::prelude::{Expr, col};
+use tracewell_model::Trace;
+
+/// What to find for an id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lookup {
+    Name,
+    Category,
+    Kind,
+    FrameName,
+    FrameFile,
+    TrackName,
+    Args,
+    Lane,
+}
+
+impl Lookup {
+    /// This look-up, applied to a column of ids.
+    pub fn of(self, trace: &Arc<Trace>, column: &str) -> Expr {
+        self.function(trace, false).call(vec![col(column)])
+    }
+
+    fn function(self, trace: &Arc<Trace>, numbered: bool) -> ScalarUDF {
+        ScalarUDF::new_from_impl(Function {
+            lookup: self,
+            numbered,
+            name: format!("{self:?}{}", if numbered { "_number" } else { "" }).to_lowercase(),
+            signature: Signature::exact(vec![DataType::Int32], Volatility::Immutable),
+            trace: trace.clone(),
+            results: OnceLock::new(),
+        })
+    }
+}
+
+/// Splits a look-up of text in two: a number that is equal wherever the text is, and the text
+/// of such a `number`.
+pub fn split(lookup: &Expr, number: Expr) -> Option<(Expr, Expr)> {
+    let Expr::ScalarFunction(call) = lookup else { return None };
+    let function = call.func.inner().downcast_ref::<Function>()?;
+    if function.numbered || matches!(function.lookup, Lookup::Args | Lookup::Lane) {
+        return None;
+    }
+    let numbered = function.lookup.function(&function.trace, true);
+    Some((numbered.call(call.args.clone()), call.func.call(vec![number])))
+}
+
+struct Function {
+    lookup: Lookup,
+    /// Whether it gives, in place of an id's text, the first id that has this text.
+    numbered: bool,
+    name: String,
+    signature: Signature,
+    trace: Arc<Trace>,
+    /// The result for each id.
+    results: OnceLock<ArrayRef>,
+}
+
+impl Function {
+    fn texts<'a>(
+        &self,
+        texts: impl Iterator<Item = Option<&'a str>>,
+        ids: &Int32Array,
+    ) -> Result<ArrayRef> {
+        let results = self.results.get_or_init(|| {
+            if !self.numbered {
+                return Arc::new(texts.collect::<StringViewArray>());
+            }
+            let mut first = HashMap::new();
+            let number =
+                |(text, id): (Option<&'a str>, i32)| Some(*first.entry(text?).or_insert(id));
+            Arc::new(texts.zip(0..).map(number).collect::<Int32Array>())
+        });
+        Ok(take(results, ids, None)?)
+    }
+
+    /// Reads in the order of the file, so that each block is inflated once.
+    fn args(&self, events: &Int32Array) -> ArrayRef {
+        let mut order: Vec<usize> = (0..events.len()).filter(|&row| events.is_valid(row)).collect();
+        order.sort_by_key(|&row| events.value(row));
+        let mut reader = self.trace.args.reader();
+        let mut args = vec![None; events.len()];
+        for row in order {
+            args[row] = reader.json(events.value(row) as u32);
+        }
+        Arc::new(StringViewArray::from(args))
+    }
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(if self.numbered || self.lookup == Lookup::Lane {
+            DataType::Int32
+        } else {
+            DataType::Utf8View
+        })
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let ids = call.args[0].to_array(call.number_rows)?;
+        let ids = ids.as_primitive::<Int32Type>();
+        let trace = &*self.trace;
+        let (labels, frames) = (trace.names.labels().iter(), trace.frames.iter());
+        let text = |id| Some(trace.names.strings.get(id));
+        let unless_empty = |id| text(id).filter(|text| !text.is_empty());
+        Ok(ColumnarValue::Array(match self.lookup {
+            Lookup::Name => self.texts(labels.map(|label| text(label.name)), ids)?,
+            Lookup::Category => {
+                self.texts(labels.map(|label| unless_empty(label.category)), ids)?
+            }
+            Lookup::Kind => self.texts(labels.map(|label| Some(label.kind.as_str())), ids)?,
+            Lookup::FrameName => self.texts(frames.map(|frame| text(frame.name)), ids)?,
+            Lookup::FrameFile => self.texts(frames.map(|frame| unless_empty(frame.file)), ids)?,
+            Lookup::TrackName => {
+                self.texts(trace.tracks.iter().map(|track| track.name.as_deref()), ids)?
+            }
+            Lookup::Args => self.args(ids),
+            Lookup::Lane => {
+                let lane = |id| trace.rows.get(trace.row_of(id as u32)).map(|row| row.lane as i32);
+                Arc::new(ids.unary_opt::<_, Int32Type>(lane))
+            }
+        }))
+    }
+}
+
+// A database holds one trace, so the name alone tells two functions apart.
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.name)
+    }
+}
