@@ -14,7 +14,9 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use datafusion::arrow::error::ArrowError;
+use datafusion::config::Dialect;
 use datafusion::error::DataFusionError;
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
 use futures::StreamExt;
 use tokio::runtime::Runtime;
@@ -26,7 +28,7 @@ pub use output::Format;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The query is wrong, or failed on the data.
-    #[error("{}", .0.find_root().strip_backtrace())]
+    #[error("{}", explain(.0))]
     Query(DataFusionError),
     /// The result could not be written.
     #[error(transparent)]
@@ -68,13 +70,7 @@ impl Database {
 
     /// Runs one statement, and writes its rows as they come.
     pub fn query(&self, sql: &str, format: Format, out: &mut dyn Write) -> Result<(), Error> {
-        let read_only = SQLOptions::new()
-            .with_allow_ddl(false)
-            .with_allow_dml(false)
-            .with_allow_statements(false);
-        let mut stream = self.runtime.block_on(async {
-            self.context.sql_with_options(sql, read_only).await?.execute_stream().await
-        })?;
+        let mut stream = self.runtime.block_on(self.start(sql))?;
         let schema = stream.schema();
         output::write(
             format,
@@ -82,5 +78,27 @@ impl Database {
             std::iter::from_fn(|| self.runtime.block_on(stream.next())),
             out,
         )
+    }
+
+    async fn start(&self, sql: &str) -> Result<SendableRecordBatchStream, DataFusionError> {
+        let state = self.context.state();
+        // The generic dialect knows the most syntax, but cannot name `problem.offset` after a comma.
+        let statement = state.sql_to_statement(sql, &Dialect::Generic).or_else(|error| {
+            state.sql_to_statement(sql, &Dialect::PostgreSQL).map_err(|_| error)
+        })?;
+        let plan = state.statement_to_plan(statement).await?;
+        let read_only = SQLOptions::new()
+            .with_allow_ddl(false)
+            .with_allow_dml(false)
+            .with_allow_statements(false);
+        read_only.verify_plan(&plan)?;
+        self.context.execute_logical_plan(plan).await?.execute_stream().await
+    }
+}
+
+fn explain(error: &DataFusionError) -> String {
+    match error.find_root() {
+        DataFusionError::SQL(error, _) => error.to_string(),
+        error => error.strip_backtrace().replace('\t', "  "),
     }
 }

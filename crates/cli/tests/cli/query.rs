@@ -49,6 +49,12 @@ fn json_keeps_order_nulls_exact_integers_and_every_column() {
 }
 
 #[test]
+fn offset_needs_no_quotes() {
+    let csv = query(r#"[{"ph":"i","ts":1},{"ph":"i"}]"#, "select kind, offset from problem", "csv");
+    assert_eq!(csv, "kind,offset\nno_time,19\n");
+}
+
+#[test]
 fn arg_gives_one_value_as_text() {
     let sql = "select arg(args, 'big') a, arg(args, 'in.a') b, arg(args, 'in') c, arg(args, 'no') d \
                from slice where arg(args, 'correlation')::int = 5 and kind = 'api'";
@@ -116,6 +122,7 @@ fn a_query_cannot_touch_files_and_a_wrong_one_says_why() {
         ("create external table t stored as json location 'trace.json'", "not supported"),
         ("select * from 'trace.json'", "not found"),
         ("select nme from slice", "nme"),
+        ("select (1", "Expected: ), found: EOF"),
         ("select 1 / (dur - dur) from slice", "Divide by zero"),
     ];
     for (sql, reason) in cases {

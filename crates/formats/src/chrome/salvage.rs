@@ -54,7 +54,9 @@ pub fn look(window: &[u8]) -> Found {
     match window[0] {
         b'{' => match is_event(window) {
             Ok(true) => Found::Event,
-            Err(Stop::Bad(_)) if repair::event(window).is_some() => Found::Event,
+            Err(Stop::Bad(_)) if starts_like_event(window) && repair::event(window).is_some() => {
+                Found::Event
+            }
             // Trying each bracket of a deep nest in turn would be quadratic.
             Err(Stop::TooDeep(length)) if length < WINDOW / 16 => Found::Nothing(length),
             _ => Found::Nothing(1),
@@ -71,6 +73,11 @@ pub fn look(window: &[u8]) -> Found {
 pub fn is_event(text: &[u8]) -> Result<bool, Stop> {
     let mut event = Event::new();
     event.parse(Portable, text).map(|_| event.has(Field::Ph))
+}
+
+/// A repair stops at the next key of an event, so trying only such objects keeps the search linear.
+fn starts_like_event(window: &[u8]) -> bool {
+    value::key(window, 1).is_ok_and(|(key, _)| Field::named(key) != Field::Other)
 }
 
 fn is_outer_key(window: &[u8]) -> bool {

@@ -39,6 +39,14 @@ fn an_event_is_read_up_to_the_limit_and_refused_past_it() {
     assert_eq!(problems(&trace), ["loss event_too_big x1"]);
 }
 
+#[test]
+fn megabytes_of_near_misses_are_searched_quickly() {
+    for junk in ["{\"a\":\"x ", "{\"name\":\"x ", "{", "[", "\"", ":[{", "{\"a\":[1,", "{ ", "\\"] {
+        let trace = trace(&[&format!("'ph':?{}\n", junk.repeat(2_000_000 / junk.len())), AFTER]);
+        assert_eq!(slices(&trace), ["after 5..6"], "{junk}");
+    }
+}
+
 fn lines(count: usize, event: impl Fn(usize) -> String) -> String {
     (0..count).fold(String::new(), |mut text, at| {
         writeln!(text, "{{{}}}", event(at).replace('\'', "\"")).unwrap();

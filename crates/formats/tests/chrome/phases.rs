@@ -124,6 +124,19 @@ fn the_arguments_of_begin_and_end_are_joined() {
 }
 
 #[test]
+fn null_is_as_good_as_absent() {
+    let trace = trace(&[
+        "'ph':'X','name':null,'cat':null,'ts':0,'dur':1,'args':null",
+        "'ph':'C','name':'c','id':null,'ts':0,'args':{'value':1}",
+    ]);
+    assert_eq!(
+        (trace.name(0), trace.names.category(trace.slices.label[0]), &*args(&trace)[0]),
+        ("", "", "")
+    );
+    assert_eq!(trace.tracks[1].name.as_deref(), Some("c"));
+}
+
+#[test]
 fn ids_are_text_and_may_be_wide() {
     let trace = trace(&[
         "'ph':'i','ts':0,'tid':9223372036854775806",

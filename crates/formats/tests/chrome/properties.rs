@@ -38,6 +38,9 @@ fn generate(random: &mut Rng, count: usize, whole_only: bool) -> File {
     ];
     let (head, between, comma, tail) = random.choice(layouts).unwrap();
     let mut file = File { bytes: head.into(), events: Vec::new() };
+    // Most producers keep their members in one order, or in a few.
+    let first_order = random.u64(..1000);
+    let orders = first_order..first_order + random.choice([1, 1, 3, 1000]).unwrap();
     for number in 0..count {
         let (name, phase) = match whole_only {
             true => (number, 'X'),
@@ -57,7 +60,7 @@ fn generate(random: &mut Rng, count: usize, whole_only: bool) -> File {
             format!(r#""dur": {}"#, random.u8(..30)),
             format!(r#""args": {}"#, random.choice(ARGUMENTS).unwrap()),
         ];
-        random.shuffle(&mut members);
+        Rng::with_seed(random.u64(orders.clone())).shuffle(&mut members);
         let start = file.bytes.len();
         file.bytes.extend(format!("{{{}}}", members.join(comma)).bytes());
         file.events.push(start..file.bytes.len());
@@ -184,15 +187,13 @@ fn chunk_size_thread_count_and_instruction_set_change_nothing() {
 #[test]
 fn rows_never_overlap_and_children_lie_in_their_parents() {
     for seed in 0..200 {
-        let trace = read(generate(&mut Rng::with_seed(seed), 200, false).bytes);
+        // The first is large enough for its columns to be filled in several parts.
+        let count = if seed == 0 { 500_000 } else { 200 };
+        let trace = read(generate(&mut Rng::with_seed(seed), count, false).bytes);
         let slices = &trace.slices;
         let end = |at: usize| slices.ts[at] + slices.dur[at];
         for row in &trace.rows {
-            assert!(
-                (row.slices.start as usize + 1..row.slices.end as usize)
-                    .all(|at| end(at - 1) <= slices.ts[at]),
-                "seed {seed}"
-            );
+            assert!(row.ids().skip(1).all(|at| end(at - 1) <= slices.ts[at]), "seed {seed}");
         }
         let mut self_dur = slices.dur.to_vec();
         for (at, &parent) in slices.parent.iter().enumerate() {

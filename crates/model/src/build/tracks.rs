@@ -21,8 +21,11 @@ pub(super) struct Tables<'a> {
 #[derive(Default)]
 pub(super) struct Points {
     counters: (Vec<i64>, Vec<u32>, Vec<f64>),
-    samples: (Vec<i64>, Vec<u32>, Vec<u32>, Vec<i64>, Vec<Unit>),
+    samples: SampleColumns,
 }
+
+/// Time, track, frame, weight and unit.
+type SampleColumns = (Vec<i64>, Vec<u32>, Vec<u32>, Vec<i64>, Vec<Unit>);
 
 impl Points {
     pub fn into_columns(self) -> (Counters, Samples) {

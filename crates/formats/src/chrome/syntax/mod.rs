@@ -87,11 +87,12 @@ pub fn expect(text: &[u8], at: usize, byte: u8) -> Result<usize, Stop> {
     if peek(text, at) == byte { Ok(at + 1) } else { Err(unexpected(text, at)) }
 }
 
-/// A string's content, still escaped, or any other value as it stands.
+/// A string's content, still escaped, nothing for `null`, or any other value as it stands.
 #[inline(always)]
 pub fn content(value: &[u8]) -> &[u8] {
     match value {
         [b'"', content @ .., b'"'] => content,
+        b"null" => b"",
         _ => value,
     }
 }
