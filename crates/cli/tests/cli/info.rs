@@ -37,7 +37,7 @@ fn damage_is_a_warning_unless_strict() {
     let cut = TRACE.find(r#"{"ph":"C""#).unwrap();
     let scratch = Scratch::new(&TRACE[..cut + 5]);
     let warning =
-        format!("warning: lost: trace.json, byte {cut}: the file ends inside this event\n");
+        format!("warning: lost: trace.json, byte {cut}: the file ends before this event does\n");
     for command in
         [&["info", "trace.json", "--json"][..], &["query", "trace.json", "--sql", "select 1"]]
     {

@@ -237,16 +237,21 @@ impl<'a> Walk<'a> {
             (b"ph", _) => return self.faulty_member(at, Stop::Bad(0)),
             _ => {}
         }
-        let value = match value::end(Portable, text, start) {
-            Ok(end) => &text[start..end],
-            Err(stop) => return self.faulty_member(at, stop),
-        };
-        if memmem::find(value, br#""traceEvents""#).is_some() {
+        let end = value::end(Portable, text, start);
+        // The trace may lie inside another member, by design or for want of a bracket.
+        if let Ok(reached) | Err(Stop::Bad(reached)) = end
+            && memmem::find(&text[start..reached], br#""traceEvents""#).is_some()
+        {
             self.fault(Fault::SkippedMember, at);
             return self.go(State::Lost, at + start);
         }
-        self.batch.member(key, value);
-        Some(at + start + value.len())
+        match end {
+            Ok(end) => {
+                self.batch.member(key, &text[start..end]);
+                Some(at + end)
+            }
+            Err(stop) => self.faulty_member(at, stop),
+        }
     }
 
     fn faulty_member(&mut self, at: usize, stop: Stop) -> Step {

@@ -96,7 +96,7 @@ impl Fault {
                 );
             }
             Self::DamagedHeader => "a part beside the events is damaged, and was skipped",
-            Self::CutEvent => "the file ends inside this event",
+            Self::CutEvent => "the file ends before this event does",
             Self::EndsEarly => {
                 "the file ends before the trace does; its writer may have been killed"
             }

@@ -163,7 +163,7 @@ fn what_is_no_trace_is_named() {
         (b"hello\n", "is not a trace"),
         (
             br#"[{"name":"a","ph":"X","t"#,
-            "holds no whole event; at byte 1: the file ends inside this event",
+            "holds no whole event; at byte 1: the file ends before this event does",
         ),
     ];
     for (file, start) in cases {

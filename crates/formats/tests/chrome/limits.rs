@@ -55,6 +55,27 @@ fn lines(count: usize, event: impl Fn(usize) -> String) -> String {
 }
 
 #[test]
+fn events_cut_short_inside_an_array_do_not_each_cost_the_rest_of_the_file() {
+    let event = |at: usize| match at % 2000 {
+        0 => r#"{"ph":"X","args":{"shape":[1"#.to_owned(),
+        _ => format!(r#"{{"ph":"X","ts":{at},"dur":1}}"#),
+    };
+    let trace = read(format!("[{}]", (0..400_000).map(event).collect::<Vec<_>>().join(",")));
+    assert_eq!(trace.slices.ts.len(), 400_000 - 200);
+    let damaged = trace.problems.iter().filter(|problem| problem.kind == "damaged_event");
+    assert!(damaged.map(|problem| problem.count).sum::<u64>() >= 198);
+}
+
+#[test]
+fn a_trace_inside_another_object_is_found() {
+    for count in [1, 10_000] {
+        let events = vec![r#"{"ph":"i","ts":1}"#; count].join(",");
+        let trace = read(format!(r#"{{"status":"ok","result":{{"traceEvents":[{events}]}}}}"#));
+        assert_eq!((trace.slices.ts.len(), trace.is_complete()), (count, true));
+    }
+}
+
+#[test]
 fn a_million_deep_stack_loads() {
     let whole = lines(1_000_000, |at| format!("'ph':'X','ts':{at},'dur':{}", 2 * (1_000_000 - at)));
     let paired = lines(2_000_000, |at| {

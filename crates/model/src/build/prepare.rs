@@ -41,10 +41,8 @@ pub(super) fn prepare(mut draft: Draft) -> Prepared {
             strays.len() as u64,
             Some(first.offset),
             || {
-                format!(
-                    "an end ({:?}) has no begin, so its slice is missing",
-                    draft.names.name(first.label)
-                )
+                let name = draft.names.name(first.label);
+                format!("an end (\"{name:.80}\") has no begin, so its slice is missing")
             },
         );
     }

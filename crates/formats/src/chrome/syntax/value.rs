@@ -110,7 +110,12 @@ fn flat_object_end<S: Simd>(simd: S, text: &[u8], mut at: usize) -> Option<usize
     }
 }
 
-fn nested_end(text: &[u8], mut at: usize) -> Result<usize, Stop> {
+/// An event that is cut short inside an array takes all later ones for its items, and stays valid
+/// JSON. A phase this far into a value is the sign of that, which spares reading on to the limit.
+const LOOKALIKE_BYTES: usize = 64 << 10;
+
+fn nested_end(text: &[u8], start: usize) -> Result<usize, Stop> {
+    let mut at = start;
     let mut closers = [0_u8; MAX_NESTING];
     let mut depth = 0;
     loop {
@@ -140,7 +145,14 @@ fn nested_end(text: &[u8], mut at: usize) -> Result<usize, Stop> {
             }
         }
         if closers[depth - 1] == b'}' {
-            at = key(text, at)?.1;
+            let name;
+            (name, at) = key(text, at)?;
+            if name == b"ph"
+                && at - start > LOOKALIKE_BYTES
+                && matches!(text[at..], [b'"', _, b'"', ..])
+            {
+                return Err(Stop::Bad(at));
+            }
         }
     }
 }
