@@ -33,7 +33,10 @@ pub fn open(mut stream: Stream<'_>) -> Result<Content<'_>, Cause> {
             }
             // The second form is a skippable frame, which pzstd writes first.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-                let mut decoder = zstd::Decoder::new(content)?;
+                // A call that meets damage gives out nothing, so each is fed too little to hold much.
+                let input =
+                    BufReader::with_capacity(1 << 10, BufReader::with_capacity(64 << 10, content));
+                let mut decoder = zstd::Decoder::with_buffer(input)?;
                 decoder.window_log_max(31)?;
                 Box::new(decoder)
             }

@@ -188,19 +188,16 @@ impl Assembler {
             (_, Form::Array) => self.fault(Fault::UnclosedArray, length),
             (_, Form::Object | Form::Events) => self.fault(Fault::EndsEarly, length),
         }
-        if self.draft.tracks.is_empty() {
-            // An empty list is a trace, and so is one that was begun. Anything else is not.
-            let is_trace = self.lists > 0 || (self.form == Form::Array && !self.has_faults);
-            match (error, self.first_loss) {
-                (Some(error), _) if !is_trace => return Err(error.into()),
-                (_, Some((fault, offset))) if !is_trace => {
-                    return Err(Cause::Ruined { offset, message: fault.message() });
-                }
-                _ if !is_trace => return Err(Cause::Unknown),
-                (error, _) => return Ok(self.into_draft(length, error)),
-            }
+        // Without events, it is still a trace if it has `traceEvents` or is an empty array.
+        let is_empty_array = self.form == Form::Array && !self.has_faults;
+        if !self.draft.tracks.is_empty() || self.lists > 0 || is_empty_array {
+            return Ok(self.into_draft(length, error));
         }
-        Ok(self.into_draft(length, error))
+        Err(match (error, self.first_loss) {
+            (Some(error), _) => error.into(),
+            (None, Some((fault, offset))) => Cause::Ruined { offset, message: fault.message() },
+            (None, None) => Cause::Unknown,
+        })
     }
 
     fn into_draft(self, length: u64, error: Option<io::Error>) -> Draft {

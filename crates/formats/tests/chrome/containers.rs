@@ -59,6 +59,27 @@ fn damaged_gzip_keeps_all_that_was_inflated() {
 }
 
 #[test]
+fn damaged_zstd_keeps_the_blocks_before_the_damage() {
+    let text = plain();
+    let mut encoder = zstd::Encoder::new(Vec::new(), 3).unwrap();
+    let mut ends = Vec::new();
+    let marks = [0, text.find("café 1000").unwrap(), text.find("café 2000").unwrap()];
+    for part in marks.windows(2) {
+        encoder.write_all(&text.as_bytes()[part[0]..part[1]]).unwrap();
+        encoder.flush().unwrap();
+        ends.push(encoder.get_ref().len());
+    }
+    let file = encoder.get_ref();
+    let mut garbled = file.clone();
+    garbled[ends[0] + 3..].fill(0xff);
+    for (file, kept) in [(&file[..], 2000), (&file[..ends[1] - 1], 1000), (&garbled, 1000)] {
+        let trace = read(file);
+        assert_eq!(trace.slices.ts.len(), kept);
+        assert!(problems(&trace).contains(&"loss unreadable x1".into()));
+    }
+}
+
+#[test]
 fn a_failing_disk_keeps_what_was_read() {
     struct Failing;
     impl Read for Failing {
