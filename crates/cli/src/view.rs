@@ -14,8 +14,10 @@ use crate::input::{self, Input};
 use crate::remote::Remote;
 use crate::terminal;
 
-/// Long enough for a wrong path to fail before a browser opens, and for a browser to learn of a failure.
-const GRACE: Duration = Duration::from_millis(150);
+/// Long enough for a wrong path to fail before a browser is opened.
+const BEFORE_OPENING: Duration = Duration::from_millis(150);
+/// Long enough for an open page to learn why a load failed.
+const BEFORE_EXITING: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -60,7 +62,7 @@ pub fn run(Arguments { input, port, host, no_open }: Arguments) -> Result<()> {
         })
     });
 
-    if let Ok(error) = failure.recv_timeout(GRACE) {
+    if let Ok(error) = failure.recv_timeout(BEFORE_OPENING) {
         return Err(error);
     }
     if !address.ip().is_loopback() {
@@ -72,7 +74,7 @@ pub fn run(Arguments { input, port, host, no_open }: Arguments) -> Result<()> {
         terminal::say("Open the link in a browser.");
     }
     let error = failure.recv()?;
-    thread::sleep(GRACE);
+    thread::sleep(BEFORE_EXITING);
     Err(error)
 }
 
