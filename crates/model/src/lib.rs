@@ -7,6 +7,7 @@
 
 pub mod args;
 mod build;
+pub mod columns;
 pub mod draft;
 pub mod json;
 mod kind;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use datafusion::arrow::array::{
     ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, RecordBatch, StringViewArray,
 };
-use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
+use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
 use datafusion::error::Result;
 use datafusion::prelude::{Expr, col};
-use tracewell_model::{NONE, Trace};
+use tracewell_model::{Trace, columns};
 
 use crate::lookup::Lookup;
 
@@ -166,7 +166,7 @@ fn table<const N: usize>(columns: [(&str, ArrayRef); N], shown: Vec<Expr>) -> Re
 }
 
 fn row_numbers(count: usize) -> ArrayRef {
-    Arc::new(Int32Array::from_iter_values(0..count as i32))
+    ids(&columns::row_numbers(count))
 }
 
 fn integers(column: &ScalarBuffer<i64>) -> ArrayRef {
@@ -183,7 +183,7 @@ fn ids(column: &ScalarBuffer<u32>) -> ArrayRef {
 }
 
 fn optional_ids(column: &ScalarBuffer<u32>) -> ArrayRef {
-    let present = BooleanBuffer::collect_bool(column.len(), |row| column[row] != NONE);
+    let present = columns::present(column);
     Arc::new(Int32Array::new(column.inner().clone().into(), Some(NullBuffer::new(present))))
 }
 

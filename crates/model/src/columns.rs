@@ -1,0 +1,18 @@
+//! Columns that a table needs and the trace does not store.
+//!
+//! These loops run over every slice, so they belong in a crate that is fully optimised.
+
+use arrow_buffer::{BooleanBuffer, ScalarBuffer};
+use rayon::prelude::*;
+
+use crate::NONE;
+
+/// The ids of a table with `count` rows.
+pub fn row_numbers(count: usize) -> ScalarBuffer<u32> {
+    (0..count as u32).into_par_iter().with_min_len(1 << 16).collect::<Vec<_>>().into()
+}
+
+/// Which of `ids` are not [`NONE`].
+pub fn present(ids: &[u32]) -> BooleanBuffer {
+    BooleanBuffer::collect_bool(ids.len(), |row| ids[row] != NONE)
+}
