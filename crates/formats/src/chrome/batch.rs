@@ -217,7 +217,7 @@ impl Batch {
 }
 
 #[cold]
-fn describe(key: [&[u8]; 2]) -> LabelDetail {
+pub fn describe(key: [&[u8]; 2]) -> LabelDetail {
     let [(name, bad_name), (category, bad_category)] = key.map(json::unquote);
     let kind = kineto::kind(&name, &category);
     LabelDetail {

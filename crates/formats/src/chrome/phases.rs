@@ -3,7 +3,7 @@
 use tracewell_model::draft::{Binding, Edge, End, FlowPhase, FlowPoint, Key, Span};
 use tracewell_model::{FlowKind, MAX_TIME, json};
 
-use super::batch::{Batch, Item, Message, RawFrame, RawSample, RawStack, text};
+use super::batch::{Batch, Item, Message, RawFrame, RawSample, RawStack, describe, text};
 use super::dialect::Lift;
 use super::fault::Fault;
 use super::syntax::event::{Event, Field};
@@ -155,7 +155,7 @@ impl Batch {
         let point = FlowPoint {
             key: Key { scope: 0, id: number::id(event.content(Field::BindId)) },
             ts: span.ts,
-            label: self.labels.number([b"", b""], Default::default),
+            label: self.labels.number([b"", b""], || describe([b"", b""])),
             phase,
             binding: Binding::Event(span.event),
             kind: FlowKind::Other,

@@ -223,6 +223,16 @@ fn flows_bind_to_the_enclosing_or_the_next_slice() {
 }
 
 #[test]
+fn a_bound_flow_does_not_keep_a_nameless_end_from_its_begin() {
+    let trace = trace(&[
+        "'ph':'X','name':'out','ts':0,'dur':1,'bind_id':1,'flow_out':true",
+        "'ph':'b','name':'fetch','id':1,'ts':2",
+        "'ph':'e','id':1,'ts':5",
+    ]);
+    assert_eq!(slices(&trace), ["out 0..1", "fetch 2..5"]);
+}
+
+#[test]
 fn each_key_of_a_counter_is_a_track() {
     let trace = trace(&[
         "'ph':'C','name':'pets','ts':2,'args':{'cats':'0.5','dogs':3}",
