@@ -1,0 +1,1 @@
+"""Made-up profiles in the shape of real ones. Each format's module has a function `write`."""
