@@ -49,7 +49,7 @@ def test_answers_may_differ_by_rounding_alone():
 def test_measuring_the_example(binary):
     path = ROOT / "examples/pipeline.json.gz"
     slices = Reference.read(path).slices()
-    us = Tracewell(binary, inflater=None, limits=LIMITS)
+    us = Tracewell(binary, LIMITS)
 
     _, totals = us.query(path)
     assert totals == answers.from_rows((s.name, 1, s.dur) for s in slices)

@@ -6,38 +6,26 @@ target or a failed peer is only reported.
 """
 
 import argparse
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import inputs, install, machine, peers, report
-from harness.common import MB, WORK, BenchError, log
+from harness import command, inputs, install, machine, peers, report
+from harness.common import WORK, BenchError, log
 from harness.measure import OPTIONAL, measure
 from harness.ours import Tracewell
-from harness.process import Limits
 
 _WORKLOADS = ("viztracer", "pytorch")
 
 
 def main() -> int:
-    args = _parse_arguments()
-    if sys.platform != "linux":
-        sys.exit("error: the benchmark runs only on Linux")
-    try:
-        return _run(args)
-    except BenchError as error:
-        log(f"error: {error}")
-        return 1
-    except KeyboardInterrupt:
-        return 130
+    return command.exit_status(_run, _parse_arguments())
 
 
 def _run(args: argparse.Namespace) -> int:
     host = machine.describe()
-    memory_cap = args.memory_cap * MB if args.memory_cap else host.memory_bytes * 2 // 3
-    limits = Limits(memory_cap, args.time_limit)
+    limits = command.limits(args, host)
     binary, inflater = (args.binary, args.inflate) if args.binary else install.tracewell()
-    us = Tracewell(binary.absolute(), inflater.absolute(), limits)
+    us = Tracewell(binary.absolute(), limits, inflater.absolute())
     versions = _install(args.peers)
     workloads = [
         inputs.viztracer(args.size, limits)
@@ -72,27 +60,11 @@ def _parse_arguments() -> argparse.Namespace:
     add("--workloads", nargs="+", choices=_WORKLOADS, default=_WORKLOADS, help="default: both")
     add("--peers", nargs="*", choices=peers.NAMES, default=peers.NAMES, help="default: all")
     add("--skip", nargs="+", choices=OPTIONAL, default=(), help="measures to leave out")
-    add("--size", type=_positive, default=1000, metavar="MB", help="of the large trace (1000)")
-    add("--repeats", type=_positive, default=5, metavar="N", help="of all but Perfetto (5)")
-    add("--binary", type=Path, metavar="PATH", help="a built tracewell; skips cargo")
+    add("--repeats", type=command.positive, default=5, metavar="N", help="of all but Perfetto (5)")
+    command.add_shared_options(parser)
     add("--inflate", type=Path, metavar="PATH", help="the built `inflate` example, with --binary")
-    add(
-        "--pytorch-trace",
-        type=Path,
-        default=inputs.default_pytorch_seed(),
-        metavar="FILE",
-        help="the PyTorch trace to repeat (%(default)s)",
-    )
-    add("--memory-cap", type=_positive, metavar="MB", help="for each program (2/3 of the machine)")
-    add("--time-limit", type=_positive, default=900, metavar="S", help="for each program (900)")
     add("--json", type=Path, default=WORK / "results.json", metavar="FILE", help="(%(default)s)")
     args = parser.parse_args()
     if bool(args.binary) != bool(args.inflate):
         parser.error("--binary and --inflate go together")
     return args
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"not a positive whole number: {text}")
-    return int(text)

@@ -72,10 +72,14 @@ def warm(path: Path) -> None:
             pass
 
 
-def _paths(name: str, size_mb: int, *recipe: Path) -> tuple[Path, Path]:
-    """Names for the small and the large trace, which change with the files they are made from."""
+def cache_folder(name: str, *recipe: Path) -> Path:
+    """A place for inputs, whose name changes with the files they are made from."""
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in recipe)).hexdigest()[:8]
-    folder = _FOLDER / f"{name}-{size_mb}mb-{digest}"
+    return _FOLDER / f"{name}-{digest}"
+
+
+def _paths(name: str, size_mb: int, *recipe: Path) -> tuple[Path, Path]:
+    folder = cache_folder(f"{name}-{size_mb}mb", *recipe)
     return folder / "small.json", folder / "large.json"
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from harness import answers
 from harness.client import Client
 from harness.common import BenchError
+from harness.counts import Counts, Info
 from harness.process import Child, Limits, Usage, run
 
 
@@ -25,8 +26,8 @@ class Server:
 @dataclass(frozen=True)
 class Tracewell:
     binary: Path
-    inflater: Path
     limits: Limits
+    inflater: Path | None = None
 
     @contextmanager
     def view(self, trace: Path) -> Iterator[Server]:
@@ -52,7 +53,28 @@ class Tracewell:
         totals = answers.from_rows(list(row.values()) for row in json.loads(done.stdout))
         return replace(done.usage, wall_s=float(timing[1])), totals
 
+    def info(self, trace: Path) -> tuple[Usage, Info]:
+        done = run([self.binary, "info", trace, "--json"], self.limits)
+        try:
+            info = json.loads(done.stdout)
+            counts = Counts(*(info[name] for name in Counts._fields))
+            ranks = [source["rank"] for source in info["sources"]]
+            return done.usage, Info(counts, info["complete"], ranks)
+        except (ValueError, KeyError) as error:
+            raise BenchError(f"cannot read the output of info: {error!r}") from error
+
+    def convert(self, trace: Path, output: Path, *options: str) -> Usage:
+        output.unlink(missing_ok=True)
+        usage = run([self.binary, "convert", trace, *options, "-o", output], self.limits).usage
+        if not output.is_file():
+            raise BenchError(f"convert wrote no {output.name}")
+        return usage
+
+    def stats(self, trace: Path) -> Usage:
+        return run([self.binary, "stats", trace, "--json"], self.limits).usage
+
     def inflate(self, trace: Path) -> Usage:
+        assert self.inflater is not None
         return run([self.inflater, trace], self.limits).usage
 
 

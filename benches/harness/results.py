@@ -1,14 +1,10 @@
 """What was measured on one workload."""
 
-import statistics
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from harness.common import BenchError, log
-from harness.process import Usage
 from harness.tiles import FirstScreen, TileTimes
+from harness.timings import Timings
 
 
 class Task(StrEnum):
@@ -25,42 +21,17 @@ class Task(StrEnum):
 
 
 @dataclass
-class Results:
+class Results(Timings[Task]):
     workload: str
     origin: str
     small_bytes: int
     large_bytes: int
     gzipped_bytes: int
-    runs: dict[Task, list[Usage]] = field(default_factory=dict)
-    failures: dict[Task, str] = field(default_factory=dict)
     slices: dict[Task, int] = field(default_factory=dict)
     # For each task whose answer was compared with our query's: how it differs, if it does.
     differences: dict[Task, str | None] = field(default_factory=dict)
     tiles: TileTimes | None = None
     first_screen: FirstScreen | None = None
-
-    def add(self, task: Task, usage: Usage) -> None:
-        log(f"  {task}: {usage.wall_s:.3f} s")
-        self.runs.setdefault(task, []).append(usage)
-
-    @contextmanager
-    def attempt(self, task: Task) -> Iterator[None]:
-        """Records a failure in the block as the task's result, and lets the run go on."""
-        try:
-            yield
-        except BenchError as error:
-            log(f"  {task} failed: {error}")
-            self.failures[task] = str(error)
-
-    def median(self, task: Task) -> Usage | None:
-        if task in self.failures or task not in self.runs:
-            return None
-        runs = self.runs[task]
-        return Usage(
-            statistics.median(run.wall_s for run in runs),
-            statistics.median(run.cpu_s for run in runs),
-            statistics.median_high(run.peak_bytes for run in runs),
-        )
 
     def sound(self) -> bool:
         """Whether all of our own tasks ran, and gave the answer that the exact peers gave.
