@@ -1,0 +1,1 @@
+"""The benchmark of the readers, of `convert`, and of many ranks."""
