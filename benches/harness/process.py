@@ -118,7 +118,9 @@ class Child:
 
     def failure(self, symptom: str) -> BenchError:
         """The limit that the program passed, or else the symptom and the program's last words."""
-        last_lines = self._read_stderr().strip().splitlines()[-1:]
+        lines = self._read_stderr().strip().splitlines()
+        # A usage error is followed by advice that does not say what was wrong.
+        last_lines = ([line for line in lines if line.startswith("error:")] or lines)[-1:]
         return BenchError(f"{self._name}: {self._breach or ': '.join([symptom, *last_lines])}")
 
     def _watch(self) -> None:
