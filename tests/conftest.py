@@ -1,21 +1,24 @@
 import json
 import os
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("reference")
+pytest.register_assert_rewrite("peers", "reference")
+pytest_plugins = ["recordings"]
 
 DEFAULT_BINARY = Path(__file__).parents[1] / "target/release/tracewell"
 
 
 class Tracewell:
-    """The real command, on one trace."""
+    """The real command, on one timeline: its files, and any options that select from them."""
 
-    def __init__(self, binary, path):
+    def __init__(self, binary, *arguments, env=None):
         self._binary = binary
-        self._path = path
+        self._arguments = arguments
+        self._env = env
 
     def query(self, sql):
         return [tuple(row.values()) for row in self._ask("query", "--sql", sql, "--format", "json")]
@@ -23,11 +26,24 @@ class Tracewell:
     def info(self):
         return self._ask("info", "--json")
 
+    def stats(self):
+        return self._ask("stats", "--json")
+
+    def convert(self, output, *options):
+        self.output("convert", "-o", output, *options)
+        return output
+
+    def output(self, command, *options):
+        done = self.run(command, *options)
+        assert done.returncode == 0, done.stderr.decode()
+        return done.stdout
+
+    def run(self, command, *options):
+        arguments = [self._binary, command, *self._arguments, *options]
+        return subprocess.run(arguments, capture_output=True, timeout=60, env=self._env)
+
     def _ask(self, command, *options):
-        arguments = [self._binary, command, self._path, *options]
-        done = subprocess.run(arguments, capture_output=True, text=True, timeout=60)
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
+        return json.loads(self.output(command, *options))
 
 
 @pytest.fixture(scope="session")
@@ -35,9 +51,9 @@ def binary():
     path = Path(os.environ.get("TRACEWELL", DEFAULT_BINARY))
     if not path.is_file():
         pytest.fail(f"{path} is missing: run `cargo build --release`, or set TRACEWELL")
-    return path
+    return path.resolve()
 
 
 @pytest.fixture(scope="session")
 def tracewell(binary):
-    return lambda path: Tracewell(binary, path)
+    return partial(Tracewell, binary)

@@ -12,6 +12,8 @@ FIXTURES = ROOT / "tests/fixtures"
 PROGRAMS = ROOT / "tests/programs"
 
 SLICES = "slice s join track t on t.id = s.track_id join process p on p.id = t.process_id"
+SAMPLES = "sample s join track t on t.id = s.track_id join process p on p.id = t.process_id"
+FLOWS = "flow f join slice a on a.id = f.slice_out join slice b on b.id = f.slice_in"
 
 
 class Slice(NamedTuple):
@@ -29,8 +31,7 @@ class Reference:
 
     @classmethod
     def read(cls, path):
-        data = path.read_bytes()
-        trace = parse(gzip.decompress(data) if path.suffix == ".gz" else data)
+        trace = parse(inflated(path))
         if isinstance(trace, list):
             return cls(trace)
         base_ns = trace.get("viztracer_metadata", trace).get("baseTimeNanoseconds", 0)
@@ -77,6 +78,31 @@ def nanoseconds(microseconds):
     return int((Decimal(microseconds) * 1000).to_integral_value(ROUND_HALF_UP))
 
 
+def inflated(path):
+    data = path.read_bytes()
+    return gzip.decompress(data) if path.suffix == ".gz" else data
+
+
+def perf_report(name):
+    """For each function in a perf fixture, its samples and their nanoseconds, by `perf report`."""
+    rows = map(str.split, (FIXTURES / f"perf/{name}.report").read_text().splitlines())
+    return {row[3]: (int(row[0]), int(row[1])) for row in rows}
+
+
+def totals_by_name(slices):
+    """For each name, the count and the total duration."""
+    totals = defaultdict(lambda: (0, 0))
+    for each in slices:
+        count, total = totals[each.name]
+        totals[each.name] = count + 1, total + each.dur
+    return dict(totals)
+
+
+def slice_totals(trace, where="true"):
+    sql = f"select name, count(*), sum(dur) from slice where {where} group by name"
+    return {name: (count, total) for name, count, total in trace.query(sql)}
+
+
 def assert_same_slices(trace, expected):
     """Each finished slice is there to the nanosecond, and on its thread unless it is an instant."""
     assert expected
@@ -90,6 +116,10 @@ def assert_whole(trace):
     info = trace.info()
     assert info["complete"]
     assert [problem for problem in info["problems"] if problem["severity"] != "note"] == []
+
+
+def assert_format(trace, name):
+    assert [source["format"] for source in trace.info()["sources"]] == [name]
 
 
 def _tally(slices):

@@ -1,17 +1,19 @@
-"""Other tools' traces, which are kept beside the repository rather than in it."""
+"""The corpus's own questions and answers."""
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-CORPUS = Path(__file__).parents[2] / "shared"
+from corpus import CORPUS, TRACES, needs_corpus
+
+PUBLIC = "chrome cpuprofile firefox folded kineto perf perfetto pprof speedscope xplane"
+FOLDERS = ["jax", "kineto", "nsys", "quirks", *(f"public/{name}" for name in PUBLIC.split())]
 
 
-@pytest.mark.skipif(not CORPUS.is_dir(), reason="left out: the corpus in ../shared is not here")
-@pytest.mark.parametrize("folder", ["quirks", "kineto", "public/chrome", "public/kineto"])
+@needs_corpus
+@pytest.mark.parametrize("folder", FOLDERS)
 def test_every_known_answer(binary, folder):
-    command = [sys.executable, CORPUS / "check.py", binary, CORPUS / "traces" / folder]
+    command = [sys.executable, CORPUS / "check.py", binary, TRACES / folder]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

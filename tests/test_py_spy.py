@@ -1,23 +1,17 @@
-"""A live py-spy recording."""
+"""Live py-spy recordings, in each of its formats."""
 
-import subprocess
-import sys
-import sysconfig
-from pathlib import Path
+import json
+from collections import Counter
 
 import pytest
 
-from reference import PROGRAMS, SLICES, Reference, assert_same_slices, assert_whole
+from reference import SLICES, Reference, assert_same_slices, assert_whole
+from tables import weights_by_stack
 
 
-@pytest.fixture(scope="module")
-def path(tmp_path_factory):
-    path = tmp_path_factory.mktemp("py-spy") / "spin.json"
-    py_spy = Path(sysconfig.get_path("scripts"), "py-spy")
-    options = ["--format", "chrometrace", "--duration", "2", "--rate", "50", "--output", path]
-    program = [sys.executable, PROGRAMS / "spin.py"]
-    subprocess.run([py_spy, "record", *options, "--idle", "--", *program], check=True, timeout=60)
-    return path
+@pytest.fixture
+def path(py_spy_chrome):
+    return py_spy_chrome
 
 
 def test_every_begin_meets_its_end(tracewell, path):
@@ -40,3 +34,29 @@ def test_callers_are_parents(tracewell, path):
         "where s.name = 'fib' order by 1"
     )
     assert rows == [("fib",), ("recurse",)]
+
+
+def test_speedscope_weights_become_nanoseconds(tracewell, py_spy_speedscope):
+    file = json.loads(py_spy_speedscope.read_text())
+    names = [frame["name"] for frame in file["shared"]["frames"]]
+    expected = Counter()
+    for profile in file["profiles"]:
+        assert profile["unit"] == "seconds"
+        for stack, seconds in zip(profile["samples"], profile["weights"], strict=True):
+            expected[tuple(names[frame] for frame in stack)] += round(seconds * 1e9)
+    trace = tracewell(py_spy_speedscope)
+    assert weights_by_stack(trace) == expected
+    assert trace.query("select distinct ts, unit from sample") == [(None, "ns")]
+    assert trace.query("select count(distinct track_id) from sample") == [(len(file["profiles"]),)]
+    assert_whole(trace)
+
+
+def test_raw_stacks_are_counted(tracewell, py_spy_raw):
+    lines = [line.rsplit(" ", 1) for line in py_spy_raw.read_text().splitlines()]
+    in_fib = sum(int(count) for stack, count in lines if stack.split(";")[-1].startswith("fib "))
+    trace = tracewell(py_spy_raw)
+    assert trace.query("select ts, unit, sum(weight) from sample group by 1, 2") == [
+        (None, "count", sum(int(count) for _, count in lines))
+    ]
+    assert trace.query("select sum(weight) from sample where name like 'fib%'") == [(in_fib,)]
+    assert_whole(trace)

@@ -1,0 +1,89 @@
+"""How `convert` chooses its format and its stacks, and where it writes."""
+
+import gzip
+import json
+from collections import Counter
+
+import pytest
+
+from reference import FIXTURES, assert_format, perf_report
+
+PIPELINE = FIXTURES / "perfetto/pipeline.pftrace"
+PERF = FIXTURES / "perf/stacks.txt"
+BOTH = FIXTURES / "nsys/stand-in-new.sqlite"
+US = 1000
+
+SUFFIXES = {
+    ".json": "chrome",
+    ".json.gz": "chrome",
+    ".pftrace": "perfetto",
+    ".speedscope.json": "speedscope",
+    ".folded": "folded",
+    ".pprof": "pprof",
+    ".pb.gz": "pprof",
+}
+
+
+def folded_by_leaf(trace, *options):
+    totals = Counter()
+    for line in (
+        trace.output("convert", "--to", "folded", "-o", "-", *options).decode().splitlines()
+    ):
+        stack, weight = line.rsplit(" ", 1)
+        totals[stack.split(";")[-1]] += int(weight)
+    return totals
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_the_suffix_gives_the_format(tracewell, tmp_path, suffix):
+    path = tracewell(PIPELINE).convert(tmp_path / f"out{suffix}")
+    assert_format(tracewell(path), SUFFIXES[suffix])
+    assert list(tmp_path.iterdir()) == [path]
+    assert not suffix.endswith(".gz") or gzip.decompress(path.read_bytes())
+
+
+@pytest.mark.parametrize("form", [*sorted(set(SUFFIXES.values())), "parquet", "svg"])
+def test_standard_output_gets_what_a_file_would(tracewell, tmp_path, form):
+    path = tracewell(BOTH).convert(tmp_path / "out.bin", "--to", form)
+    assert tracewell(BOTH).output("convert", "--to", form, "-o", "-") == path.read_bytes() != b""
+
+
+def test_an_unknown_suffix_is_wrong_usage(tracewell, tmp_path):
+    done = tracewell(PIPELINE).run("convert", "-o", tmp_path / "out.bin")
+    assert done.returncode == 2 and "--to" in done.stderr.decode()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_input_is_never_replaced(tracewell, tmp_path):
+    path, link = tmp_path / "trace.pftrace", tmp_path / "link.pftrace"
+    path.write_bytes(PIPELINE.read_bytes())
+    link.symlink_to(path)
+    for source, output in [(path, path), (link, path), (tmp_path, path)]:
+        assert tracewell(source).run("convert", "-o", output).returncode in (1, 2)
+        assert path.read_bytes() == PIPELINE.read_bytes()
+
+
+def test_folded_samples_weigh_what_perf_reports(tracewell):
+    expected = {name: ns for name, (_, ns) in perf_report("stacks").items()}
+    assert folded_by_leaf(tracewell(PERF)) == expected
+
+
+def test_samples_are_folded_unless_slices_are_asked_for(tracewell):
+    assert folded_by_leaf(tracewell(BOTH)) == {"decode": 8, "train": 4}
+    self_time = folded_by_leaf(tracewell(BOTH), "--stacks", "slices")
+    assert self_time["forward"] == 4 * (300 - 30 - 40) * US
+
+
+def test_a_damaged_trace_comes_out_as_valid_json(tracewell, tmp_path):
+    path = tracewell(FIXTURES / "intel/unitrace-crashed.json").convert(tmp_path / "out.json")
+    assert sum(event["ph"] == "X" for event in json.loads(path.read_text())["traceEvents"]) == 20
+    assert tracewell(path).run("info", "--strict").returncode == 0
+
+
+@pytest.mark.parametrize("suffix", [".json", ".pftrace", ".parquet"])
+def test_one_step_is_cut_out_with_its_device_work(tracewell, tmp_path, suffix):
+    path = tracewell(BOTH, "--step", "2").convert(tmp_path / f"step{suffix}")
+    sql = (
+        "select name, count(*) from slice where name like 'iter%' or name like '%gemm%' group by 1"
+    )
+    assert dict(tracewell(path).query(sql)) == {"iteration_2": 2, "void gemm<float>(float *)": 2}

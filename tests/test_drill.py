@@ -1,0 +1,113 @@
+"""What must hold for a trace of any format: renamed, packed, cut short, converted and read back."""
+
+import gzip
+import json
+import re
+
+import pytest
+
+import wire
+from packing import COMPRESSIONS, as_tar, as_zip
+from reference import inflated
+from specimens import SPECIMENS, resolve
+from tables import anonymous, as_chrome_keeps, assert_same_tables, read_tables
+
+PACKINGS = {
+    "renamed": lambda data: data,
+    **COMPRESSIONS,
+    "tar": lambda data: as_tar({"run/trace": data}),
+    "zip": lambda data: as_zip({"run/trace": data}),
+}
+PROTOBUF = {"perfetto", "pprof", "xplane"}
+# In these, what precedes a cut can be understood without what follows it.
+STREAMS = {"chrome", "folded", "perf", "perfetto"}
+
+
+@pytest.fixture(scope="module", params=SPECIMENS)
+def specimen(request):
+    return resolve(request)
+
+
+@pytest.fixture(scope="module")
+def tables(tracewell, specimen):
+    return read_tables(tracewell(specimen.path))
+
+
+@pytest.fixture(scope="module")
+def info(tracewell, specimen):
+    return tracewell(specimen.path).info()
+
+
+def cut_point(specimen, data, share):
+    """A place near this share of the file at which no whole file could end."""
+    at = int(len(data) * share)
+    if specimen.format in PROTOBUF:
+        ends = {field.end for field in wire.fields(data)}
+        return at - 1 if at in ends else at
+    if specimen.format == "nsys":
+        return at
+    # Within a word, in UTF-8 or UTF-16.
+    word = re.compile(rb"[g-z]\0?(?=[g-z])")
+    return [match.end() for match in word.finditer(data, 0, at + 40)][-1]
+
+
+def assert_cut_is_told(tracewell, path, whole):
+    """Gives the number of slices and samples that were kept."""
+    done = tracewell(path).run("info", "--json")
+    message = done.stderr.decode()
+    assert "panicked" not in message
+    if done.returncode == 1:
+        assert path.name in message
+        return 0
+    assert done.returncode == 0, message
+    info = json.loads(done.stdout)
+    assert not info["complete"], path.name
+    assert info["sources"][0]["format"] == whole["sources"][0]["format"]
+    assert info["slices"] <= whole["slices"] and info["samples"] <= whole["samples"]
+    return info["slices"] + info["samples"]
+
+
+def test_the_format_is_recognised(specimen, info):
+    assert [source["format"] for source in info["sources"]] == [specimen.format]
+
+
+def test_name_and_packing_change_nothing(tracewell, specimen, tables, tmp_path, subtests):
+    data = inflated(specimen.path)
+    for packing, pack in PACKINGS.items():
+        with subtests.test(packing):
+            # A name that suggests another format than the content's.
+            path = tmp_path / ("trace.sqlite" if specimen.format == "chrome" else "trace.json")
+            path.write_bytes(pack(data))
+            assert_same_tables(anonymous(read_tables(tracewell(path))), anonymous(tables))
+
+
+def test_a_cut_is_told(tracewell, specimen, info, tmp_path):
+    data = inflated(specimen.path)
+    kept = []
+    for share in (0.1, 0.4, 0.7, 0.95):
+        at = cut_point(specimen, data, share)
+        path = tmp_path / f"cut-at-{at}"
+        path.write_bytes(data[:at])
+        kept.append(assert_cut_is_told(tracewell, path, info))
+    assert kept == sorted(kept)
+    assert kept[-1] > 0 or specimen.format not in STREAMS
+
+
+def test_a_cut_in_the_compression_is_told(tracewell, specimen, info, tmp_path):
+    packed = gzip.compress(inflated(specimen.path), 1)
+    path = tmp_path / "cut.gz"
+    path.write_bytes(packed[: len(packed) * 9 // 10])
+    kept = assert_cut_is_told(tracewell, path, info)
+    assert kept > 0 or specimen.format not in STREAMS
+
+
+def test_round_trip_through_chrome_json(tracewell, specimen, tables, tmp_path):
+    path = tracewell(specimen.path).convert(tmp_path / "out.json")
+    assert json.loads(path.read_bytes())["traceEvents"]
+    assert_same_tables(as_chrome_keeps(read_tables(tracewell(path))), as_chrome_keeps(tables))
+
+
+def test_round_trip_through_parquet(tracewell, specimen, tables, info, tmp_path):
+    stored = tracewell(tracewell(specimen.path).convert(tmp_path / "out.parquet"))
+    assert_same_tables(read_tables(stored), tables)
+    assert stored.info() == info

@@ -1,0 +1,52 @@
+"""`stats` against the same sums in SQL, on every fixture."""
+
+import statistics
+from collections import Counter, defaultdict
+
+import pytest
+
+from specimens import fixtures
+from tables import weights_by_stack
+
+
+@pytest.fixture(scope="module", params=list(fixtures()))
+def trace(request, tracewell):
+    return tracewell(request.param.path)
+
+
+@pytest.fixture(scope="module")
+def stats(trace):
+    return trace.stats()
+
+
+def test_slices_by_kind_and_name(trace, stats):
+    groups = defaultdict(list)
+    for kind, name, dur, self_dur in trace.query("select kind, name, dur, self_dur from slice"):
+        groups[kind, name].append((dur, self_dur))
+    assert sorted((row["kind"], row["name"]) for row in stats["slices"]) == sorted(groups)
+    for row in stats["slices"]:
+        durs, self_durs = zip(*groups[row["kind"], row["name"]], strict=True)
+        got = [row[key] for key in ("count", "total_ns", "self_ns", "min_ns", "max_ns")]
+        assert got == [len(durs), sum(durs), sum(self_durs), min(durs), max(durs)], row
+        assert row["mean_ns"] == pytest.approx(statistics.mean(durs), abs=1, rel=0), row
+        assert statistics.median_low(durs) <= row["median_ns"] <= statistics.median_high(durs), row
+        assert row["median_ns"] <= row["p99_ns"] <= row["max_ns"], row
+
+    kinds = [(row["kind"], row["count"], row["total_ns"], row["self_ns"]) for row in stats["kinds"]]
+    sql = "select kind, count(*), sum(dur), sum(self_dur) from slice group by 1 order by 1"
+    assert sorted(kinds) == trace.query(sql)
+
+
+def test_functions_by_own_and_total_weight(trace, stats):
+    own, total = Counter(), Counter()
+    stacks = weights_by_stack(trace)
+    for stack, weight in stacks.items():
+        own.update(dict.fromkeys(stack[-1:], weight))
+        total.update(dict.fromkeys(stack, weight))
+
+    got_own, got_total = Counter(), Counter()
+    for function in (row for profile in stats["profiles"] for row in profile["functions"]):
+        got_own[function["name"]] += function["self"]
+        got_total[function["name"]] += function["total"]
+    assert (got_own, got_total) == (own, total)
+    assert sum(profile["weight"] for profile in stats["profiles"]) == stacks.total()
