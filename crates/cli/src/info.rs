@@ -14,7 +14,7 @@ use crate::terminal;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    input: Input,
+    pub input: Input,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -42,6 +42,8 @@ struct Source<'a> {
     path: &'a str,
     format: &'a str,
     rank: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stored_in: Option<&'a str>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
@@ -65,8 +67,9 @@ impl<'a> Info<'a> {
     fn of(trace: &'a Trace) -> Self {
         let sources = trace.sources.iter().map(|source| Source {
             path: &source.path,
-            format: source.format,
+            format: &source.format,
             rank: source.rank,
+            stored_in: source.stored_in.as_deref(),
         });
         Self {
             sources: sources.collect(),
@@ -86,9 +89,10 @@ impl<'a> Info<'a> {
 
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut line = |title: &str, text: &str| writeln!(out, "{title:<10} {text}");
-        for Source { path, format, rank } in &self.sources {
+        for Source { path, format, rank, stored_in } in &self.sources {
             let rank = rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
-            line("source", &format!("{} ({format}{rank})", printable(path)))?;
+            let stored = stored_in.map(|file| format!(", stored in {file}")).unwrap_or_default();
+            line("source", &printable(&format!("{path} ({format}{rank}{stored})")))?;
         }
         if let (Some(start), Some(end)) = (self.start_ns, self.end_ns) {
             line(

@@ -1,15 +1,15 @@
 //! The arguments that every reading command takes, and the load that they ask for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use tracewell_formats::{Options, Progress};
+use tracewell_formats::{Options, Progress, name_of};
 use tracewell_model::{Severity, Trace};
 
-use crate::terminal;
+use crate::{selection, terminal};
 
 /// A shorter load shows no progress bar.
 const QUIET_FOR: Duration = Duration::from_millis(400);
@@ -18,12 +18,14 @@ const MOST_WARNINGS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Input {
-    /// Files, folders, or - for standard input; several make one timeline
+    /// Files, folders, archives, or - for standard input; several make one timeline
     #[arg(value_name = "TRACE", required = true)]
     pub paths: Vec<PathBuf>,
     /// Exit with status 1 if anything in the trace was lost
     #[arg(long)]
     strict: bool,
+    #[command(flatten)]
+    pub selection: selection::Flags,
 }
 
 impl Input {
@@ -33,8 +35,23 @@ impl Input {
         std::thread::scope(|scope| {
             scope.spawn(move || show_progress(progress, &ended));
             let _running = running;
-            Ok(tracewell_formats::load(&self.paths, Options::default(), progress)?)
+            let trace = tracewell_formats::load(&self.paths, Options::default(), progress)?;
+            trace
+                .select(&self.selection.get())
+                .map_err(|error| anyhow!("{}: {error}", self.title()))
         })
+    }
+
+    /// A short name for all the inputs.
+    pub fn title(&self) -> String {
+        let first =
+            self.paths.first().map(|path| name_of(path.file_name().map_or(path, Path::new)));
+        let first = first.unwrap_or_default();
+        if self.paths.len() > 1 {
+            format!("{first} and {} more", self.paths.len() - 1)
+        } else {
+            first
+        }
     }
 
     /// Fails if the user asked for a whole trace and this is not one.

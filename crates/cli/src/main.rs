@@ -1,9 +1,12 @@
 //! The `tracewell` command: flags in, text out.
 
+mod convert;
 mod info;
 mod input;
 mod query;
 mod remote;
+mod selection;
+mod stats;
 mod terminal;
 mod view;
 
@@ -35,16 +38,39 @@ enum Command {
     View(view::Arguments),
     /// Say what a trace holds, and what is wrong with it
     Info(info::Arguments),
+    /// Say where the time goes: by name, by device, by copy and by function
+    Stats(stats::Arguments),
     /// Run SQL on a trace
     Query(query::Arguments),
+    /// Write a trace, or a part of one, in another format
+    Convert(convert::Arguments),
+}
+
+impl Command {
+    /// What is wrong with flags that are each well formed.
+    fn mistake(&self) -> Option<&'static str> {
+        match self {
+            Self::View(view::Arguments { input, .. })
+            | Self::Info(info::Arguments { input, .. })
+            | Self::Stats(stats::Arguments { input, .. })
+            | Self::Query(query::Arguments { input, .. }) => input.selection.mistake(),
+            Self::Convert(arguments) => arguments.input.selection.mistake().or(arguments.mistake()),
+        }
+    }
 }
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let result = match cli.command.unwrap_or(Command::View(cli.view)) {
+    let command = cli.command.unwrap_or(Command::View(cli.view));
+    if let Some(mistake) = command.mistake() {
+        clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{mistake}\n")).exit();
+    }
+    let result = match command {
         Command::View(arguments) => view::run(arguments),
         Command::Info(arguments) => info::run(&arguments),
+        Command::Stats(arguments) => stats::run(&arguments),
         Command::Query(arguments) => query::run(&arguments),
+        Command::Convert(arguments) => convert::run(&arguments),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

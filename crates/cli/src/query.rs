@@ -19,7 +19,7 @@ Example:
   tracewell query run.json --sql 'select name, count(*), sum(dur) from slice group by name order by 3 desc limit 10'")]
 pub struct Arguments {
     #[command(flatten)]
-    input: Input,
+    pub input: Input,
     /// One SQL statement; times are in nanoseconds
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     sql: String,

@@ -17,10 +17,22 @@ pub fn say(message: &str) {
 pub fn output() -> Box<dyn Write> {
     let stdout = io::stdout().lock();
     if stdout.is_terminal() {
-        Box::new(Escaping { out: stdout, line: Vec::new() })
+        Box::new(escaping())
     } else {
         Box::new(BufWriter::with_capacity(64 << 10, stdout))
     }
+}
+
+/// Standard output, where that is a terminal.
+pub fn escaping() -> impl Write + Send {
+    Escaping { out: io::stdout(), line: Vec::new() }
+}
+
+/// How many columns a line may take.
+pub fn width() -> usize {
+    let of_terminal =
+        console::Term::stdout().size_checked().map(|(_, columns)| usize::from(columns));
+    of_terminal.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok()).unwrap_or(100)
 }
 
 /// Holds back each line until it is whole, since a write may end within a character.

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -22,7 +21,7 @@ const BEFORE_EXITING: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    input: Input,
+    pub input: Input,
     /// Listen on this port, and fail if it is busy [default: a free one]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
@@ -45,7 +44,7 @@ pub fn run(Arguments { input, port, host, no_open }: Arguments) -> Result<()> {
     let url = format!("http://{}{path}", authority(address));
     writeln!(io::stdout(), "{url}")?;
 
-    let session = Arc::new(Session::new(title(&input.paths)));
+    let session = Arc::new(Session::new(input.title()));
     let (fail, failure) = mpsc::channel::<anyhow::Error>();
     thread::spawn({
         let (session, fail) = (session.clone(), fail.clone());
@@ -82,9 +81,15 @@ fn load(input: &Input, session: &Session) -> Result<()> {
     let trace = input.load(session.progress())?;
     input::warn(&trace);
     input.check(&trace)?;
-    let slices = terminal::grouped(trace.slices.ts.len() as u64);
+    let (count, what) = match (trace.slices.ts.len(), trace.samples.ts.len()) {
+        (0, samples @ 1..) => (samples, "samples"),
+        (slices, _) => (slices, "slices"),
+    };
     session.show(trace);
-    terminal::say(&format!("Serving {slices} slices. Press Ctrl-C to stop."));
+    terminal::say(&format!(
+        "Serving {} {what}. Press Ctrl-C to stop.",
+        terminal::grouped(count as u64)
+    ));
     Ok(())
 }
 
@@ -94,14 +99,6 @@ fn authority(address: SocketAddr) -> String {
         Ok(host) if address.ip().is_unspecified() => format!("{host}:{}", address.port()),
         _ => address.to_string(),
     }
-}
-
-fn title(paths: &[PathBuf]) -> String {
-    let first = paths
-        .first()
-        .map(|path| path.file_name().unwrap_or(path.as_os_str()).display().to_string());
-    let first = first.filter(|name| name != "-").unwrap_or_else(|| "standard input".into());
-    if paths.len() > 1 { format!("{first} and {} more", paths.len() - 1) } else { first }
 }
 
 /// Without one, the system's opener would start a text browser in this terminal.

@@ -1,10 +1,14 @@
 //! Takes compression and text encoding off a stream, going by its first bytes.
 
 use std::io::{self, BufReader, Cursor, Read};
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytes;
+use tempfile::TempPath;
 
 use crate::Cause;
+use crate::archive::Budget;
 use crate::gzip::Inflater;
 
 /// Any source of bytes.
@@ -13,51 +17,136 @@ pub type Stream<'a> = Box<dyn Read + Send + 'a>;
 /// How much of a file is looked at to recognise it.
 pub(crate) const HEAD_BYTES: usize = 256 << 10;
 
+/// The most that is read of a format whose parts refer to one another, and so is held whole.
+/// Protobuf allows no larger message.
+pub const MAX_WHOLE_BYTES: u64 = 2 << 30;
+
 const MAX_LAYERS: usize = 4;
 
 /// A stream whose first bytes can be looked at before it is read.
 pub struct Content<'a> {
+    /// What problems call it.
+    pub(crate) name: String,
+    /// The file that holds just these bytes, if there is one.
+    pub(crate) path: Option<PathBuf>,
     head: Cursor<Vec<u8>>,
     /// A failure while the head was read, held back until the head has been passed on.
     error: Option<io::Error>,
     rest: Stream<'a>,
 }
 
-/// The bytes inside `stream`, under any gzip, zstd or UTF-16.
-pub fn open(mut stream: Stream<'_>) -> Result<Content<'_>, Cause> {
+/// The bytes inside `stream`, under any gzip, zstd, xz, bzip2 or UTF-16.
+pub fn open(stream: Stream<'_>) -> Result<Content<'_>, Cause> {
+    open_within(stream, None, None)
+}
+
+/// As [`open`], for the stream of the file at `path`. What is expanded counts against `budget`.
+pub(crate) fn open_within<'a>(
+    mut stream: Stream<'a>,
+    mut path: Option<PathBuf>,
+    budget: Option<&'a Budget>,
+) -> Result<Content<'a>, Cause> {
     for _ in 0..=MAX_LAYERS {
-        let content = Content::new(stream)?;
+        let content = Content::new(stream, path.take())?;
+        let buffered = |content| BufReader::with_capacity(64 << 10, content);
+        // A call that meets damage gives out nothing, so each is fed too little to hold much.
+        let sparing = |content| BufReader::with_capacity(1 << 10, buffered(content));
         stream = match content.head() {
-            [0x1f, 0x8b, ..] => {
-                Box::new(Inflater::new(BufReader::with_capacity(64 << 10, content)))
-            }
+            [0x1f, 0x8b, ..] => Box::new(Inflater::new(buffered(content))),
             // The second form is a skippable frame, which pzstd writes first.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-                // A call that meets damage gives out nothing, so each is fed too little to hold much.
-                let input =
-                    BufReader::with_capacity(1 << 10, BufReader::with_capacity(64 << 10, content));
-                let mut decoder = zstd::Decoder::with_buffer(input)?;
+                let mut decoder = zstd::Decoder::with_buffer(sparing(content))?;
                 decoder.window_log_max(31)?;
                 Box::new(decoder)
+            }
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+                Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(sparing(content)))
+            }
+            [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', b'S', b'Y', ..] => {
+                Box::new(bzip2::bufread::MultiBzDecoder::new(sparing(content)))
             }
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Box::new(DecodeReaderBytes::new(content)),
             _ => return Ok(content),
         };
+        if let Some(budget) = budget {
+            stream = Box::new(budget.spend(stream));
+        }
     }
     Err(Cause::Mistaken("compressed more than four times over"))
 }
 
+/// A file that holds some content: its own, or a temporary one that goes with this.
+pub(crate) enum OnDisk {
+    Own(PathBuf),
+    Copy(TempPath),
+}
+
+impl Deref for OnDisk {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        match self {
+            Self::Own(path) => path,
+            Self::Copy(path) => path,
+        }
+    }
+}
+
 impl<'a> Content<'a> {
-    fn new(mut rest: Stream<'a>) -> io::Result<Self> {
+    fn new(mut rest: Stream<'a>, path: Option<PathBuf>) -> io::Result<Self> {
         let mut head = Vec::new();
         match rest.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head) {
             Err(error) if head.is_empty() => Err(error),
-            result => Ok(Self { head: Cursor::new(head), error: result.err(), rest }),
+            result => Ok(Self {
+                name: String::new(),
+                path,
+                head: Cursor::new(head),
+                error: result.err(),
+                rest,
+            }),
         }
     }
 
     pub(crate) fn head(&self) -> &[u8] {
         self.head.get_ref()
+    }
+
+    /// All the bytes, and the failure that cut them short.
+    pub(crate) fn into_bytes(self) -> Result<(Vec<u8>, Option<io::Error>), Cause> {
+        self.into_at_most(MAX_WHOLE_BYTES)
+    }
+
+    /// As [`Self::into_bytes`], with another limit.
+    pub(crate) fn into_at_most(self, most: u64) -> Result<(Vec<u8>, Option<io::Error>), Cause> {
+        let too_large = || {
+            Cause::Unsupported(format!(
+                "is larger than the limit for its format, {} GiB",
+                most >> 30
+            ))
+        };
+        let size =
+            self.path.as_ref().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len());
+        if size > most {
+            return Err(too_large());
+        }
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size as usize + 1).map_err(io::Error::from)?;
+        let error = self.take(most + 1).read_to_end(&mut bytes).err();
+        if bytes.len() as u64 > most { Err(too_large()) } else { Ok((bytes, error)) }
+    }
+
+    /// A file of the bytes whose name ends in `suffix`, and the failure that cut them short.
+    pub(crate) fn into_file(mut self, suffix: &str) -> io::Result<(OnDisk, Option<io::Error>)> {
+        if let Some(path) = self
+            .path
+            .take()
+            .filter(|path| path.as_os_str().as_encoded_bytes().ends_with(suffix.as_bytes()))
+        {
+            return Ok((OnDisk::Own(path), None));
+        }
+        let mut copy = tempfile::Builder::new().prefix("tracewell-").suffix(suffix).tempfile()?;
+        let error = io::copy(&mut self, copy.as_file_mut()).err();
+        Ok((OnDisk::Copy(copy.into_temp_path()), error))
     }
 }
 

@@ -29,6 +29,12 @@ pub enum Cause {
     /// It is a known sort of file that people mistake for their trace.
     #[error("is {0}")]
     Mistaken(&'static str),
+    /// It is a trace that cannot be read here; the text says why, and what to do.
+    #[error("{0}")]
+    Unsupported(String),
+    /// Another input holds the same events, or newer ones.
+    #[error("{0}")]
+    Superseded(String),
     /// Nothing in it is an event.
     #[error("is not a trace in a format that tracewell reads")]
     Unknown,
@@ -40,7 +46,7 @@ pub enum Cause {
         /// What it is.
         message: String,
     },
-    /// A folder without a trace.
-    #[error("is a folder with no trace in it")]
-    NoTraceInFolder,
+    /// A folder or an archive without a trace.
+    #[error("is {0} with no trace in it")]
+    NoTraceInside(&'static str),
 }

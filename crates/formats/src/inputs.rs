@@ -2,43 +2,59 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use tracewell_model::{Problem, Severity};
 use walkdir::WalkDir;
 
-use crate::{Cause, Error};
+use crate::container::Stream;
+use crate::found::{self, Found, Origin};
+use crate::{Cause, Error, Options, Progress};
 
 const STANDARD_INPUT: &str = "-";
 
 pub(crate) struct Input {
-    pub name: String,
+    path: PathBuf,
     /// Unknown for a pipe.
     pub size: Option<u64>,
-    path: PathBuf,
-    /// Whether the user named it, rather than its folder.
-    named: bool,
+    /// `path`, and the file or folder that the user named for it, as absolute paths.
+    pub absolute: PathBuf,
+    pub chosen: PathBuf,
 }
 
 impl Input {
-    pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
-        Ok(if self.path == Path::new(STANDARD_INPUT) {
-            Box::new(io::stdin())
-        } else {
-            Box::new(File::open(&self.path)?)
-        })
+    fn new(path: PathBuf, size: Option<u64>, chosen: &Path) -> Self {
+        let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        Self { absolute: absolute(&path), chosen: absolute(chosen), path, size }
     }
 
-    /// Other files are expected in a folder. A broken trace is a loss wherever it lies.
-    pub fn problem(&self, cause: &Cause) -> Problem {
-        let unrelated = !self.named && matches!(cause, Cause::Unknown | Cause::Mistaken(_));
-        let severity = if unrelated { Severity::Note } else { Severity::Loss };
-        skipped(&self.path, severity, cause)
+    pub fn read(&self, options: Options, progress: &Progress) -> Vec<Found> {
+        let stream: Stream = match self.path == Path::new(STANDARD_INPUT) {
+            true => Box::new(io::stdin()),
+            false => match File::open(&self.path) {
+                Ok(file) => Box::new(file),
+                Err(error) => return vec![self.skip(error.into())],
+            },
+        };
+        let origin = Origin {
+            name: name_of(&self.path),
+            is_named: self.absolute == self.chosen,
+            path: self.size.map(|_| self.path.clone()),
+        };
+        found::read(origin, Box::new(progress.count(stream, self.size)), options)
+    }
+
+    pub fn skip(&self, cause: Cause) -> Found {
+        Found {
+            name: name_of(&self.path),
+            is_named: self.absolute == self.chosen,
+            result: Err(cause),
+        }
     }
 }
 
-fn name_of(path: &Path) -> String {
+/// What messages call an input.
+pub fn name_of(path: &Path) -> String {
     if path == Path::new(STANDARD_INPUT) {
         "standard input".into()
     } else {
@@ -46,30 +62,31 @@ fn name_of(path: &Path) -> String {
     }
 }
 
-fn skipped(path: &Path, severity: Severity, reason: impl ToString) -> Problem {
-    let message = format!("skipped: it {}", reason.to_string());
-    Problem {
-        source: name_of(path),
-        severity,
-        kind: "skipped_file",
-        count: 1,
-        offset: None,
-        message,
-    }
+/// Every file that `paths` lead to, whether it is read or not.
+pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+    Ok(expand(paths)?
+        .0
+        .into_iter()
+        .filter(|input| input.size.is_some())
+        .map(|input| input.path)
+        .collect())
 }
 
-/// The files under `paths`, each once, and a problem for each that was passed over.
-pub(crate) fn expand(paths: &[PathBuf]) -> Result<(Vec<Input>, Vec<Problem>), Error> {
-    let (mut inputs, mut problems) = (Vec::new(), Vec::new());
+/// The files under `paths`, each once, and those that were passed over.
+pub(crate) fn expand(paths: &[PathBuf]) -> Result<(Vec<Input>, Vec<Found>), Error> {
+    let (mut inputs, mut skipped) = (Vec::new(), Vec::new());
     for path in paths {
-        let input = |size| Input { name: name_of(path), size, path: path.clone(), named: true };
         if path == Path::new(STANDARD_INPUT) {
-            inputs.push(input(None));
+            inputs.push(Input::new(path.clone(), None, path));
             continue;
         }
         match fs::metadata(path) {
-            Ok(metadata) if metadata.is_dir() => walk(path, &mut inputs, &mut problems),
-            Ok(metadata) => inputs.push(input(metadata.is_file().then_some(metadata.len()))),
+            Ok(metadata) if metadata.is_dir() => walk(path, &mut inputs, &mut skipped),
+            Ok(metadata) => inputs.push(Input::new(
+                path.clone(),
+                metadata.is_file().then_some(metadata.len()),
+                path,
+            )),
             Err(error) => return Err(Error::Input { name: name_of(path), cause: error.into() }),
         }
     }
@@ -78,14 +95,14 @@ pub(crate) fn expand(paths: &[PathBuf]) -> Result<(Vec<Input>, Vec<Problem>), Er
         let is_new =
             seen.insert(fs::canonicalize(&input.path).unwrap_or_else(|_| input.path.clone()));
         if !is_new {
-            problems.push(skipped(&input.path, Severity::Note, "is among the inputs twice"));
+            skipped.push(input.skip(Cause::Superseded("is among the inputs twice".into())));
         }
         is_new
     });
-    Ok((inputs, problems))
+    Ok((inputs, skipped))
 }
 
-fn walk(folder: &Path, inputs: &mut Vec<Input>, problems: &mut Vec<Problem>) {
+fn walk(folder: &Path, inputs: &mut Vec<Input>, skipped: &mut Vec<Found>) {
     let visible = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
     };
@@ -97,51 +114,14 @@ fn walk(folder: &Path, inputs: &mut Vec<Input>, problems: &mut Vec<Problem>) {
     {
         match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
             Ok((metadata, _)) if !metadata.is_file() => {}
-            Ok((_, path)) if is_jax_copy(&path) => {
-                problems.push(skipped(
-                    &path,
-                    Severity::Note,
-                    "is JAX's copy of the trace beside it",
-                ));
-            }
-            Ok((metadata, path)) => {
-                inputs.push(Input {
-                    name: name_of(&path),
-                    size: Some(metadata.len()),
-                    path,
-                    named: false,
-                });
-            }
+            Ok((metadata, path)) => inputs.push(Input::new(path, Some(metadata.len()), folder)),
             Err(error) if error.loop_ancestor().is_some() => {}
             Err(error) => {
-                let path = error.path().unwrap_or(folder).to_owned();
-                let cause = error.into_io_error().map_or(Cause::Unknown, Cause::Unreadable);
-                problems.push(skipped(&path, Severity::Loss, cause));
+                let input = Input::new(error.path().unwrap_or(folder).to_owned(), None, folder);
+                skipped.push(
+                    input.skip(error.into_io_error().map_or(Cause::Unknown, Cause::Unreadable)),
+                );
             }
         }
-    }
-}
-
-/// With `create_perfetto_trace`, JAX writes the events of `HOST.trace.json.gz` a second time.
-fn is_jax_copy(path: &Path) -> bool {
-    let is_original =
-        |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().ends_with(b".trace.json.gz");
-    path.ends_with("perfetto_trace.json.gz")
-        && path
-            .parent()
-            .and_then(|folder| folder.read_dir().ok())
-            .is_some_and(|list| list.flatten().any(is_original))
-}
-
-/// The most telling error when no input gave a trace.
-pub(crate) fn nothing_read(paths: &[PathBuf], failures: Vec<(&Input, Cause)>) -> Error {
-    let telling =
-        failures.into_iter().find(|(input, cause)| input.named || !matches!(cause, Cause::Unknown));
-    match telling {
-        Some((input, cause)) => Error::Input { name: input.name.clone(), cause },
-        None => Error::Input {
-            name: paths.first().map(|path| name_of(path)).unwrap_or_default(),
-            cause: Cause::NoTraceInFolder,
-        },
     }
 }

@@ -26,20 +26,33 @@ impl Progress {
         self.total.get_or_init(|| total);
     }
 
-    pub(crate) fn count<'a>(&'a self, stream: impl Read + Send + 'a) -> impl Read + Send + 'a {
-        Counted { stream, done: &self.done }
+    /// Once the stream is dropped, all of its `size` counts as done, read or not.
+    pub(crate) fn count<'a>(
+        &'a self,
+        stream: impl Read + Send + 'a,
+        size: Option<u64>,
+    ) -> impl Read + Send + 'a {
+        Counted { stream, done: &self.done, left: size.unwrap_or(0) }
     }
 }
 
 struct Counted<'a, R> {
     stream: R,
     done: &'a AtomicU64,
+    left: u64,
+}
+
+impl<R> Drop for Counted<'_, R> {
+    fn drop(&mut self) {
+        self.done.fetch_add(self.left, Ordering::Relaxed);
+    }
 }
 
 impl<R: Read> Read for Counted<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.stream.read(buffer)?;
         self.done.fetch_add(length as u64, Ordering::Relaxed);
+        self.left = self.left.saturating_sub(length as u64);
         Ok(length)
     }
 }

@@ -3,18 +3,35 @@
 use memchr::memmem;
 use tracewell_model::Draft;
 
-use crate::container::Stream;
-use crate::{Cause, Options, chrome};
+use crate::container::Content;
+use crate::{
+    Cause, Options, chrome, cpuprofile, firefox, folded, lines, nsys, parquet, perf, perfetto,
+    pprof, speedscope, xplane,
+};
 
 pub(crate) struct Format {
     pub name: &'static str,
     /// Whether a file that starts with these bytes may be in this format.
     pub sniff: fn(&[u8]) -> bool,
-    pub read: fn(Stream<'_>, Options) -> Result<Draft, Cause>,
+    pub read: fn(Content, Options) -> Result<Draft, Cause>,
 }
 
-/// The first whose `sniff` agrees reads the file.
-const FORMATS: &[Format] = &[chrome::FORMAT];
+/// The first whose `sniff` agrees reads the file. Those with a magic come first, then protobuf, whose
+/// texts may look like anything, then JSON, of which Chrome's takes any, and last plain text.
+const FORMATS: &[Format] = &[
+    parquet::FORMAT,
+    nsys::FORMAT,
+    nsys::REPORT,
+    xplane::FORMAT,
+    perfetto::FORMAT,
+    pprof::FORMAT,
+    speedscope::FORMAT,
+    cpuprofile::FORMAT,
+    firefox::FORMAT,
+    chrome::FORMAT,
+    perf::FORMAT,
+    folded::FORMAT,
+];
 
 /// An offset, the bytes found there, and what such a file is.
 const MISTAKES: &[(usize, &[u8], &str)] = &[
@@ -23,27 +40,46 @@ const MISTAKES: &[(usize, &[u8], &str)] = &[
         b"version https://git-lfs",
         "a Git LFS pointer, not the trace itself; fetch that with `git lfs pull`",
     ),
-    (0, b"PK\x03\x04", "a zip archive; unpack it first"),
-    (257, b"ustar", "a tar archive; unpack it first"),
-    (0, b"\xfd7zXZ\0", "compressed with xz; pipe it in with `xz -dc FILE | tracewell -`"),
-    (4, b"1AY&SY", "compressed with bzip2; pipe it in with `bzip2 -dc FILE | tracewell -`"),
+    (
+        0,
+        b"PERFILE2",
+        "perf's own recording; `perf script -i FILE > perf.txt` makes a text that opens",
+    ),
+    (0, b"7z\xbc\xaf\x27\x1c", "a 7z archive; unpack it first"),
 ];
 
-pub(crate) fn recognise(head: &[u8]) -> Result<&'static Format, Cause> {
+/// A file that the user has named is given the benefit of the doubt.
+pub(crate) fn recognise(content: &Content, is_named: bool) -> Result<&'static Format, Cause> {
+    let head = content.head();
     if let Some(what) = mistake(head) {
         return Err(Cause::Mistaken(what));
     }
-    FORMATS.iter().find(|format| (format.sniff)(head)).ok_or_else(|| {
-        if head.iter().all(|&byte| byte == 0) {
-            Cause::Mistaken("full of zero bytes; its writer reserved the space and never filled it")
-        } else {
-            Cause::Unknown
+    // `[unknown];main 3` starts as JSON does.
+    let is_folded = head.first() == Some(&b'[')
+        && (folded::FORMAT.sniff)(head)
+        && memmem::find(head, br#""ph""#).is_none();
+    let mut candidates = FORMATS
+        .iter()
+        .filter(|format| !(is_folded && format.name == chrome::FORMAT.name))
+        .chain(is_named.then_some(&folded::FLAT));
+    match candidates.find(|format| (format.sniff)(head)) {
+        Some(format) => Ok(format),
+        // Nothing is published of what a report starts with.
+        None if nsys::REPORT_SUFFIXES.iter().any(|suffix| content.name.ends_with(suffix)) => {
+            Ok(&nsys::REPORT)
         }
-    })
+        None if head.starts_with(b"PAR1") => {
+            Err(Cause::Mistaken("a Parquet file, but not as tracewell wrote it"))
+        }
+        None if head.iter().all(|&byte| byte == 0) => Err(Cause::Mistaken(
+            "full of zero bytes; its writer reserved the space and never filled it",
+        )),
+        None => Err(Cause::Unknown),
+    }
 }
 
 fn mistake(head: &[u8]) -> Option<&'static str> {
-    let head = head.strip_prefix(chrome::BYTE_ORDER_MARK).unwrap_or(head);
+    let head = head.strip_prefix(lines::BYTE_ORDER_MARK).unwrap_or(head);
     let text = head.trim_ascii_start();
     if text.is_empty() {
         return (head.len() < crate::container::HEAD_BYTES / 2).then_some("empty");

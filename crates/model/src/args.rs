@@ -17,8 +17,19 @@ const ACCELERATION: i32 = 8;
 struct Block {
     first: u32,
     end: u32,
-    size: usize,
-    compressed: Box<[u8]>,
+    packed: Packed,
+}
+
+#[derive(Debug)]
+enum Packed {
+    Lz4 { size: usize, bytes: Box<[u8]> },
+    Foreign(Box<dyn Unpack>),
+}
+
+/// A block that a file holds compressed already, and that is kept that way.
+pub trait Unpack: std::fmt::Debug + Send + Sync {
+    /// Appends each event's JSON and a zero byte.
+    fn unpack(&self, raw: &mut Vec<u8>);
 }
 
 /// The arguments of all events of a draft or a trace.
@@ -40,9 +51,30 @@ impl Args {
         self.ends.extend(other.ends.drain(..).map(|(begin, end)| (begin + first, end + first)));
     }
 
+    /// Adds a block for `events`, which follow all others.
+    pub fn push_packed(&mut self, events: std::ops::Range<u32>, block: Box<dyn Unpack>) {
+        self.blocks.push(Block {
+            first: events.start,
+            end: events.end,
+            packed: Packed::Foreign(block),
+        });
+    }
+
     pub(crate) fn set_ends(&mut self, mut ends: Vec<(u32, u32)>) {
         ends.sort_unstable();
         self.ends = ends;
+    }
+
+    /// The JSON of each of `events`. They are read in the file's order, so each block is inflated once.
+    pub fn all(&self, events: &[u32]) -> Vec<Option<String>> {
+        let mut results = vec![None; events.len()];
+        if !self.blocks.is_empty() {
+            let mut order: Vec<usize> = (0..events.len()).collect();
+            order.sort_by_key(|&at| events[at]);
+            let mut reader = self.reader();
+            order.into_iter().for_each(|at| results[at] = reader.json(events[at]));
+        }
+        results
     }
 
     /// A cursor, which is fastest when asked for events in ascending order.
@@ -95,8 +127,7 @@ impl Writer {
             self.args.blocks.push(Block {
                 first: self.first,
                 end: self.end,
-                size: self.raw.len(),
-                compressed: self.scratch[..length].into(),
+                packed: Packed::Lz4 { size: self.raw.len(), bytes: self.scratch[..length].into() },
             });
             self.raw.clear();
         }
@@ -127,34 +158,47 @@ impl Reader<'_> {
     /// The arguments of the slice that this event began, as valid JSON.
     pub fn json(&mut self, event: u32) -> Option<String> {
         let [begins, ends] = &mut self.open;
-        let own = begins.json(&self.args.blocks, event);
+        let own = begins.raw(&self.args.blocks, event).map(json::normalise);
         let Ok(at) = self.args.ends.binary_search_by_key(&event, |&(begin, _)| begin) else {
             return own;
         };
-        match (own, ends.json(&self.args.blocks, self.args.ends[at].1)) {
+        match (own, ends.raw(&self.args.blocks, self.args.ends[at].1).map(json::normalise)) {
             (Some(own), Some(end)) => Some(json::merge(&own, &end)),
             (own, end) => own.or(end),
         }
     }
+
+    /// This one event's arguments as the file spelled them.
+    pub fn raw(&mut self, event: u32) -> Option<&[u8]> {
+        self.open[0].raw(&self.args.blocks, event)
+    }
 }
 
 impl OpenBlock {
-    fn json(&mut self, blocks: &[Block], event: u32) -> Option<String> {
+    fn raw(&mut self, blocks: &[Block], event: u32) -> Option<&[u8]> {
         if !(self.first..self.first + self.ends.len() as u32).contains(&event) {
             let block = blocks.get(blocks.partition_point(|block| block.end <= event))?;
             if event < block.first {
                 return None;
             }
             self.first = block.first;
-            self.raw.resize(block.size, 0);
-            decompress_to_buffer(&block.compressed, Some(block.size as i32), &mut self.raw)
-                .expect("the block was compressed by this module");
+            match &block.packed {
+                Packed::Lz4 { size, bytes } => {
+                    self.raw.resize(*size, 0);
+                    decompress_to_buffer(bytes, Some(*size as i32), &mut self.raw)
+                        .expect("the block was compressed by this module");
+                }
+                Packed::Foreign(packed) => {
+                    self.raw.clear();
+                    packed.unpack(&mut self.raw);
+                }
+            }
             self.ends.clear();
             self.ends.extend(memchr::memchr_iter(0, &self.raw));
+            self.ends.resize((block.end - block.first) as usize, self.raw.len());
         }
         let index = (event - self.first) as usize;
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before] + 1);
-        let raw = &self.raw[start..self.ends[index]];
-        (!raw.is_empty()).then(|| json::normalise(raw))
+        self.raw.get(start..self.ends[index]).filter(|raw| !raw.is_empty())
     }
 }

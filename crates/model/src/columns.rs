@@ -5,7 +5,7 @@
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use rayon::prelude::*;
 
-use crate::NONE;
+use crate::{NO_TIME, NONE};
 
 /// The ids of a table with `count` rows.
 pub fn row_numbers(count: usize) -> ScalarBuffer<u32> {
@@ -15,4 +15,19 @@ pub fn row_numbers(count: usize) -> ScalarBuffer<u32> {
 /// Which of `ids` are not [`NONE`].
 pub fn present(ids: &[u32]) -> BooleanBuffer {
     BooleanBuffer::collect_bool(ids.len(), |row| ids[row] != NONE)
+}
+
+/// Which of `times` are not [`NO_TIME`].
+pub fn timed(times: &[i64]) -> BooleanBuffer {
+    BooleanBuffer::collect_bool(times.len(), |row| times[row] != NO_TIME)
+}
+
+/// A column of indexes as the ids that users see, given one list of [`Ids`](crate::Ids).
+pub fn shown(indexes: ScalarBuffer<u32>, ids: Option<&[u32]>) -> ScalarBuffer<u32> {
+    match ids {
+        Some(ids) => {
+            indexes.iter().map(|&at| ids.get(at as usize).copied().unwrap_or(NONE)).collect()
+        }
+        None => indexes,
+    }
 }

@@ -4,8 +4,11 @@
 //! ties between equal times, finds the event's arguments, and names a slice before it has an id.
 //! Times lie within [`MAX_TIME`](crate::MAX_TIME) of zero and do not include [`Draft::base_ns`].
 
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
 use crate::args::Args;
-use crate::{FlowKind, Frame, Names, Problems, TrackKind, Unit};
+use crate::{FlowKind, Frame, Ids, Names, Problems, Process, Source, Track, TrackKind, Unit};
 
 /// One source, ready for [`Trace::build`](crate::Trace::build).
 #[derive(Debug, Default)]
@@ -14,9 +17,11 @@ pub struct Draft {
     pub path: String,
     /// The reader's name for the format.
     pub format: &'static str,
-    /// The source's place in a distributed job.
+    /// If the file stores a trace, the sources of that.
+    pub origins: Vec<Source>,
+    /// The rank of the processes that have none of their own.
     pub rank: Option<i32>,
-    /// The machine that it was recorded on.
+    /// Likewise their host.
     pub host: Option<String>,
     /// Added to every time.
     pub base_ns: i64,
@@ -34,29 +39,65 @@ pub struct Draft {
     pub async_events: Vec<AsyncEvent>,
     /// Launches and the device work that they started.
     pub correlations: Vec<Correlation>,
+    /// Flows whose two ends are known: the event numbers of slices.
+    pub links: Vec<(u32, u32, FlowKind)>,
+    /// The event numbers of slices that have a length and yet are unfinished.
+    pub unfinished: Vec<u32>,
+    /// By event number. On an asynchronous track, a slice nests only in those of its family, 0 unless listed.
+    pub families: HashMap<u32, u32>,
+    /// If the file stores a selection, what that keeps of the whole trace.
+    pub selected: Option<Selected>,
     /// The call tree that samples point into. It has no cycle.
     pub frames: Vec<Frame>,
     /// What the reader noticed.
     pub problems: Problems,
 }
 
-/// A process of a [`Draft`].
-#[derive(Debug, Default)]
+/// What cannot be worked out again from a selection alone, in the order of the finished trace.
+#[derive(Debug)]
+pub struct Selected {
+    /// The ids.
+    pub ids: Ids,
+    /// Each slice's own time, which leaves out children that were not selected.
+    pub self_dur: Vec<i64>,
+}
+
+/// A process of a [`Draft`]. Stored traces hold it as JSON.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct DraftProcess {
+    /// An index into [`Draft::origins`], if there are any.
+    pub source: u32,
     /// As the file wrote it.
     pub pid: Option<String>,
     /// As the file wrote it.
     pub name: Option<String>,
     /// What tells it from others of the same name.
     pub labels: Option<String>,
+    /// The machine that it ran on.
+    pub host: Option<String>,
+    /// Its place in a distributed job.
+    pub rank: Option<i32>,
+    /// A clock correction that the draft's times include, and the trace's `ts` will not.
+    pub clock_offset_ns: i64,
     /// Lower comes first.
+    #[serde(skip)]
     pub sort_index: i64,
 }
 
-/// A track of a [`Draft`].
-#[derive(Debug, Default)]
+impl From<&Process> for DraftProcess {
+    fn from(process: &Process) -> Self {
+        let Process { source, pid, name, labels, host, rank, clock_offset_ns } = process.clone();
+        Self { source, pid, name, labels, host, rank, clock_offset_ns, sort_index: 0 }
+    }
+}
+
+/// A track of a [`Draft`]. Stored traces hold it as JSON, without its events.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct DraftTrack {
     /// An index into [`Draft::processes`].
+    #[serde(rename = "process_id")]
     pub process: u32,
     /// What it holds.
     pub kind: TrackKind,
@@ -65,21 +106,50 @@ pub struct DraftTrack {
     /// As the file wrote it.
     pub name: Option<String>,
     /// Lower comes first.
+    #[serde(skip)]
     pub sort_index: i64,
     /// The device whose work it shows.
     pub device: Option<i64>,
     /// The queue on that device.
     pub stream: Option<i64>,
+    /// What its samples measure.
+    pub measure: Option<String>,
     /// Whole slices and begins.
+    #[serde(skip)]
     pub spans: Vec<Span>,
+    /// If `spans` are already in the order of a finished trace, its rows. That spares nesting them.
+    #[serde(skip)]
+    pub rows: Vec<RowSize>,
     /// Ends for the begins among `spans`.
+    #[serde(skip)]
     pub ends: Vec<End>,
     /// Places where flows touch this track.
+    #[serde(skip)]
     pub flow_points: Vec<FlowPoint>,
     /// A counter's times and values.
+    #[serde(skip)]
     pub values: Vec<(i64, f64)>,
     /// Stack samples.
+    #[serde(skip)]
     pub samples: Vec<Sample>,
+}
+
+impl From<&Track> for DraftTrack {
+    fn from(track: &Track) -> Self {
+        let Track { process, kind, tid, name, device, stream, measure, content: _ } = track.clone();
+        Self { process, kind, tid, name, device, stream, measure, ..Default::default() }
+    }
+}
+
+/// One depth of one lane of a track.
+#[derive(Clone, Copy, Debug)]
+pub struct RowSize {
+    /// The lane.
+    pub lane: u32,
+    /// The depth.
+    pub depth: u32,
+    /// How many slices it holds.
+    pub slices: u32,
 }
 
 /// A slice before nesting.
@@ -201,7 +271,7 @@ pub struct Correlation {
 /// One stack sample.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
-    /// Its time.
+    /// Its time, or [`NO_TIME`](crate::NO_TIME).
     pub ts: i64,
     /// An index into [`Draft::frames`], or [`NONE`](crate::NONE) for an empty stack.
     pub frame: u32,

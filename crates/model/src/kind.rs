@@ -1,7 +1,12 @@
 //! The vendor-free vocabularies of the model.
 
+use serde::{Deserialize, Serialize};
+
 /// What a slice is, whichever tool recorded it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// Work on the host.
     #[default]
@@ -50,7 +55,8 @@ impl Kind {
 }
 
 /// What a link between two slices means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum FlowKind {
     /// From a call on the host to the device work that it started.
     Launch,
@@ -72,7 +78,10 @@ impl FlowKind {
 }
 
 /// What a track holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
 pub enum TrackKind {
     /// The slices of a thread or a device stream.
     #[default]
@@ -86,9 +95,11 @@ pub enum TrackKind {
 }
 
 /// What a sample's weight measures.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Unit {
     /// Time.
+    #[serde(rename = "ns")]
     Nanoseconds,
     /// Occurrences.
     Count,

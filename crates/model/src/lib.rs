@@ -2,17 +2,20 @@
 //!
 //! A reader fills a [`Draft`] with events in file order. [`Trace::build`] turns any number of drafts
 //! into one immutable [`Trace`]: it pairs begins with ends, nests slices, moves overlapping ones to
-//! extra lanes and resolves flows. Nothing here does I/O, and no result depends on the number of
-//! threads.
+//! extra lanes and resolves flows. [`Trace::select`] narrows it. Nothing here does I/O, and no result
+//! depends on the number of threads.
 
 pub mod args;
 mod build;
+pub mod calls;
 pub mod columns;
 pub mod draft;
 pub mod json;
 mod kind;
 mod names;
 mod problem;
+mod select;
+pub mod steps;
 pub mod text;
 mod trace;
 
@@ -21,12 +24,19 @@ pub use draft::Draft;
 pub use kind::{FlowKind, Kind, TrackKind, Unit};
 pub use names::{Label, Names, Strings};
 pub use problem::{Problem, Problems, Severity};
+pub use select::{Clipped, Selection, Unselectable};
 pub use trace::{
-    Counters, Flows, Frame, Process, Row, Samples, Slices, Source, TimeSpan, Trace, Track,
+    Counters, Flows, Frame, Ids, Process, Row, Samples, Slices, Source, TimeSpan, Trace, Track,
 };
 
 /// Stands for a missing id in a column.
 pub const NONE: u32 = u32::MAX;
+
+/// The time of a sample whose file gives it none.
+pub const NO_TIME: i64 = i64::MIN;
+
+/// A source that starts after this (September 2001) is taken to be on the wall clock.
+pub const WALL_CLOCK_NS: i64 = 1_000_000_000_000_000_000;
 
 /// No time lies further from zero than this (the year 2116), so the difference of two always fits.
 pub const MAX_TIME: i64 = (1 << 62) - 1;

@@ -1,9 +1,12 @@
 //! Damage as data: what a reader noticed, repaired or lost.
 
-use serde::{Serialize, Serializer};
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
 
 /// How much a problem matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// Worth knowing; the file is as its producer meant it.
     Note,
@@ -24,21 +27,15 @@ impl Severity {
     }
 }
 
-impl Serialize for Severity {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.as_str())
-    }
-}
-
 /// A row of the `problem` table.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
     /// The file, as the user named it.
     pub source: String,
     /// How much it matters.
     pub severity: Severity,
     /// A fixed word for scripts.
-    pub kind: &'static str,
+    pub kind: Cow<'static, str>,
     /// How often it happened.
     pub count: u64,
     /// The byte at which it first happened, counted in the uncompressed text.
@@ -51,6 +48,8 @@ pub struct Problem {
 #[derive(Debug, Default)]
 pub struct Problems {
     rows: Vec<Problem>,
+    /// Those that a stored trace brings with it, which name their own sources.
+    pub stored: Vec<Problem>,
 }
 
 /// Each of the first losses of a kind gets a row, so that its place can be looked up.
@@ -69,7 +68,7 @@ impl Problems {
         if count == 0 {
             return;
         }
-        let most = if severity == Severity::Loss { LISTED_LOSSES } else { 1 };
+        let most = if severity == Severity::Loss && offset.is_some() { LISTED_LOSSES } else { 1 };
         let mut alike =
             self.rows.iter_mut().filter(|row| row.kind == kind && row.severity == severity);
         match alike.nth(most - 1) {
@@ -77,7 +76,7 @@ impl Problems {
             None => self.rows.push(Problem {
                 source: String::new(),
                 severity,
-                kind,
+                kind: kind.into(),
                 count,
                 offset,
                 message: message(),
@@ -85,12 +84,18 @@ impl Problems {
         }
     }
 
-    /// The rows, gravest first, each naming `source`.
+    /// The first loss that was added.
+    pub fn first_loss(&self) -> Option<&Problem> {
+        self.rows.iter().find(|row| row.severity == Severity::Loss)
+    }
+
+    /// The rows, gravest first, each naming `source`; then the stored ones.
     pub fn into_rows(mut self, source: &str) -> Vec<Problem> {
         self.rows.sort_by_key(|row| std::cmp::Reverse(row.severity));
         for row in &mut self.rows {
             source.clone_into(&mut row.source);
         }
+        self.rows.append(&mut self.stored);
         self.rows
     }
 }

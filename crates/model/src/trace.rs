@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
+use serde::{Deserialize, Serialize};
 
 use crate::args::Args;
-use crate::{FlowKind, Label, Names, Problem, Severity, TrackKind, Unit};
+use crate::{Clipped, FlowKind, Label, Names, Problem, Severity, TrackKind, Unit};
 
-/// An immutable snapshot of one or more sources. An id is an index into its table.
+/// An immutable snapshot of one or more sources. Its tables refer to one another by index.
 #[derive(Debug)]
 pub struct Trace {
     /// The files, by rank and then in the order given.
@@ -38,6 +39,10 @@ pub struct Trace {
     pub span: Option<TimeSpan>,
     /// The same with the outliers.
     pub extent: Option<TimeSpan>,
+    /// In a selection, the ids that users see. Otherwise those are the indexes.
+    pub ids: Option<Ids>,
+    /// The slices that reach out of a selection, in order.
+    pub clipped: Vec<Clipped>,
 }
 
 impl Trace {
@@ -61,10 +66,49 @@ impl Trace {
         self.rows.partition_point(|row| row.slices.end <= slice)
     }
 
-    /// The source that a track came from.
-    pub fn source_of(&self, track: &Track) -> &Source {
-        &self.sources[self.processes[track.process as usize].source as usize]
+    /// The process of the track with this index.
+    pub fn process_of(&self, track: u32) -> &Process {
+        &self.processes[self.tracks[track as usize].process as usize]
     }
+
+    /// The indexes of a track's slices.
+    pub fn slices_on(&self, track: &Track) -> Range<usize> {
+        match track.kind {
+            TrackKind::Thread | TrackKind::Async => {
+                let rows = &self.rows[track.content.clone()];
+                rows[0].ids().start..rows[rows.len() - 1].ids().end
+            }
+            TrackKind::Samples | TrackKind::Counter => 0..0,
+        }
+    }
+
+    /// The slices that enclose a slice, innermost first.
+    pub fn ancestors(&self, slice: u32) -> impl Iterator<Item = u32> {
+        let parent =
+            |&slice: &u32| Some(self.slices.parent[slice as usize]).filter(|&at| at != crate::NONE);
+        std::iter::successors(parent(&slice), parent)
+    }
+
+    /// The frames of a stack, from its leaf to its root.
+    pub fn stack(&self, leaf: u32) -> impl Iterator<Item = u32> {
+        let present = |frame: u32| (frame != crate::NONE).then_some(frame);
+        std::iter::successors(present(leaf), move |&frame| {
+            present(self.frames[frame as usize].parent)
+        })
+    }
+}
+
+/// For each row of a selection's tables, the id that it has in the whole trace. All ascend.
+#[derive(Clone, Debug, Default)]
+pub struct Ids {
+    /// Of [`Trace::slices`].
+    pub slices: Vec<u32>,
+    /// Of [`Trace::tracks`].
+    pub tracks: Vec<u32>,
+    /// Of [`Trace::processes`].
+    pub processes: Vec<u32>,
+    /// Of [`Trace::frames`].
+    pub frames: Vec<u32>,
 }
 
 /// The times from `start` to `end`, both included.
@@ -77,7 +121,8 @@ pub struct TimeSpan {
 }
 
 impl TimeSpan {
-    pub(crate) fn union(self, other: Self) -> Self {
+    /// The least span that holds both.
+    pub fn union(self, other: Self) -> Self {
         Self { start: self.start.min(other.start), end: self.end.max(other.end) }
     }
 
@@ -87,22 +132,21 @@ impl TimeSpan {
 }
 
 /// A file that was read.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {
     /// As the user named it.
     pub path: String,
     /// The reader's name for the format.
-    pub format: &'static str,
-    /// Its place in a distributed job.
+    pub format: String,
+    /// Its place in a distributed job, if all its processes share one.
     pub rank: Option<i32>,
-    /// The machine that it was recorded on.
-    pub host: Option<String>,
-    /// Added to its times to put them on the common timeline.
-    pub clock_offset_ns: i64,
+    /// The stored trace that it was read from, if not from the file itself.
+    #[serde(skip)]
+    pub stored_in: Option<String>,
 }
 
 /// A process, or a device that the file shows as one.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Process {
     /// An index into [`Trace::sources`].
     pub source: u32,
@@ -112,10 +156,16 @@ pub struct Process {
     pub name: Option<String>,
     /// What tells it from others of the same name.
     pub labels: Option<String>,
+    /// The machine that it ran on.
+    pub host: Option<String>,
+    /// Its place in a distributed job.
+    pub rank: Option<i32>,
+    /// Added to its times to put them on the common timeline.
+    pub clock_offset_ns: i64,
 }
 
 /// A thread, a stream, a counter or a group of asynchronous operations.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Track {
     /// An index into [`Trace::processes`].
     pub process: u32,
@@ -129,7 +179,9 @@ pub struct Track {
     pub device: Option<i64>,
     /// The queue on that device.
     pub stream: Option<i64>,
-    /// Its part of [`Trace::rows`], [`Trace::counters`] or [`Trace::samples`], as `kind` says.
+    /// What its samples measure, such as `cycles`, where the file says.
+    pub measure: Option<String>,
+    /// Its part of [`Trace::rows`], [`Trace::counters`] or [`Trace::samples`], as `kind` says. Never empty.
     pub content: Range<usize>,
 }
 
@@ -187,10 +239,10 @@ pub struct Counters {
     pub value: ScalarBuffer<f64>,
 }
 
-/// The columns of the stack samples.
+/// The columns of the stack samples. Those of one track share a unit, and all or none have a time.
 #[derive(Debug)]
 pub struct Samples {
-    /// When it was taken.
+    /// When it was taken, or [`NO_TIME`](crate::NO_TIME).
     pub ts: ScalarBuffer<i64>,
     /// An index into [`Trace::tracks`].
     pub track: ScalarBuffer<u32>,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tracewell_model::{
-    NONE, Trace,
+    NO_TIME, NONE, Trace,
     json::{members, value_text},
 };
 
@@ -78,7 +78,7 @@ pub fn sample(snapshot: &Snapshot, id: u32) -> Option<Value> {
     Some(json!({
         "id": id,
         "track": track,
-        "start": relative(snapshot, track, ts),
+        "start": (ts != NO_TIME).then(|| relative(snapshot, track, ts)),
         "weight": samples.weight[at],
         "unit": samples.unit[at].as_str(),
         "stack": stack.take(MOST_FRAMES).collect::<Vec<_>>(),

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
 use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
+use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Redirect, Response};
 use percent_encoding::percent_decode_str;
@@ -21,12 +21,14 @@ pub fn guard(secret: String, routes: Router) -> Router {
 
 async fn admit(State(secret): State<Arc<str>>, request: Request, next: Next) -> Response {
     let headers = [
-        (CONTENT_SECURITY_POLICY, "default-src 'self'; img-src 'self' data:"),
         (REFERRER_POLICY, "no-referrer"),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (CACHE_CONTROL, "no-store"),
     ];
-    (headers, pass(&secret, request, next).await).into_response()
+    let mut response = (headers, pass(&secret, request, next).await).into_response();
+    let policy = HeaderValue::from_static("default-src 'self'; img-src 'self' data:");
+    response.headers_mut().entry(CONTENT_SECURITY_POLICY).or_insert(policy);
+    response
 }
 
 async fn pass(secret: &str, mut request: Request, next: Next) -> Response {

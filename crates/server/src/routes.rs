@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
@@ -12,6 +13,8 @@ use serde::Deserialize;
 use serde_json::json;
 use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
+
+use tracewell_formats::export::{self, Request, Target};
 
 use crate::session::{Load, Session, Snapshot};
 use crate::{assets, details, summary, tiles};
@@ -28,6 +31,7 @@ pub fn router(session: Arc<Session>) -> Router {
         .route("/api/tiles", get(tiles))
         .route("/api/slice", get(slice))
         .route("/api/sample", get(sample))
+        .route("/flame.svg", get(flame))
         .fallback(get(assets::serve))
         .layer(CompressionLayer::new().quality(CompressionLevel::Precise(2)))
         .with_state(session)
@@ -104,6 +108,23 @@ async fn slice(State(session): State<Arc<Session>>, Query(query): Query<ItemQuer
 async fn sample(State(session): State<Arc<Session>>, Query(query): Query<ItemQuery>) -> Answer {
     answer(&session, Some(query.generation), move |snapshot| {
         found(details::sample(snapshot, query.id))
+    })
+    .await
+}
+
+/// The graph's script and style are within it. They may load nothing else.
+async fn flame(State(session): State<Arc<Session>>) -> Answer {
+    let title = session.title.clone();
+    answer(&session, None, move |snapshot| {
+        let (request, mut svg) = (
+            Request { target: Target::Svg, stacks: None, compression: None, title: &title },
+            Vec::new(),
+        );
+        export::write(&snapshot.trace, request, &mut svg)
+            .map_err(|error| (StatusCode::NOT_FOUND, format!("{error}\n")))?;
+        let policy = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'";
+        Ok(([(CONTENT_TYPE, "image/svg+xml"), (CONTENT_SECURITY_POLICY, policy)], svg)
+            .into_response())
     })
     .await
 }

@@ -37,7 +37,7 @@ impl Snapshot {
 
     /// The `ts` on this track that the viewer calls 0.
     pub fn origin_on(&self, track: u32) -> i128 {
-        let offset = self.trace.source_of(&self.trace.tracks[track as usize]).clock_offset_ns;
+        let offset = self.trace.process_of(track).clock_offset_ns;
         i128::from(self.origin()) - i128::from(offset)
     }
 }

@@ -1,7 +1,7 @@
 //! What the viewer needs before its first tile: the span, the problems, and the tracks with their titles.
 
 use serde::Serialize;
-use tracewell_model::{Problem, Process, Trace, Track, TrackKind};
+use tracewell_model::{NO_TIME, Problem, Process, Trace, Track, TrackKind};
 
 use crate::session::Snapshot;
 
@@ -15,6 +15,7 @@ pub struct Summary<'a> {
     max: i128,
     slices: usize,
     samples: usize,
+    untimed_samples: usize,
     counters: usize,
     complete: bool,
     problems: &'a [Problem],
@@ -51,6 +52,7 @@ pub fn of<'a>(snapshot: &'a Snapshot, title: &'a str) -> Summary<'a> {
         max: trace.extent.map_or(0, |extent| relative(extent.end)),
         slices: trace.slices.ts.len(),
         samples: trace.samples.ts.len(),
+        untimed_samples: trace.samples.ts.iter().filter(|&&ts| ts == NO_TIME).count(),
         counters: trace.counters.ts.len(),
         complete: trace.is_complete(),
         problems: &trace.problems,
@@ -88,12 +90,12 @@ fn process_titles(trace: &Trace, process: &Process) -> (String, String) {
         .unwrap_or_else(|| "(no process)".into());
     let file = std::path::Path::new(&source.path)
         .file_name()
-        .filter(|_| trace.sources.len() > 1 && source.rank.is_none());
+        .filter(|_| trace.sources.len() > 1 && process.rank.is_none());
     let details = [
-        source.rank.map(|rank| format!("rank {rank}")),
+        process.rank.map(|rank| format!("rank {rank}")),
         process.labels.clone(),
         titled("pid", pid).filter(|_| process.name.is_some()),
-        source.host.clone(),
+        process.host.clone(),
         file.map(|file| file.display().to_string()),
     ];
     (name, details.into_iter().flatten().collect::<Vec<_>>().join(", "))

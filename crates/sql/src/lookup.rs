@@ -5,7 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int32Array, StringViewArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, Int32Array, StringViewArray};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{DataType, Int32Type};
 use datafusion::error::Result;
@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::prelude::{Expr, col};
-use tracewell_model::Trace;
+use tracewell_model::{NONE, Trace};
 
 /// What to find for an id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,16 +87,10 @@ impl Function {
         Ok(take(results, ids, None)?)
     }
 
-    /// Reads in the order of the file, so that each block is inflated once.
     fn args(&self, events: &Int32Array) -> ArrayRef {
-        let mut order: Vec<usize> = (0..events.len()).filter(|&row| events.is_valid(row)).collect();
-        order.sort_by_key(|&row| events.value(row));
-        let mut reader = self.trace.args.reader();
-        let mut args = vec![None; events.len()];
-        for row in order {
-            args[row] = reader.json(events.value(row) as u32);
-        }
-        Arc::new(StringViewArray::from(args))
+        let events: Vec<u32> =
+            events.iter().map(|event| event.map_or(NONE, |event| event as u32)).collect();
+        Arc::new(StringViewArray::from(self.trace.args.all(&events)))
     }
 }
 

@@ -8,7 +8,7 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
 use datafusion::error::Result;
 use datafusion::prelude::{Expr, col};
-use tracewell_model::{Trace, columns};
+use tracewell_model::{Ids, Trace, columns};
 
 use crate::lookup::Lookup;
 
@@ -33,15 +33,17 @@ pub const TABLES: [(&str, Make); 8] = [
 
 fn slice(trace: &Arc<Trace>) -> Result<Table> {
     let slices = &trace.slices;
+    let index = columns::row_numbers(slices.ts.len());
     let stored = [
-        ("id", row_numbers(slices.ts.len())),
+        ("id", ids(&SLICES.of(trace, index.clone()))),
+        ("index", ids(&index)),
         ("ts", integers(&slices.ts)),
         ("dur", integers(&slices.dur)),
         ("self_dur", integers(&slices.self_dur)),
         ("label", ids(&slices.label)),
-        ("track_id", ids(&slices.track)),
+        ("track_id", ids(&TRACKS.of(trace, slices.track.clone()))),
         ("depth", ids(&slices.depth)),
-        ("parent_id", optional_ids(&slices.parent)),
+        ("parent_id", optional_ids(&SLICES.of(trace, slices.parent.clone()))),
         ("unfinished", Arc::new(BooleanArray::new(slices.unfinished.clone(), None))),
         ("event", ids(&slices.event)),
     ];
@@ -58,7 +60,7 @@ fn slice(trace: &Arc<Trace>) -> Result<Table> {
         col("parent_id"),
         col("unfinished"),
         Lookup::Args.of(trace, "event").alias("args"),
-        Lookup::Lane.of(trace, "id").alias("lane"),
+        Lookup::Lane.of(trace, "index").alias("lane"),
     ];
     table(stored, shown)
 }
@@ -66,12 +68,13 @@ fn slice(trace: &Arc<Trace>) -> Result<Table> {
 fn track(trace: &Arc<Trace>) -> Result<Table> {
     let tracks = || trace.tracks.iter();
     let stored = [
-        ("id", row_numbers(tracks().len())),
+        ("id", TRACKS.all(trace, tracks().len())),
         ("name", texts(tracks().map(|track| track.name.as_deref()))),
-        ("process_id", ids(&tracks().map(|track| track.process).collect())),
+        ("process_id", ids(&PROCESSES.of(trace, tracks().map(|track| track.process).collect()))),
         ("tid", texts(tracks().map(|track| track.tid.as_deref()))),
         ("device", optional_integers(tracks().map(|track| track.device))),
         ("stream", optional_integers(tracks().map(|track| track.stream))),
+        ("measure", texts(tracks().map(|track| track.measure.as_deref()))),
     ];
     table(stored, Vec::new())
 }
@@ -80,13 +83,16 @@ fn process(trace: &Arc<Trace>) -> Result<Table> {
     let processes = || trace.processes.iter();
     let sources = || processes().map(|process| &trace.sources[process.source as usize]);
     let stored = [
-        ("id", row_numbers(processes().len())),
+        ("id", PROCESSES.all(trace, processes().len())),
         ("pid", texts(processes().map(|process| process.pid.as_deref()))),
         ("name", texts(processes().map(|process| process.name.as_deref()))),
-        ("host", texts(sources().map(|source| source.host.as_deref()))),
-        ("rank", optional_integers(sources().map(|source| source.rank.map(i64::from)))),
+        ("host", texts(processes().map(|process| process.host.as_deref()))),
+        ("rank", optional_integers(processes().map(|process| process.rank.map(i64::from)))),
         ("source", texts(sources().map(|source| Some(source.path.as_str())))),
-        ("clock_offset_ns", integers(&sources().map(|source| source.clock_offset_ns).collect())),
+        (
+            "clock_offset_ns",
+            integers(&processes().map(|process| process.clock_offset_ns).collect()),
+        ),
         ("labels", texts(processes().map(|process| process.labels.as_deref()))),
     ];
     table(stored, Vec::new())
@@ -95,25 +101,36 @@ fn process(trace: &Arc<Trace>) -> Result<Table> {
 fn sample(trace: &Arc<Trace>) -> Result<Table> {
     let samples = &trace.samples;
     let stored = [
-        ("ts", integers(&samples.ts)),
-        ("track_id", ids(&samples.track)),
-        ("stack_id", optional_ids(&samples.frame)),
+        (
+            "ts",
+            Arc::new(Int64Array::new(
+                samples.ts.clone(),
+                Some(NullBuffer::new(columns::timed(&samples.ts))),
+            )) as ArrayRef,
+        ),
+        ("track_id", ids(&TRACKS.of(trace, samples.track.clone()))),
+        ("stack_id", optional_ids(&FRAMES.of(trace, samples.frame.clone()))),
         ("weight", integers(&samples.weight)),
         ("unit", texts(samples.unit.iter().map(|unit| Some(unit.as_str())))),
+        ("frame", optional_ids(&samples.frame)),
     ];
-    let mut shown: Vec<Expr> = stored.iter().map(|&(name, _)| col(name)).collect();
-    shown.push(Lookup::FrameName.of(trace, "stack_id").alias("name"));
+    let mut shown = ["ts", "track_id", "stack_id", "weight", "unit"].map(col).to_vec();
+    shown.push(Lookup::FrameName.of(trace, "frame").alias("name"));
     table(stored, shown)
 }
 
 fn stack(trace: &Arc<Trace>) -> Result<Table> {
     let frames = || trace.frames.iter();
     let stored = [
-        ("id", row_numbers(frames().len())),
-        ("parent_id", optional_ids(&frames().map(|frame| frame.parent).collect())),
+        ("id", FRAMES.all(trace, frames().len())),
+        ("index", ids(&columns::row_numbers(frames().len()))),
+        (
+            "parent_id",
+            optional_ids(&FRAMES.of(trace, frames().map(|frame| frame.parent).collect())),
+        ),
         ("line", optional_integers(frames().map(|frame| frame.line.map(i64::from)))),
     ];
-    let (name, file) = (Lookup::FrameName.of(trace, "id"), Lookup::FrameFile.of(trace, "id"));
+    let (name, file) = (Lookup::FrameName.of(trace, "index"), Lookup::FrameFile.of(trace, "index"));
     table(
         stored,
         vec![col("id"), col("parent_id"), name.alias("name"), file.alias("file"), col("line")],
@@ -124,18 +141,19 @@ fn counter(trace: &Arc<Trace>) -> Result<Table> {
     let counters = &trace.counters;
     let stored = [
         ("ts", integers(&counters.ts)),
-        ("track_id", ids(&counters.track)),
+        ("track_id", ids(&TRACKS.of(trace, counters.track.clone()))),
+        ("track", ids(&counters.track)),
         ("value", Arc::new(Float64Array::new(counters.value.clone(), None))),
     ];
-    let name = Lookup::TrackName.of(trace, "track_id").alias("name");
+    let name = Lookup::TrackName.of(trace, "track").alias("name");
     table(stored, vec![col("ts"), col("track_id"), name, col("value")])
 }
 
 fn flow(trace: &Arc<Trace>) -> Result<Table> {
     let flows = &trace.flows;
     let stored = [
-        ("slice_out", ids(&flows.slice_out)),
-        ("slice_in", ids(&flows.slice_in)),
+        ("slice_out", ids(&SLICES.of(trace, flows.slice_out.clone()))),
+        ("slice_in", ids(&SLICES.of(trace, flows.slice_in.clone()))),
         ("kind", texts(flows.kind.iter().map(|kind| Some(kind.as_str())))),
     ];
     table(stored, Vec::new())
@@ -146,7 +164,7 @@ fn problem(trace: &Arc<Trace>) -> Result<Table> {
     let stored = [
         ("source", texts(problems().map(|problem| Some(problem.source.as_str())))),
         ("severity", texts(problems().map(|problem| Some(problem.severity.as_str())))),
-        ("kind", texts(problems().map(|problem| Some(problem.kind)))),
+        ("kind", texts(problems().map(|problem| Some(&*problem.kind)))),
         ("count", integers(&problems().map(|problem| problem.count as i64).collect())),
         (
             "offset",
@@ -165,8 +183,22 @@ fn table<const N: usize>(columns: [(&str, ArrayRef); N], shown: Vec<Expr>) -> Re
     Ok(Table { stored, shown })
 }
 
-fn row_numbers(count: usize) -> ArrayRef {
-    ids(&columns::row_numbers(count))
+/// The ids of one table, which in a selection are not its indexes.
+struct Numbering(fn(&Ids) -> &[u32]);
+
+const SLICES: Numbering = Numbering(|ids| &ids.slices);
+const TRACKS: Numbering = Numbering(|ids| &ids.tracks);
+const PROCESSES: Numbering = Numbering(|ids| &ids.processes);
+const FRAMES: Numbering = Numbering(|ids| &ids.frames);
+
+impl Numbering {
+    fn of(&self, trace: &Trace, indexes: ScalarBuffer<u32>) -> ScalarBuffer<u32> {
+        columns::shown(indexes, trace.ids.as_ref().map(self.0))
+    }
+
+    fn all(&self, trace: &Trace, count: usize) -> ArrayRef {
+        ids(&self.of(trace, columns::row_numbers(count)))
+    }
 }
 
 fn integers(column: &ScalarBuffer<i64>) -> ArrayRef {

@@ -9,14 +9,15 @@ use tracewell_model::draft::{
 use tracewell_model::{Draft, MAX_EVENTS, Names, Severity, Unit, json};
 
 use super::batch::{Batch, Form, Item, LabelDetail, Message};
-use super::dialect::{jax, kineto};
 use super::document::State;
 use super::fault::Fault;
+use super::own::Own;
 use super::spellings::Spellings;
 use super::stacks::Stacks;
 use super::tracks::{self, Tracks};
 use super::{metadata, profiles};
 use crate::Cause;
+use crate::dialect::{intel, jax, kineto, ray};
 
 #[derive(Default)]
 pub struct Assembler {
@@ -29,6 +30,8 @@ pub struct Assembler {
     /// How many `traceEvents` there were.
     lists: u64,
     is_kineto: bool,
+    is_onetrace: bool,
+    own: Own,
     /// The first fault that shows the file to be a trace whose events are unusable.
     first_loss: Option<(Fault, u64)>,
     has_faults: bool,
@@ -137,15 +140,20 @@ impl Assembler {
                     unit: Unit::Count,
                 });
             }
-            Item::Frame(frame) => _ = self.stacks.define(&mut self.draft, *frame),
+            Item::Mark(event, mark) => self.own.mark(event.map(|event| event + first), mark),
+            Item::Frame(frame) => self.stacks.define(&mut self.draft, *frame),
             Item::Metadata(message) => {
                 let thread = self.track(threads, message.thread) as u32;
+                self.is_onetrace |= message.name == "start_time"
+                    && (message.args.contains("CLOCK_")
+                        || message.args.contains("QueryPerformanceCounter"));
                 metadata::apply(&Message { thread, ..*message }, &mut self.draft);
             }
             Item::Profile(message) => {
                 let thread = self.track(threads, message.thread) as u32;
                 self.profiles.push(Message { thread, ..*message });
             }
+            Item::Member { key: "tracewell", json } => self.own.describe(&json),
             Item::Member { key, json } => {
                 self.is_kineto |= key == "schemaVersion";
                 metadata::apply_member(key, &json, &mut self.draft);
@@ -200,7 +208,7 @@ impl Assembler {
         })
     }
 
-    fn into_draft(self, length: u64, error: Option<io::Error>) -> Draft {
+    fn into_draft(mut self, length: u64, error: Option<io::Error>) -> Draft {
         let Self { mut draft, mut stacks, .. } = self;
         if let Some(error) = error {
             draft.problems.add(Severity::Loss, "unreadable", 1, Some(length), || {
@@ -209,10 +217,18 @@ impl Assembler {
         }
         profiles::read(self.profiles, &mut draft, &mut stacks);
         stacks.finish(&mut draft);
+        let is_own = self.own.restore(&mut draft, &mut self.tracks);
         tracks::split_samples(&mut draft);
-        jax::finish(&mut draft, &self.steps);
-        if self.is_kineto {
-            kineto::finish(&mut draft);
+        if !is_own {
+            jax::finish(&mut draft, &self.steps);
+            ray::finish(&mut draft);
+            intel::finish_unitrace(&mut draft);
+            if self.is_onetrace {
+                intel::finish_onetrace(&mut draft);
+            }
+            if self.is_kineto {
+                kineto::finish(&mut draft);
+            }
         }
         let is_empty = draft.events == 0
             && draft.tracks.iter().all(|track| track.values.is_empty() && track.samples.is_empty());

@@ -2,13 +2,16 @@
 
 use tracewell_model::args::Writer;
 use tracewell_model::draft::{Correlation, Edge, End, FlowPoint, Key, Span};
-use tracewell_model::{FlowKind, Kind, json};
+use tracewell_model::{Kind, json};
 
-use super::dialect::{self, kineto};
 use super::fault::Fault;
+use super::lift::Lift;
+use super::metadata::MEMBERS;
+use super::own::Mark;
 use super::spellings::Spellings;
 use super::syntax::event::{Event, Field};
 use super::syntax::number;
+use crate::dialect;
 
 /// The events of one chunk. Event numbers start at 0.
 #[derive(Default)]
@@ -34,10 +37,9 @@ pub struct Batch {
 #[derive(Clone, Copy, Default)]
 pub struct LabelDetail {
     pub kind: Kind,
-    pub flow_kind: Option<FlowKind>,
     /// A hash of the category.
     pub scope: u64,
-    pub lift: dialect::Lift,
+    pub lift: Lift,
     pub faulty: bool,
 }
 
@@ -80,6 +82,8 @@ pub enum Item {
     },
     /// The slice with this event number carries a step number.
     Step(u32),
+    /// What tracewell added to the slice with this event number, or to a flow event.
+    Mark(Option<u32>, Mark),
     Sample(Box<RawSample>),
     Frame(Box<RawFrame>),
     Metadata(Box<Message>),
@@ -118,6 +122,8 @@ pub struct RawFrame {
     pub id: String,
     pub name: String,
     pub parent: Option<String>,
+    pub file: String,
+    pub line: Option<i32>,
 }
 
 /// A rare event whose meaning is in its arguments.
@@ -129,16 +135,6 @@ pub struct Message {
     pub args: String,
     pub offset: u64,
 }
-
-/// The members beside the events that are read.
-const MEMBERS: [&str; 6] = [
-    "baseTimeNanoseconds",
-    "beginningOfTime",
-    "distributedInfo",
-    "host_name",
-    "schemaVersion",
-    "viztracer_metadata",
-];
 
 /// The text of a raw JSON string's content.
 pub fn text(content: &[u8]) -> String {
@@ -219,12 +215,11 @@ impl Batch {
 #[cold]
 pub fn describe(key: [&[u8]; 2]) -> LabelDetail {
     let [(name, bad_name), (category, bad_category)] = key.map(json::unquote);
-    let kind = kineto::kind(&name, &category);
+    let kind = dialect::kind(&name, &category);
     LabelDetail {
         kind,
-        flow_kind: kineto::flow_kind(&category),
         scope: number::hash(&category),
-        lift: dialect::Lift::of(kind, &category),
+        lift: Lift::of(kind, &category),
         faulty: bad_name || bad_category,
     }
 }

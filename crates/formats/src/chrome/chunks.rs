@@ -18,7 +18,7 @@ use super::batch::Batch;
 use super::document::{State, Walk};
 use super::salvage;
 use super::syntax::{Portable, Work, run_widest};
-use crate::container::Stream;
+use crate::container::Content;
 use crate::{Cause, Options};
 
 /// More threads than this only wait for the one that reads.
@@ -27,7 +27,7 @@ const MAX_THREADS: usize = 32;
 /// How far back from a chunk's end, and at how many braces, the start of an event is looked for.
 const CUT_SEARCH: (usize, usize) = (64 << 10, 64);
 
-pub fn read(stream: Stream<'_>, options: Options) -> Result<Draft, Cause> {
+pub fn read(stream: Content, options: Options) -> Result<Draft, Cause> {
     let threads = options.threads.clamp(1, MAX_THREADS);
     let feed = Mutex::new(Feed {
         stream,
@@ -93,7 +93,7 @@ impl Chunk {
 }
 
 struct Feed<'a> {
-    stream: Stream<'a>,
+    stream: Content<'a>,
     /// What was read past the last cut.
     tail: Vec<u8>,
     index: u64,

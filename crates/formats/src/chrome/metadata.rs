@@ -5,6 +5,17 @@ use tracewell_model::{Draft, json};
 use super::batch::Message;
 use super::syntax::number;
 
+/// The members beside the events that are read.
+pub const MEMBERS: [&str; 7] = [
+    "baseTimeNanoseconds",
+    "beginningOfTime",
+    "distributedInfo",
+    "host_name",
+    "schemaVersion",
+    "tracewell",
+    "viztracer_metadata",
+];
+
 /// Applies an `M` event, whose `thread` is a track of the draft.
 pub fn apply(message: &Message, draft: &mut Draft) {
     let text = |key| {
@@ -19,6 +30,11 @@ pub fn apply(message: &Message, draft: &mut Draft) {
         "process_name" => process.name = text("name").or(process.name.take()),
         "process_labels" => process.labels = text("labels").or(process.labels.take()),
         "process_sort_index" => process.sort_index = sort_index().unwrap_or(process.sort_index),
+        // onetrace's.
+        "start_time" => {
+            draft.base_ns =
+                text("CLOCK_REALTIME").and_then(|ns| integer(&ns, 0)).unwrap_or(draft.base_ns)
+        }
         "thread_name" => track.name = text("name").or(track.name.take()),
         "thread_sort_index" => track.sort_index = sort_index().unwrap_or(track.sort_index),
         _ => {}

@@ -7,27 +7,30 @@
 mod assemble;
 mod batch;
 mod chunks;
-mod dialect;
 mod document;
 mod fault;
+mod lift;
 mod metadata;
+mod own;
 mod phases;
 mod profiles;
 mod salvage;
 mod spellings;
 mod stacks;
-mod syntax;
+pub(crate) mod syntax;
 mod tracks;
+mod write;
 
 use memchr::memmem;
 
+pub(crate) use self::stacks::break_cycles;
 pub use self::syntax::MAX_NESTING;
+pub(crate) use self::write::write;
+use crate::lines::BYTE_ORDER_MARK;
 use crate::registry::Format;
 
 /// The most bytes that one event may take.
 pub const MAX_EVENT_BYTES: usize = 64 << 20;
-
-pub(crate) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(crate) const FORMAT: Format = Format { name: "chrome", sniff, read: chunks::read };
 

@@ -4,11 +4,12 @@ use tracewell_model::draft::{Binding, Edge, End, FlowPhase, FlowPoint, Key, Span
 use tracewell_model::{FlowKind, MAX_TIME, json};
 
 use super::batch::{Batch, Item, Message, RawFrame, RawSample, RawStack, describe, text};
-use super::dialect::Lift;
 use super::fault::Fault;
+use super::lift::Lift;
 use super::syntax::event::{Event, Field};
 use super::syntax::number::{self, Unusable};
 use super::syntax::{content, value};
+use crate::dialect;
 
 impl Batch {
     /// Takes in the event that lies at `offset`.
@@ -100,6 +101,16 @@ impl Batch {
         if event.has(Field::BindId) {
             self.bound_flow(event, thread, span);
         }
+        if event.has(Field::Own) {
+            self.mark(event, Some(number));
+        }
+    }
+
+    #[inline(never)]
+    fn mark(&mut self, event: &Event, number: Option<u32>) {
+        self.items.extend(
+            serde_json::from_slice(event.raw(Field::Own)).map(|mark| Item::Mark(number, mark)),
+        );
     }
 
     fn end(&mut self, event: &Event, ts: i64, offset: u64) -> End {
@@ -131,14 +142,22 @@ impl Batch {
     }
 
     fn flow(&mut self, event: &Event, phase: u8, ts: i64, offset: u64) {
+        if event.has(Field::Own) {
+            return self.mark(event, None);
+        }
         let (phase, binding) = match phase {
             b's' => (FlowPhase::Start, Binding::Enclosing),
             b't' => (FlowPhase::Step, Binding::Enclosing),
             _ if event.content(Field::BindingPoint) == b"e" => (FlowPhase::End, Binding::Enclosing),
             _ => (FlowPhase::End, Binding::Next),
         };
-        let (thread, (label, detail)) = (self.thread(event), self.label(event, offset));
-        let (key, kind) = (key(event, detail.scope), detail.flow_kind.unwrap_or(FlowKind::Other));
+        // The category stays out of the label: unitrace gives every flow its own.
+        let (name, category) = ([event.content(Field::Name), b""], event.content(Field::Cat));
+        let (thread, label) = (self.thread(event), self.labels.number(name, || describe(name)));
+        if self.labels.detail(label).faulty {
+            self.fault(Fault::BadText, offset);
+        }
+        let (key, kind) = (key(event, number::hash(category)), dialect::flow_kind(category));
         self.push(Item::Flow { thread, point: FlowPoint { key, ts, label, phase, binding, kind } });
     }
 
@@ -220,7 +239,10 @@ impl Batch {
         let parent =
             Some(frame.raw(Field::Parent)).filter(|parent| !matches!(*parent, b"" | b"null"));
         let parent = parent.map(|parent| text(content(parent)));
+        let argument = |key| value::member(frame.raw(Field::Args), key);
         self.push(Item::Frame(Box::new(RawFrame {
+            file: argument("file").map(text).unwrap_or_default(),
+            line: argument("line").and_then(|line| number::scaled(line, 0).ok()?.try_into().ok()),
             id: text(id),
             name: name.into_owned(),
             parent,

@@ -9,6 +9,7 @@ use super::batch::{Message, RawFrame, RawStack};
 use super::fault::Fault;
 use super::stacks::Stacks;
 use super::syntax::number;
+use crate::cpuprofile::CallFrame;
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -38,15 +39,6 @@ struct Node {
     call_frame: CallFrame,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct CallFrame {
-    function_name: String,
-    url: String,
-    /// Counted from 0.
-    line_number: Option<i32>,
-}
-
 /// Adds the samples of `messages`, whose `thread` is a track of the draft.
 pub fn read(mut messages: Vec<Message>, draft: &mut Draft, stacks: &mut Stacks) {
     messages.sort_by_key(|message| (message.name != "Profile", message.ts));
@@ -69,14 +61,11 @@ pub fn read(mut messages: Vec<Message>, draft: &mut Draft, stacks: &mut Stacks) 
         let pid = draft.processes[process as usize].pid.clone().unwrap_or_default();
         let id = |node: u64| format!("{node} of profile {} in {pid}", message.id);
         for Node { id: node, parent, call_frame } in data.cpu_profile.nodes {
-            let name = Some(call_frame.function_name).filter(|name| !name.is_empty());
-            let name = name.unwrap_or_else(|| "(anonymous)".into());
-            let file = draft.names.strings.intern(&call_frame.url);
-            let frame =
-                stacks.define(draft, RawFrame { id: id(node), name, parent: parent.map(id) });
-            frame.file = file;
-            frame.line =
-                call_frame.line_number.filter(|&line| line >= 0).map(|line| line.saturating_add(1));
+            let (name, line) = (call_frame.name().to_owned(), call_frame.line());
+            stacks.define(
+                draft,
+                RawFrame { id: id(node), name, parent: parent.map(id), file: call_frame.url, line },
+            );
         }
         for (node, delta) in data.cpu_profile.samples.into_iter().zip(data.time_deltas) {
             *clock =

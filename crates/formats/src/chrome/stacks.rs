@@ -28,19 +28,19 @@ impl Stacks {
         }
     }
 
-    /// Names the frame with this id, and returns it. Without a parent it keeps the one it has.
-    pub fn define<'a>(
+    /// Describes the frame with this id. Without a parent it keeps the one it has.
+    pub fn define(
         &mut self,
-        draft: &'a mut Draft,
-        RawFrame { id, name, parent }: RawFrame,
-    ) -> &'a mut Frame {
+        draft: &mut Draft,
+        RawFrame { id, name, parent, file, line }: RawFrame,
+    ) {
         let parent = parent.map(|parent| self.mention(draft, parent).0);
         let (index, defined) = self.mention(draft, id);
         *defined = true;
         let frame = &mut draft.frames[*index as usize];
         frame.name = draft.names.strings.intern(&name);
         frame.parent = parent.unwrap_or(frame.parent);
-        frame
+        (frame.file, frame.line) = (draft.names.strings.intern(&file), line);
     }
 
     fn mention(&mut self, draft: &mut Draft, id: String) -> &mut (u32, bool) {
@@ -64,7 +64,8 @@ fn push(draft: &mut Draft, parent: u32, name: u32) -> u32 {
     draft.frames.len() as u32 - 1
 }
 
-fn break_cycles(frames: &mut [Frame]) -> u64 {
+/// Makes a root of one frame in each cycle, and counts those.
+pub fn break_cycles(frames: &mut [Frame]) -> u64 {
     // For each frame, the frame from which it was first reached.
     let mut reached_from = vec![NONE; frames.len()];
     let mut cycles = 0;

@@ -34,14 +34,14 @@ impl Tracks {
         self.track(draft, process, TrackKind::Counter, Some(parts.join(" ")))
     }
 
-    fn process(&mut self, draft: &mut Draft, pid: &[u8]) -> u32 {
+    pub fn process(&mut self, draft: &mut Draft, pid: &[u8]) -> u32 {
         *self.processes.entry(id(pid)).or_insert_with_key(|pid| {
             draft.processes.push(DraftProcess { pid: pid.clone(), ..Default::default() });
             draft.processes.len() as u32 - 1
         })
     }
 
-    fn track(
+    pub fn track(
         &mut self,
         draft: &mut Draft,
         process: u32,
@@ -79,7 +79,10 @@ pub fn split_samples(draft: &mut Draft) {
             draft.tracks[owner].samples.extend(samples);
         }
     }
-    let sampled = draft.tracks.iter_mut().filter(|track| !track.samples.is_empty());
+    let sampled = draft
+        .tracks
+        .iter_mut()
+        .filter(|track| track.kind == TrackKind::Thread && !track.samples.is_empty());
     let own: Vec<DraftTrack> = sampled
         .map(|thread| DraftTrack {
             process: thread.process,

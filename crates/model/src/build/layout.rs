@@ -9,8 +9,8 @@ use arrow_buffer::BooleanBuffer;
 use rayon::prelude::*;
 
 use super::BLOCK;
-use super::nest::{Nesting, RowSize};
-use crate::draft::Span;
+use super::nest::Nesting;
+use crate::draft::{RowSize, Span};
 use crate::{NONE, Row, Slices};
 
 /// One track's slices, with what turns its source's numbers into the trace's.
@@ -127,6 +127,9 @@ fn split<'a, T>(mut column: &'a mut [T], parts: &[Part]) -> Vec<&'a mut [T]> {
 
 /// Calls `write` with each slice and its index among those of its track.
 fn scatter(part: &Part, row_starts: &[u32], mut write: impl FnMut(usize, &Span)) {
+    if part.nesting.row_of.is_empty() {
+        return part.spans.iter().enumerate().for_each(|(at, span)| write(at, span));
+    }
     let mut next = row_starts.to_vec();
     for (span, &row) in part.spans.iter().zip(&part.nesting.row_of) {
         let at = &mut next[row as usize];

@@ -14,13 +14,11 @@ use rayon::prelude::*;
 
 use self::prepare::{Prepared, prepare};
 use crate::args::Args;
-use crate::{Draft, MAX_EVENTS, Names, Severity, Slices, Source, TimeSpan, Trace};
+use crate::draft::Selected;
+use crate::{Draft, MAX_EVENTS, Names, Severity, Slices, TimeSpan, Trace, WALL_CLOCK_NS};
 
 /// How many slices of one track make a job for one thread.
 const BLOCK: usize = 1 << 18;
-
-/// A source that starts after this (September 2001) is taken to be on the wall clock.
-const WALL_CLOCK_NS: i64 = 1_000_000_000_000_000_000;
 
 /// The sources together hold more than [`MAX_EVENTS`].
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +32,16 @@ impl Trace {
         if events > u64::from(MAX_EVENTS) {
             return Err(TooManyEvents(events));
         }
-        drafts.sort_by_key(|draft| (draft.rank.is_none(), draft.rank));
+        drafts.sort_by_cached_key(|draft| {
+            let rank =
+                draft.processes.iter().filter_map(|process| process.rank).chain(draft.rank).min();
+            (rank.is_none(), rank)
+        });
+        // Among others, a stored selection is a trace like any other.
+        let selected = match &mut drafts[..] {
+            [only] => only.selected.take(),
+            _ => None,
+        };
         let mut prepared: Vec<Prepared> = drafts.into_par_iter().map(prepare).collect();
         let offsets = align_clocks(&mut prepared);
 
@@ -46,8 +53,8 @@ impl Trace {
         let mut tables = tracks::Tables::default();
         let mut args = Args::default();
         let mut first_event = 0;
-        for (index, (source, ids)) in prepared.iter_mut().zip(&renumberings).enumerate() {
-            tables.add(index as u32, source, ids, first_event);
+        for ((source, ids), &offset) in prepared.iter_mut().zip(&renumberings).zip(&offsets) {
+            tables.add(source, offset, ids, first_event);
             args.append(&mut source.draft.args, first_event);
             first_event += source.draft.events;
         }
@@ -70,14 +77,24 @@ impl Trace {
             covered().map(|(coverage, by)| coverage.span.shifted(by)).reduce(TimeSpan::union);
         let extent =
             covered().map(|(coverage, by)| coverage.extent.shifted(by)).reduce(TimeSpan::union);
-        let (mut sources, mut problems) = (Vec::new(), Vec::new());
-        for (Prepared { draft, .. }, clock_offset_ns) in prepared.into_iter().zip(offsets) {
-            let Draft { path, format, rank, host, .. } = draft;
-            problems.extend(draft.problems.into_rows(&path));
-            sources.push(Source { path, format, rank, host, clock_offset_ns });
-        }
+        let problems = prepared
+            .into_iter()
+            .flat_map(|Prepared { draft, .. }| draft.problems.into_rows(&draft.path))
+            .collect();
+        let sizes =
+            [slices.ts.len(), tables.tracks.len(), tables.processes.len(), tables.frames.len()];
+        let selected = selected.filter(|Selected { ids, self_dur }| {
+            sizes == [&ids.slices, &ids.tracks, &ids.processes, &ids.frames].map(Vec::len)
+                && self_dur.len() == sizes[0]
+        });
+        let ids = selected.map(|Selected { ids, self_dur }| {
+            slices.self_dur = self_dur.into();
+            ids
+        });
         Ok(Self {
-            sources,
+            ids,
+            clipped: Vec::new(),
+            sources: tables.sources,
             processes: tables.processes,
             tracks: tables.tracks,
             rows,
@@ -95,12 +112,15 @@ impl Trace {
     }
 }
 
-/// The clock offset of each source: one without a wall clock starts where those with one start.
+/// The clock offset of each source: one without a wall clock starts where those with one start or,
+/// if none has one, with the earliest.
 fn align_clocks(sources: &mut [Prepared]) -> Vec<i64> {
     let start = |source: &Prepared| Some(source.coverage?.span.start);
-    let first = sources.iter().filter_map(start).filter(|&start| start >= WALL_CLOCK_NS).min();
+    let starts: Vec<i64> = sources.iter().filter_map(start).collect();
+    let first = starts.iter().copied().min_by_key(|&start| (start < WALL_CLOCK_NS, start));
     let offset = |source: &mut Prepared| {
-        let offset = first? - start(source).filter(|&start| start < WALL_CLOCK_NS)?;
+        let own = start(source).filter(|&start| start < WALL_CLOCK_NS && starts.len() > 1)?;
+        let offset = first? - own;
         source.draft.problems.add(Severity::Note, "no_wall_clock", 1, None, || {
             "has no wall clock, so the timeline starts it where the other sources start".into()
         });
@@ -113,7 +133,7 @@ fn align_clocks(sources: &mut [Prepared]) -> Vec<i64> {
 fn resolve_events(sources: &[Prepared], slices: &mut Slices, names: &Names) -> Vec<flows::Link> {
     let is_settled = |source: &Prepared| {
         source.unfinished.is_empty()
-            && source.links.is_empty()
+            && source.draft.links.is_empty()
             && source.draft.correlations.is_empty()
     };
     if sources.iter().all(is_settled) {
@@ -132,7 +152,13 @@ fn resolve_events(sources: &[Prepared], slices: &mut Slices, names: &Names) -> V
         for &event in &source.unfinished {
             unfinished.set_bit(own[event as usize] as usize, true);
         }
-        links.extend(flows::resolve(&source.links, &source.draft.correlations, own, slices, names));
+        links.extend(flows::resolve(
+            &source.draft.links,
+            &source.draft.correlations,
+            own,
+            slices,
+            names,
+        ));
     }
     slices.unfinished = unfinished.finish();
     links

@@ -9,21 +9,44 @@ use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 
-use crate::draft::Span;
+use crate::draft::{RowSize, Span};
 
 /// The rows of one track.
 #[derive(Default)]
 pub(super) struct Nesting {
-    /// For each slice, an index into `rows`.
+    /// For each slice, an index into `rows`. Empty if the slices are in the order of those.
     pub row_of: Vec<u32>,
     /// In order of first use.
     pub rows: Vec<RowSize>,
 }
 
-pub(super) struct RowSize {
-    pub lane: u32,
-    pub depth: u32,
-    pub slices: u32,
+/// Whether `spans` are laid out in `rows` as nesting would leave them. A file's word is not enough.
+pub(super) fn is_laid_out(mut spans: &[Span], rows: &[RowSize]) -> bool {
+    let mut pairs: Vec<(&[Span], Option<&[Span]>)> = Vec::new();
+    for (at, row) in rows.iter().enumerate() {
+        let follows = match at.checked_sub(1).map(|before| rows[before]) {
+            Some(before) if row.depth > 0 => {
+                (before.lane, before.depth) == (row.lane, row.depth - 1)
+            }
+            before => row.depth == 0 && before.is_none_or(|before| before.lane < row.lane),
+        };
+        let Some(own) = spans.split_off(..row.slices as usize).filter(|_| follows) else {
+            return false;
+        };
+        pairs.push((own, pairs.last().filter(|_| row.depth > 0).map(|&(above, _)| above)));
+    }
+    let fits = |(own, above): (&[Span], Option<&[Span]>)| {
+        let is_enclosed = |mut above: &[Span]| {
+            own.iter().all(|span| {
+                while above.get(1).is_some_and(|next| next.ts <= span.ts) {
+                    above = &above[1..];
+                }
+                above.first().is_some_and(|top| top.ts <= span.ts && span.end() <= top.end())
+            })
+        };
+        own.is_sorted_by(|a, b| a.end() <= b.ts) && above.is_none_or(is_enclosed)
+    };
+    spans.is_empty() && pairs.into_par_iter().all(fits)
 }
 
 /// Orders slices by start, the longer first, then as they were written.

@@ -6,13 +6,10 @@ use super::pair::{Paired, pair};
 use crate::draft::{AsyncEvent, DraftTrack, Edge, Span};
 use crate::{Draft, TrackKind};
 
-/// For the event number of each asynchronous slice, that of the outermost slice of its operation.
-pub(super) type Roots = HashMap<u32, u32>;
-
-pub(super) fn place(draft: &mut Draft) -> (Roots, Paired) {
+/// The slices under one outermost slice make a family.
+pub(super) fn place(draft: &mut Draft) -> Paired {
     let mut events = std::mem::take(&mut draft.async_events);
     events.sort_by_key(|event| (event.key, event.process));
-    let mut roots = Roots::default();
     let mut paired = Paired::default();
     let mut tracks = HashMap::default();
     for operation in events.chunk_by(|a, b| a.key == b.key) {
@@ -38,10 +35,10 @@ pub(super) fn place(draft: &mut Draft) -> (Roots, Paired) {
                 draft.tracks.len() - 1
             });
             draft.tracks[track].spans.push(span);
-            roots.insert(span.event, root.event);
+            draft.families.insert(span.event, root.event);
         }
     }
-    (roots, paired)
+    paired
 }
 
 /// Pairs within each process first, since processes often count their ids alike, and then across.

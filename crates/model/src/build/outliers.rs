@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 use super::BLOCK;
-use crate::TimeSpan;
 use crate::draft::{DraftTrack, Span};
+use crate::{NO_TIME, TimeSpan};
 
 const HOUR: i64 = 3_600_000_000_000;
 
@@ -40,7 +40,7 @@ fn time(span: &Span) -> TimeSpan {
 
 fn points(track: &DraftTrack) -> impl Iterator<Item = TimeSpan> {
     let times = track.values.iter().map(|&(ts, _)| ts).chain(track.samples.iter().map(|s| s.ts));
-    times.map(|ts| TimeSpan { start: ts, end: ts })
+    times.filter(|&ts| ts != NO_TIME).map(|ts| TimeSpan { start: ts, end: ts })
 }
 
 fn times(track: &DraftTrack) -> impl Iterator<Item = TimeSpan> {

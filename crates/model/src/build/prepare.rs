@@ -1,8 +1,9 @@
 //! Everything that can be done to one source without knowing the others.
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::flows::{self, Link};
+use super::flows;
 use super::nest::{self, Nesting};
 use super::operations;
 use super::outliers::{self, Coverage};
@@ -20,7 +21,6 @@ pub(super) struct Prepared {
     pub unfinished: Vec<u32>,
     /// The bound flow points of each track.
     points: Vec<Vec<FlowPoint>>,
-    pub links: Vec<Link>,
     /// With the base time added.
     pub coverage: Option<Coverage>,
 }
@@ -31,7 +31,7 @@ pub(super) fn prepare(mut draft: Draft) -> Prepared {
         .par_iter_mut()
         .map(|track| pair(&mut track.spans, std::mem::take(&mut track.ends), &draft.names))
         .reduce(Paired::default, Paired::join);
-    let (roots, paired_async) = operations::place(&mut draft);
+    let paired_async = operations::place(&mut draft);
     let Paired { strays, with_args } = paired.join(paired_async);
     draft.args.set_ends(with_args);
     if let Some(first) = strays.iter().min_by_key(|end| end.offset) {
@@ -54,10 +54,10 @@ pub(super) fn prepare(mut draft: Draft) -> Prepared {
         .par_iter_mut()
         .map(|track| {
             let unfinished = finish_open(&mut track.spans, source_end);
-            (arrange(track, &roots), unfinished)
+            (arrange(track, &draft.families), unfinished)
         })
         .unzip();
-    let unfinished = unfinished.concat();
+    let mut unfinished = unfinished.concat();
 
     let points =
         draft.tracks.iter_mut().map(|track| std::mem::take(&mut track.flow_points)).collect();
@@ -67,15 +67,16 @@ pub(super) fn prepare(mut draft: Draft) -> Prepared {
         "a slice has no end; it is marked unfinished and runs to the end of the trace".into()
     });
     let coverage = coverage.map(|coverage| rebase(coverage, &mut draft.base_ns, problems));
-    Prepared { draft, nestings, unfinished, points, links: Vec::new(), coverage }
+    unfinished.append(&mut draft.unfinished);
+    Prepared { draft, nestings, unfinished, points, coverage }
 }
 
 impl Prepared {
-    /// Turns `points` into `links`, once the draft's names have moved into the trace's.
+    /// Turns `points` into links, once the draft's names have moved into the trace's.
     pub fn chain_flows(&mut self, names: &Names, ids: &Renumbering) {
         let name_of = |label: u32| names.label(ids.labels[label as usize]).name;
-        let loose;
-        (self.links, loose) = flows::chain(std::mem::take(&mut self.points).concat(), name_of);
+        let (links, loose) = flows::chain(std::mem::take(&mut self.points).concat(), name_of);
+        self.draft.links.extend(links);
         self.draft.problems.add(Severity::Note, "loose_flow", loose, None, || {
             "a flow event has no partner, or no slice at its time, so it links nothing".into()
         });
@@ -92,13 +93,18 @@ fn finish_open(spans: &mut [Span], source_end: i64) -> Vec<u32> {
     .collect()
 }
 
-fn arrange(track: &mut DraftTrack, roots: &operations::Roots) -> Nesting {
+fn arrange(track: &mut DraftTrack, families: &HashMap<u32, u32>) -> Nesting {
     track.values.sort_by_key(|&(ts, _)| ts);
     track.samples.sort_by_key(|sample| sample.ts);
+    if !track.rows.is_empty() && nest::is_laid_out(&track.spans, &track.rows) {
+        return Nesting { row_of: Vec::new(), rows: std::mem::take(&mut track.rows) };
+    }
     nest::sort(&mut track.spans);
     let DraftTrack { spans, flow_points, kind, .. } = track;
     let nest = || match kind {
-        TrackKind::Async => nest::nest(spans, |span| roots[&span.event]),
+        TrackKind::Async => {
+            nest::nest(spans, |span| families.get(&span.event).copied().unwrap_or(0))
+        }
         _ => nest::nest(spans, |_| 0),
     };
     rayon::join(nest, || flows::bind(flow_points, spans)).0

@@ -2,13 +2,14 @@
 
 use super::layout::Part;
 use super::prepare::Prepared;
-use crate::draft::DraftTrack;
+use crate::draft::{Draft, DraftTrack};
 use crate::names::Renumbering;
-use crate::{Counters, Frame, NONE, Process, Samples, Track, TrackKind, Unit};
+use crate::{Counters, Frame, NO_TIME, NONE, Process, Samples, Source, Track, TrackKind, Unit};
 
 /// The tables that grow as sources are added.
 #[derive(Default)]
 pub(super) struct Tables<'a> {
+    pub sources: Vec<Source>,
     pub processes: Vec<Process>,
     pub tracks: Vec<Track>,
     pub frames: Vec<Frame>,
@@ -44,15 +45,17 @@ impl Points {
 }
 
 impl<'a> Tables<'a> {
-    /// Takes the processes, tracks and frames out of `prepared`.
+    /// Takes the sources, processes, tracks and frames out of `prepared`.
     pub fn add(
         &mut self,
-        source: u32,
         prepared: &mut Prepared,
+        clock_offset_ns: i64,
         ids: &'a Renumbering,
         first_event: u32,
     ) {
         let draft = &mut prepared.draft;
+        let first_source = self.sources.len() as u32;
+        self.sources.extend(sources(draft));
         let first_frame = self.frames.len() as u32;
         let frame_id = |frame: u32| if frame == NONE { NONE } else { frame + first_frame };
         self.frames.extend(draft.frames.drain(..).map(|frame| Frame {
@@ -74,19 +77,23 @@ impl<'a> Tables<'a> {
             )
         });
 
-        let mut last_process = NONE;
+        let (mut last_process, mut base_ns) = (NONE, 0);
         for at in order {
             let track = std::mem::take(&mut draft.tracks[at]);
             if std::mem::replace(&mut last_process, track.process) != track.process {
                 let process = std::mem::take(&mut draft.processes[track.process as usize]);
+                base_ns = draft.base_ns - process.clock_offset_ns;
                 self.processes.push(Process {
-                    source,
+                    source: (first_source + process.source).min(self.sources.len() as u32 - 1),
+                    host: process.host.or_else(|| draft.host.clone()),
+                    rank: process.rank.or(draft.rank),
+                    clock_offset_ns: clock_offset_ns.saturating_add(process.clock_offset_ns),
                     pid: process.pid,
                     name: process.name,
                     labels: process.labels,
                 });
             }
-            let (id, base_ns) = (self.tracks.len() as u32, draft.base_ns);
+            let id = self.tracks.len() as u32;
             let Points { counters, samples } = &mut self.points;
             let (end, length) = match track.kind {
                 TrackKind::Counter => {
@@ -95,9 +102,10 @@ impl<'a> Tables<'a> {
                     (counters.0.len(), track.values.len())
                 }
                 TrackKind::Samples => {
-                    let rows = track.samples.iter();
+                    let (rows, time) =
+                        (track.samples.iter(), |ts| if ts == NO_TIME { ts } else { ts + base_ns });
                     samples.extend(
-                        rows.map(|s| (s.ts + base_ns, id, frame_id(s.frame), s.weight, s.unit)),
+                        rows.map(|s| (time(s.ts), id, frame_id(s.frame), s.weight, s.unit)),
                     );
                     (samples.0.len(), track.samples.len())
                 }
@@ -124,11 +132,23 @@ impl<'a> Tables<'a> {
                 name: track.name,
                 device: track.device,
                 stream: track.stream,
+                measure: track.measure,
                 content: end - length..end,
             });
         }
         draft.tracks = Vec::new();
     }
+}
+
+fn sources(draft: &mut Draft) -> Vec<Source> {
+    let path = draft.path.clone();
+    if !draft.origins.is_empty() {
+        let stored = |source| Source { stored_in: Some(path.clone()), ..source };
+        return draft.origins.drain(..).map(stored).collect();
+    }
+    let ranks = || draft.processes.iter().filter_map(|process| process.rank).chain(draft.rank);
+    let rank = ranks().min().filter(|&least| ranks().all(|rank| rank == least));
+    vec![Source { path, format: draft.format.into(), rank, stored_in: None }]
 }
 
 fn has_events(track: &DraftTrack) -> bool {

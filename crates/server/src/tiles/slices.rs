@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use tracewell_model::{Kind, Row, Strings};
+use tracewell_model::{Kind, NO_TIME, Row, Strings};
 
 use super::Grid;
 use crate::session::Snapshot;
@@ -72,6 +72,7 @@ pub(super) fn write_samples(
     out: &mut Vec<u8>,
 ) -> usize {
     let (samples, frames) = (&snapshot.trace.samples, &snapshot.trace.frames);
+    let range = if samples.ts.get(range.start) == Some(&NO_TIME) { 0..0 } else { range };
     let first = grid.first(&samples.ts, range.clone());
     let entries = grid.buckets(&samples.ts, first..range.end).map(|(_, group)| Entry {
         id: group.start as u32,

@@ -27,6 +27,8 @@ pub enum Field {
     Stack,
     Weight,
     Parent,
+    /// What a file that tracewell wrote adds to an event.
+    Own,
     Other,
 }
 
@@ -52,6 +54,7 @@ impl Field {
             b"stack" => Self::Stack,
             b"weight" => Self::Weight,
             b"parent" => Self::Parent,
+            b"tracewell" => Self::Own,
             _ => Self::Other,
         }
     }

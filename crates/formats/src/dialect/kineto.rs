@@ -31,10 +31,10 @@ pub fn kind(name: &str, category: &str) -> Kind {
     }
 }
 
-pub fn flow_kind(category: &str) -> Option<FlowKind> {
+pub fn flow_kind(category: &[u8]) -> Option<FlowKind> {
     match category {
-        "ac2g" | "async_cpu_to_gpu" | "async" => Some(FlowKind::Launch),
-        "fwdbwd" | "forward_backward" => Some(FlowKind::Dependency),
+        b"ac2g" | b"async_cpu_to_gpu" | b"async" => Some(FlowKind::Launch),
+        b"fwdbwd" | b"forward_backward" => Some(FlowKind::Dependency),
         _ => None,
     }
 }

@@ -1,9 +1,4 @@
-//! What particular producers mean by their categories, names and arguments.
-//!
-//! VizTracer and py-spy need nothing here: all they record is `host` work.
-
-pub mod jax;
-pub mod kineto;
+//! The few arguments that are needed during the read.
 
 use std::sync::LazyLock;
 
@@ -66,16 +61,4 @@ impl Batch {
 fn find<'a>(key: &Finder, args: &'a [u8]) -> Option<&'a [u8]> {
     let (_, start) = value::key(args, key.find(args)?).ok()?;
     Some(content(&args[start..value::end(Portable, args, start).ok()?]))
-}
-
-/// Whether a kernel belongs to a collective communication library.
-fn is_collective(kernel: &str) -> bool {
-    let name = kernel.strip_prefix("void ").unwrap_or(kernel);
-    ["nccl", "rccl", "mscclKernel", "oneccl"].iter().any(|prefix| name.starts_with(prefix))
-}
-
-/// The number that follows `prefix` in `text`.
-fn number_after(text: &str, prefix: &str) -> Option<i64> {
-    let (_, rest) = text.split_once(prefix)?;
-    rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
 }

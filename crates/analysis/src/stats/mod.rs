@@ -1,0 +1,81 @@
+//! Where the time goes: by kind and name, by device, by copy and by function.
+//!
+//! Within a selection, a slice counts as far as it lies within it.
+
+mod copies;
+mod devices;
+mod functions;
+mod slices;
+
+use serde::Serialize;
+use tracewell_model::Trace;
+
+pub use self::copies::Copies;
+pub use self::devices::Device;
+pub use self::functions::{Function, Profile};
+pub use self::slices::{KindStats, NameStats};
+
+/// The statistics of a trace. Each list starts with its largest item.
+#[derive(Debug, Serialize)]
+pub struct Stats<'a> {
+    /// From the first event to the last, if any has a time.
+    pub duration_ns: Option<u64>,
+    /// Each kind that occurs.
+    pub kinds: Vec<KindStats>,
+    /// By kind, in the order of `kinds`.
+    pub slices: Vec<NameStats<'a>>,
+    /// In order of rank and number.
+    pub devices: Vec<Device<'a>>,
+    /// Copies and memsets, by name.
+    pub copies: Vec<Copies<'a>>,
+    /// How many names those have.
+    #[serde(skip)]
+    pub copy_names: usize,
+    /// One for each unit and measure of the samples.
+    pub profiles: Vec<Profile<'a>>,
+}
+
+impl<'a> Stats<'a> {
+    /// Works them out.
+    pub fn of(trace: &'a Trace) -> Self {
+        let duration_ns = trace.span.map(|span| span.end.abs_diff(span.start));
+        let ((kinds, slices), (devices, copies)) = rayon::join(
+            || slices::of(trace),
+            || (devices::of(trace, duration_ns.unwrap_or(0)), copies::of(trace)),
+        );
+        Self {
+            duration_ns,
+            kinds,
+            slices,
+            devices,
+            copy_names: copies.len(),
+            copies,
+            profiles: functions::of(trace),
+        }
+    }
+
+    /// Keeps at most `most` names of each kind, copies, and functions of each profile.
+    pub fn keep_top(&mut self, most: usize) {
+        let mut seen = (None, 0);
+        self.slices.retain(|name| {
+            seen = (Some(name.kind), if seen.0 == Some(name.kind) { seen.1 + 1 } else { 1 });
+            seen.1 <= most
+        });
+        self.copies.truncate(most);
+        self.profiles.iter_mut().for_each(|profile| profile.functions.truncate(most));
+    }
+}
+
+/// `part` over `whole`, or 0 of nothing.
+fn share(part: f64, whole: f64) -> f64 {
+    if whole == 0.0 { 0.0 } else { part / whole }
+}
+
+fn sum(values: impl IntoIterator<Item = u64>) -> u64 {
+    values.into_iter().fold(0, u64::saturating_add)
+}
+
+/// The middle of sorted values, or halfway between the middle two.
+fn median(sorted: &[u64]) -> Option<u64> {
+    Some(sorted.get(sorted.len() / 2)?.midpoint(sorted[(sorted.len() - 1) / 2]))
+}

@@ -1,0 +1,210 @@
+//! `tracewell convert`.
+
+use std::fs;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use same_file::Handle;
+use tracewell_formats::Progress;
+use tracewell_formats::export::{self, Compression, Request, Stacks, Target};
+
+use crate::input::{self, Input};
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Without --to, the format follows from the name: .json, .pftrace, .speedscope.json, .folded, .pprof, .svg or .parquet.
+A further .gz or .zst compresses it.
+
+Examples:
+  tracewell convert crashed.json -o repaired.json
+  tracewell convert huge.json.gz --step 40 -o step40.json.gz
+  tracewell convert ranks/ -o job.parquet")]
+pub struct Arguments {
+    #[command(flatten)]
+    pub input: Input,
+    /// The file to write, or - for standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// The format to write
+    #[arg(long, value_enum)]
+    to: Option<Format>,
+    /// What folded, pprof and svg are made from [default: samples, if there are any]
+    #[arg(long, value_enum)]
+    stacks: Option<Weighed>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Chrome,
+    Perfetto,
+    Speedscope,
+    Folded,
+    Pprof,
+    Svg,
+    Parquet,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Weighed {
+    Samples,
+    Slices,
+}
+
+/// The first that a name ends in counts.
+const SUFFIXES: [(&str, Format); 15] = [
+    (".speedscope.json", Format::Speedscope),
+    (".speedscope", Format::Speedscope),
+    (".json", Format::Chrome),
+    (".pftrace", Format::Perfetto),
+    (".perfetto-trace", Format::Perfetto),
+    (".perfetto", Format::Perfetto),
+    (".folded", Format::Folded),
+    (".collapsed", Format::Folded),
+    (".txt", Format::Folded),
+    (".pprof", Format::Pprof),
+    (".prof", Format::Pprof),
+    (".pb", Format::Pprof),
+    (".svg", Format::Svg),
+    (".parquet", Format::Parquet),
+    (".pq", Format::Parquet),
+];
+
+impl Arguments {
+    fn format(&self) -> (Option<Format>, Option<Compression>) {
+        let name = self.output.to_string_lossy().to_lowercase();
+        let (name, compression) = match name.rsplit_once('.') {
+            Some((name, "gz")) => (name, Some(Compression::Gzip)),
+            Some((name, "zst")) => (name, Some(Compression::Zstd)),
+            _ => (&*name, None),
+        };
+        (
+            self.to.or_else(|| {
+                SUFFIXES
+                    .iter()
+                    .find(|(suffix, _)| name.ends_with(suffix))
+                    .map(|&(_, format)| format)
+            }),
+            compression,
+        )
+    }
+
+    pub fn mistake(&self) -> Option<&'static str> {
+        match self.format().0 {
+            None => Some("the output's name does not say which format to write; add --to chrome, perfetto, speedscope, folded, pprof, svg or parquet"),
+            Some(Format::Folded | Format::Pprof | Format::Svg) => None,
+            Some(_) => self.stacks.map(|_| "--stacks goes with folded, pprof and svg; the other formats hold both slices and samples"),
+        }
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (format, compression) = arguments.format();
+    let target = match format.unwrap_or(Format::Chrome) {
+        Format::Chrome => Target::Chrome,
+        Format::Perfetto => Target::Perfetto,
+        Format::Speedscope => Target::Speedscope,
+        Format::Folded => Target::Folded,
+        Format::Pprof => Target::Pprof,
+        Format::Svg => Target::Svg,
+        Format::Parquet => Target::Parquet,
+    };
+    let stacks = arguments.stacks.map(|stacks| match stacks {
+        Weighed::Samples => Stacks::Samples,
+        Weighed::Slices => Stacks::Slices,
+    });
+    let (input, path) = (&arguments.input, &*arguments.output);
+    let is_binary = matches!(target, Target::Perfetto | Target::Pprof | Target::Parquet);
+    let to_stdout = path == Path::new("-");
+    ensure!(
+        !(to_stdout && is_binary && io::stdout().is_terminal()),
+        "this format is binary; send it to a file or a pipe"
+    );
+    let failed = |error: io::Error| anyhow!("cannot write {}: {error}", path.display());
+    // A place that cannot be written is better known before a long load.
+    let place = if to_stdout { None } else { Some(Place::new(path, &input.paths)?) };
+
+    let trace = input.load(&Progress::default())?;
+    input::warn(&trace);
+    input.check(&trace)?;
+    let request = Request { target, stacks, compression, title: &input.title() };
+    let write = |out: &mut (dyn Write + Send)| {
+        let mut out = BufWriter::with_capacity(256 << 10, out);
+        let left_out = export::write(&trace, request, &mut out)?;
+        out.flush().map(|()| left_out)
+    };
+    let left_out = match place {
+        Some(place) => place.fill(write).map_err(failed)?,
+        None if io::stdout().is_terminal() => write(&mut terminal::escaping())?,
+        None => write(&mut io::stdout())?,
+    };
+    if !left_out.is_empty() {
+        let parts: Vec<String> = left_out
+            .iter()
+            .map(|(count, what)| format!("{} {what}", terminal::grouped(*count as u64)))
+            .collect();
+        terminal::say(&format!("note: this format has no place for {}", parts.join(", ")));
+    }
+    Ok(())
+}
+
+/// Where the output goes.
+enum Place {
+    /// Written beside its name, and given that once it is whole.
+    File(PathBuf),
+    /// A pipe or a device, which must not be replaced.
+    Stream(PathBuf),
+}
+
+impl Place {
+    fn new(path: &Path, inputs: &[PathBuf]) -> Result<Self> {
+        let name = path.display();
+        let Ok(existing) = fs::metadata(path) else {
+            draft_for(path).map_err(|error| anyhow!("cannot write {name}: {}", error.kind()))?;
+            return Ok(Self::File(path.to_owned()));
+        };
+        if existing.is_dir() {
+            bail!("cannot write {name}: it is a folder");
+        }
+        if !existing.is_file() {
+            return Ok(Self::Stream(path.to_owned()));
+        }
+        let output =
+            Handle::from_path(path).map_err(|error| anyhow!("cannot write {name}: {error}"))?;
+        let stdin = inputs.iter().any(|input| input == Path::new("-")).then(Handle::stdin);
+        let mut read =
+            tracewell_formats::files(inputs)?.into_iter().map(Handle::from_path).chain(stdin);
+        ensure!(
+            !read.any(|input| input.is_ok_and(|input| input == output)),
+            "{name} is among the inputs, and is not replaced; name another output"
+        );
+        // Through a link, it is the file that is replaced.
+        Ok(Self::File(fs::canonicalize(path)?))
+    }
+
+    fn fill<T>(
+        self,
+        write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<T>,
+    ) -> io::Result<T> {
+        match self {
+            Self::Stream(path) => write(&mut fs::OpenOptions::new().write(true).open(path)?),
+            Self::File(path) => {
+                let mut draft = draft_for(&path)?;
+                let result = write(draft.as_file_mut())?;
+                draft.as_file().sync_data()?;
+                draft.persist(path)?;
+                Ok(result)
+            }
+        }
+    }
+}
+
+/// A hidden file beside `path`, which is removed unless it is kept.
+fn draft_for(path: &Path) -> io::Result<tempfile::NamedTempFile> {
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    tempfile::Builder::new()
+        .prefix(".tracewell-")
+        .make_in(folder, |path| fs::File::create_new(path))
+}

@@ -1,0 +1,56 @@
+//! The flags that narrow a trace.
+
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use tracewell_model::Selection;
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// Leave out what ends before this time from the trace's start, such as 1.5s or 200ms
+    #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Selection")]
+    from: Option<i64>,
+    /// Leave out what starts at or after this time
+    #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Selection")]
+    until: Option<i64>,
+    /// Keep this step, or steps N to M, with the device work that they launched
+    #[arg(long, value_name = "N[..M]", value_parser = range::<i64>, help_heading = "Selection")]
+    step: Option<RangeInclusive<i64>>,
+    /// Keep these ranks, such as 0,2,4..7
+    #[arg(long, value_name = "LIST", value_parser = range::<i32>, value_delimiter = ',', help_heading = "Selection")]
+    rank: Vec<RangeInclusive<i32>>,
+}
+
+impl Flags {
+    pub fn get(&self) -> Selection {
+        Selection {
+            from: self.from,
+            until: self.until,
+            steps: self.step.clone(),
+            ranks: self.rank.clone(),
+        }
+    }
+
+    pub fn mistake(&self) -> Option<&'static str> {
+        self.until
+            .is_some_and(|until| until <= self.from.unwrap_or(0))
+            .then_some("--until must be later than --from")
+    }
+}
+
+fn time(text: &str) -> Result<i64, String> {
+    let time = humantime::parse_duration(text)
+        .map_err(|error| format!("{error}; write a time as 1.5s, 200ms, 30us or 2m"))?;
+    Ok(time.as_nanos().try_into().unwrap_or(i64::MAX))
+}
+
+/// `N`, or `N..M` or `N-M` with both ends included.
+fn range<T: FromStr + PartialOrd>(text: &str) -> Result<RangeInclusive<T>, &'static str> {
+    let (first, last) =
+        text.split_once("..").or_else(|| text.split_once('-')).unwrap_or((text, text));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
+        (Ok(_), Ok(_)) => Err("the first number is greater than the last"),
+        _ => Err("write a number, or two with .. between them"),
+    }
+}

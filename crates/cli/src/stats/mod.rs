@@ -1,0 +1,165 @@
+//! `tracewell stats`.
+
+mod figures;
+mod table;
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use tracewell_analysis::stats::Stats;
+use tracewell_formats::Progress;
+use tracewell_model::{Kind, Unit};
+
+use self::figures::{bytes, percent, time};
+use self::table::Table;
+use crate::input::{self, Input};
+use crate::terminal::{self, grouped};
+
+const TOP: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub input: Input,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// List this many names of each kind, copies and functions [default: 10; with --json, all]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let trace = arguments.input.load(&Progress::default())?;
+    input::warn(&trace);
+    let mut stats = Stats::of(&trace);
+    stats.keep_top(arguments.top.unwrap_or(if arguments.json { usize::MAX } else { TOP }));
+    let mut out = terminal::output();
+    if arguments.json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&stats)?)?;
+    } else {
+        write(&stats, &mut out)?;
+    }
+    out.flush()?;
+    arguments.input.check(&trace)
+}
+
+fn write(stats: &Stats, out: &mut dyn Write) -> io::Result<()> {
+    let slices: u64 = stats.kinds.iter().map(|kind| kind.count).sum();
+    let samples: usize = stats.profiles.iter().map(|profile| profile.samples).sum();
+    let duration =
+        stats.duration_ns.map(|duration| format!(" in {}", time(duration))).unwrap_or_default();
+    writeln!(out, "{} slices and {} samples{duration}", grouped(slices), grouped(samples as u64))?;
+    let tables =
+        devices(stats).into_iter().chain(kinds(stats)).chain(copies(stats)).chain(profiles(stats));
+    tables.into_iter().try_for_each(|table| table.write(terminal::width(), out))
+}
+
+fn devices(stats: &Stats) -> Option<Table> {
+    let rows = stats.devices.iter().map(|it| {
+        let parts = [
+            it.rank.map(|rank| format!("rank {rank}")),
+            it.device.map(|device| format!("device {device}")),
+            it.host.map(str::to_owned),
+        ];
+        let times =
+            [it.busy_ns, it.compute_ns, it.communication_ns, it.copy_ns, it.span_ns].map(time);
+        (
+            [percent(it.share)].into_iter().chain(times).collect(),
+            parts.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        )
+    });
+    let title = "Devices: busy time, and its share of the trace".into();
+    (!stats.devices.is_empty()).then(|| Table {
+        title,
+        heads: &["share", "busy", "compute", "comm", "copy", "span", "device"],
+        rows: rows.collect(),
+        more: 0,
+    })
+}
+
+fn kinds(stats: &Stats) -> impl Iterator<Item = Table> {
+    stats.kinds.iter().map(|kind| {
+        let rows = stats.slices.iter().filter(|name| name.kind == kind.kind).map(|it| {
+            let times = [it.total_ns, it.self_ns, it.mean_ns, it.median_ns, it.p99_ns].map(time);
+            (
+                [percent(it.share), grouped(it.count)].into_iter().chain(times).collect(),
+                it.name.to_owned(),
+            )
+        });
+        let rows: Vec<_> = rows.collect();
+        let (whole, of) = if matches!(kind.kind, Kind::Step | Kind::Annotation) {
+            (kind.total_ns, "total")
+        } else {
+            (kind.self_ns, "self")
+        };
+        let title = format!(
+            "{}: {} slices, shares of {} {of} time",
+            kind.kind.as_str(),
+            grouped(kind.count),
+            time(whole)
+        );
+        Table {
+            title,
+            heads: &["share", "count", "total", "self", "mean", "median", "p99", "name"],
+            more: kind.names - rows.len(),
+            rows,
+        }
+    })
+}
+
+fn copies(stats: &Stats) -> Option<Table> {
+    let rows = stats.copies.iter().map(|it| {
+        let sizes =
+            [it.bytes, it.median_bytes, it.max_bytes].map(|size| size.map_or("-".into(), bytes));
+        let rate =
+            it.bytes_per_second.map_or("-".into(), |rate| format!("{}/s", bytes(rate as u64)));
+        (
+            [grouped(it.count), time(it.total_ns)].into_iter().chain(sizes).chain([rate]).collect(),
+            it.name.to_owned(),
+        )
+    });
+    let heads = &["count", "time", "size", "median", "largest", "bandwidth", "name"];
+    (!stats.copies.is_empty()).then(|| Table {
+        title: "Copies and memsets".into(),
+        heads,
+        rows: rows.collect(),
+        more: stats.copy_names - stats.copies.len(),
+    })
+}
+
+fn profiles(stats: &Stats) -> impl Iterator<Item = Table> {
+    stats.profiles.iter().map(|profile| {
+        let weight = |weight: i64| {
+            let size = match profile.unit {
+                Unit::Nanoseconds => time,
+                Unit::Count => grouped,
+                Unit::Bytes => bytes,
+            };
+            format!("{}{}", if weight < 0 { "-" } else { "" }, size(weight.unsigned_abs()))
+        };
+        let rows = profile.functions.iter().map(|it| {
+            let file = it
+                .file
+                .and_then(|file| file.rsplit(['/', '\\']).next())
+                .map(|file| format!(" ({file})"))
+                .unwrap_or_default();
+            (
+                vec![percent(it.share), weight(it.own), percent(it.total_share), weight(it.total)],
+                format!("{}{file}", it.name),
+            )
+        });
+        let measure = profile.measure.map(|measure| format!(" of {measure}")).unwrap_or_default();
+        let title = format!(
+            "Functions: {} samples{measure}, weighing {}",
+            grouped(profile.samples as u64),
+            weight(profile.weight)
+        );
+        Table {
+            title,
+            heads: &["share", "self", "share", "total", "function"],
+            rows: rows.collect(),
+            more: profile.names - profile.functions.len(),
+        }
+    })
+}

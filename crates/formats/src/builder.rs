@@ -1,0 +1,225 @@
+//! Fills a draft, for the readers that meet events one at a time.
+
+use foldhash::HashMap;
+use tracewell_model::args::Writer;
+use tracewell_model::draft::{DraftProcess, DraftTrack, Sample, Span};
+use tracewell_model::{
+    Draft, Frame, MAX_EVENTS, MAX_TIME, NO_TIME, NONE, Severity, TrackKind, Unit,
+};
+
+use crate::Cause;
+
+/// A function, or a line of one: a frame without its caller.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Function(u32);
+
+#[derive(Default)]
+pub(crate) struct Builder {
+    pub draft: Draft,
+    args: Writer,
+    functions: Vec<Frame>,
+    function_index: HashMap<(u32, u32, Option<i32>), u32>,
+    /// By caller and function.
+    frames: HashMap<(u32, Function), u32>,
+    /// For each frame, the function and the frame of the callee that was last asked for.
+    last_callee: Vec<(Function, u32)>,
+}
+
+impl Builder {
+    pub fn process(&mut self, process: DraftProcess) -> u32 {
+        self.draft.processes.push(process);
+        self.draft.processes.len() as u32 - 1
+    }
+
+    pub fn track(&mut self, track: DraftTrack) -> u32 {
+        self.draft.tracks.push(track);
+        self.draft.tracks.len() as u32 - 1
+    }
+
+    /// The sample track of a profile that names no process and no thread.
+    pub fn only_track(&mut self, name: Option<String>, measure: Option<String>) -> u32 {
+        if self.draft.processes.is_empty() {
+            self.process(DraftProcess::default());
+        }
+        let sort_index = self.draft.tracks.len() as i64;
+        self.track(DraftTrack {
+            kind: TrackKind::Samples,
+            name,
+            measure,
+            sort_index,
+            ..Default::default()
+        })
+    }
+
+    /// Whether `ts` can be kept. If not, that is reported.
+    #[inline]
+    pub fn admits(&mut self, ts: i64) -> bool {
+        let fits = (-MAX_TIME..=MAX_TIME).contains(&ts);
+        if !fits {
+            self.lose(
+                "time_out_of_range",
+                None,
+                "an event's time is out of range, and the event was skipped",
+            );
+        }
+        fits
+    }
+
+    /// The number of a new event at `ts`, which has `args` (JSON, or nothing).
+    #[inline]
+    pub fn event(&mut self, ts: i64, args: &[u8]) -> Option<u32> {
+        if self.draft.events == MAX_EVENTS {
+            self.lose("too_many_events", None, "events past the limit of 2^31 - 1 were skipped");
+            return None;
+        }
+        let event = self.admits(ts).then_some(self.draft.events)?;
+        self.draft.events += 1;
+        if !args.is_empty() {
+            self.args.push(event, args);
+        }
+        Some(event)
+    }
+
+    /// Adds a slice, and returns its event number. Without an `end` that it can have, it is unfinished.
+    #[inline]
+    pub fn slice(
+        &mut self,
+        track: u32,
+        label: u32,
+        ts: i64,
+        end: Option<i64>,
+        args: &[u8],
+    ) -> Option<u32> {
+        let event = self.event(ts, args)?;
+        let dur =
+            end.filter(|end| (ts..=MAX_TIME).contains(end)).map_or(Span::ENDLESS, |end| end - ts);
+        self.draft.tracks[track as usize].spans.push(Span { ts, dur, label, event });
+        Some(event)
+    }
+
+    pub fn value(&mut self, track: u32, ts: i64, value: f64) {
+        if self.admits(ts) {
+            self.draft.tracks[track as usize].values.push((ts, value));
+        }
+    }
+
+    #[inline]
+    pub fn sample(&mut self, track: u32, ts: Option<i64>, frame: u32, weight: i64, unit: Unit) {
+        if ts.is_none_or(|ts| self.admits(ts)) {
+            let sample = Sample { ts: ts.unwrap_or(NO_TIME), frame, weight, unit };
+            self.draft.tracks[track as usize].samples.push(sample);
+        }
+    }
+
+    /// `line` counts from 1; less means that it is unknown.
+    pub fn function(&mut self, name: &str, file: &str, line: Option<i64>) -> Function {
+        let strings = &mut self.draft.names.strings;
+        let line = line.and_then(|line| i32::try_from(line).ok()).filter(|&line| line > 0);
+        let (name, file) = (strings.intern(name), strings.intern(file));
+        Function(*self.function_index.entry((name, file, line)).or_insert_with(|| {
+            self.functions.push(Frame { parent: NONE, name, file, line });
+            self.functions.len() as u32 - 1
+        }))
+    }
+
+    /// A function that is spelled `name`, `name (file:line)` or `name (file:line:column)`.
+    pub fn located_function(&mut self, text: &str) -> Function {
+        fn number(place: &str) -> Option<(&str, i64)> {
+            let (rest, number) = place.rsplit_once(':')?;
+            Some((rest, number.parse().ok()?))
+        }
+        let located = text.strip_suffix(')').and_then(|text| text.rsplit_once(" (")).and_then(
+            |(name, place)| {
+                let (file, last) = number(place)?;
+                Some((name, number(file).unwrap_or((file, last))))
+            },
+        );
+        match located {
+            Some((name, (file, line))) => self.function(name, file, Some(line)),
+            None => self.function(text, "", None),
+        }
+    }
+
+    /// Stands for a function that a sample names and the file never defines.
+    pub fn unknown_function(&mut self, id: impl std::fmt::Display) -> Function {
+        let known = self.functions.len();
+        let function = self.function(&format!("(frame {id})"), "", None);
+        if self.functions.len() > known {
+            self.lose_often(
+                "unknown_frame",
+                1,
+                "a stack frame is used but never defined, so its name is missing",
+            );
+        }
+        function
+    }
+
+    /// The frame of `function` when the frame `caller`, or [`NONE`], calls it.
+    #[inline]
+    pub fn call(&mut self, caller: u32, function: Function) -> u32 {
+        if let Some(&(last, frame)) = self.last_callee.get(caller as usize)
+            && last == function
+        {
+            return frame;
+        }
+        let frame = *self.frames.entry((caller, function)).or_insert_with(|| {
+            self.draft.frames.push(Frame { parent: caller, ..self.functions[function.0 as usize] });
+            self.last_callee.push((Function(NONE), NONE));
+            self.draft.frames.len() as u32 - 1
+        });
+        if let Some(last) = self.last_callee.get_mut(caller as usize) {
+            *last = (function, frame);
+        }
+        frame
+    }
+
+    /// The leaf of a stack that is given from its root.
+    #[inline]
+    pub fn stack(&mut self, functions: impl IntoIterator<Item = Function>) -> u32 {
+        functions.into_iter().fold(NONE, |caller, function| self.call(caller, function))
+    }
+
+    /// Reports a loss at one place.
+    #[cold]
+    pub fn lose(&mut self, kind: &'static str, offset: Option<u64>, message: impl ToString) {
+        self.draft.problems.add(Severity::Loss, kind, 1, offset, || message.to_string());
+    }
+
+    /// Reports losses that have no place, and so share one row.
+    #[cold]
+    pub fn lose_often(&mut self, kind: &'static str, count: u64, message: &str) {
+        self.draft.problems.add(Severity::Loss, kind, count, None, || message.into());
+    }
+
+    pub fn note(&mut self, kind: &'static str, count: u64, message: impl ToString) {
+        self.draft.problems.add(Severity::Note, kind, count, None, || message.to_string());
+    }
+
+    /// Reports that the stream failed after `offset` bytes, if it did.
+    pub fn stopped(&mut self, offset: usize, error: Option<std::io::Error>) {
+        if let Some(error) = error {
+            self.lose("unreadable", Some(offset as u64), format!("reading stopped here: {error}"));
+        }
+    }
+
+    /// The draft, unless damage has left it no event at all.
+    pub fn finish(mut self) -> Result<Draft, Cause> {
+        self.draft.args.append(self.args.finish(), 0);
+        if self.draft.events == 0
+            && self
+                .draft
+                .tracks
+                .iter()
+                .all(|track| track.samples.is_empty() && track.values.is_empty())
+        {
+            if let Some(loss) = self.draft.problems.first_loss() {
+                return Err(Cause::Ruined {
+                    offset: loss.offset.unwrap_or(0),
+                    message: loss.message.clone(),
+                });
+            }
+            self.note("no_events", 1, "the trace has no events");
+        }
+        Ok(self.draft)
+    }
+}

@@ -1,0 +1,113 @@
+//! Each line becomes a sample without a time.
+
+use foldhash::HashMap;
+use tracewell_model::{Draft, NONE, Severity, Unit};
+
+use crate::builder::{Builder, Function};
+use crate::container::Content;
+use crate::registry::Format;
+use crate::{Cause, Options, lines};
+
+/// Most lines end in a count, and some have several frames.
+pub(crate) const FORMAT: Format = Format {
+    name: "folded",
+    sniff: |head| {
+        let (lines, stacks, deep) = survey(head);
+        2 * stacks > lines && 10 * deep >= stacks
+    },
+    read,
+};
+
+/// Every line ends in a count. Many a log does too, so this is tried only on a file that the user names.
+pub(crate) const FLAT: Format = Format {
+    sniff: |head| {
+        let (lines, stacks, _) = survey(head);
+        stacks > 0 && stacks == lines
+    },
+    ..FORMAT
+};
+
+/// How many lines there are, how many are stacks, and how many of those have several frames.
+fn survey(head: &[u8]) -> (usize, usize, usize) {
+    let mut lines: Vec<&[u8]> =
+        lines::of_head(head).take(1000).filter(|line| !is_comment(line)).collect();
+    if lines.len() > 1 && !head.ends_with(b"\n") {
+        lines.pop_if(|last| split(last).is_none());
+    }
+    let stacks =
+        || lines.iter().filter_map(|line| split(line)).filter(|(stack, _)| !stack.contains(&0));
+    (lines.len(), stacks().count(), stacks().filter(|(stack, _)| stack.contains(&b';')).count())
+}
+
+fn is_comment(line: &[u8]) -> bool {
+    line.is_empty()
+        || line.starts_with(b"# ")
+        || line.starts_with(b"// ")
+        || (line.starts_with(b"#") && split(line).is_none())
+}
+
+fn split(line: &[u8]) -> Option<(&[u8], i64)> {
+    let space = line.iter().rposition(|byte| matches!(byte, b' ' | b'\t'))?;
+    let count = std::str::from_utf8(&line[space + 1..])
+        .ok()
+        .filter(|count| count.starts_with(|first: char| first.is_ascii_digit()))?;
+    let count = count
+        .parse()
+        .ok()
+        .or_else(|| count.parse::<f64>().ok().map(|count| count.round() as i64))?;
+    Some((line[..space].trim_ascii(), count))
+}
+
+fn read(content: Content, _: Options) -> Result<Draft, Cause> {
+    let mut builder = Builder::default();
+    let track = builder.only_track(None, None);
+    let mut functions: HashMap<Box<[u8]>, Function> = HashMap::default();
+    // The line before, and where each of its frames ends. Sorted files repeat most of it.
+    let (mut before, mut frames): (Vec<u8>, Vec<(usize, u32)>) = Default::default();
+    let (length, error) = lines::each(content, |line| {
+        if is_comment(line.text) {
+            return;
+        }
+        let offset = Some(line.offset);
+        let Some((stack, count)) = split(line.text) else {
+            return match line.is_ended {
+                false
+                    if builder.draft.tracks[0].samples.is_empty()
+                        || !line.text.contains(&b' ')
+                        || line.text.contains(&b';') =>
+                {
+                    builder.lose("cut_event", offset, "the file ends before this line does")
+                }
+                _ if line.text.contains(&b';') => {
+                    builder.lose("damaged_event", offset, "a stack has no count, and was skipped")
+                }
+                _ => builder.draft.problems.add(Severity::Repair, "stray_text", 1, offset, || {
+                    "a line that is no stack was skipped".into()
+                }),
+            };
+        };
+        let words = stack.as_chunks::<8>().0.iter().zip(before.as_chunks::<8>().0);
+        let shared = 8 * words.take_while(|(a, b)| a == b).count();
+        frames.truncate(frames.partition_point(|&(end, _)| end < shared));
+        let (mut start, mut leaf) =
+            frames.last().map_or((0, NONE), |&(end, frame)| (end + 1, frame));
+        let from = start;
+        for end in memchr::memchr_iter(b';', &stack[from..])
+            .map(|at| from + at)
+            .chain((!stack.is_empty()).then_some(stack.len()))
+        {
+            let text = &stack[start..end];
+            let function = functions.get(text).copied().unwrap_or_else(|| {
+                *functions
+                    .entry(text.into())
+                    .or_insert(builder.located_function(&String::from_utf8_lossy(text)))
+            });
+            (start, leaf) = (end + 1, builder.call(leaf, function));
+            frames.push((end, leaf));
+        }
+        stack.clone_into(&mut before);
+        builder.sample(track, None, leaf, count, Unit::Count);
+    });
+    builder.stopped(length, error);
+    builder.finish()
+}

@@ -1,0 +1,172 @@
+//! Reads rows from tables and columns that may be missing, and around pages that are damaged.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use foldhash::HashMap;
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OpenFlags};
+
+use crate::Cause;
+use crate::builder::Builder;
+
+pub(super) struct Database {
+    connection: Connection,
+    /// The columns of each table.
+    tables: BTreeMap<String, Vec<String>>,
+    strings: HashMap<i64, String>,
+}
+
+/// The columns that were asked for, by their place in the request. A missing one is null.
+pub(super) struct Row<'a> {
+    row: &'a rusqlite::Row<'a>,
+    /// Where each lies in the statement.
+    places: &'a [Option<usize>],
+}
+
+impl Row<'_> {
+    #[inline]
+    pub fn value(&self, column: usize) -> ValueRef<'_> {
+        self.places[column].and_then(|place| self.row.get_ref(place).ok()).unwrap_or(ValueRef::Null)
+    }
+
+    #[inline]
+    pub fn integer(&self, column: usize) -> Option<i64> {
+        self.value(column).as_i64().ok()
+    }
+
+    pub fn text(&self, column: usize) -> Option<Cow<'_, str>> {
+        self.value(column).as_bytes().ok().map(String::from_utf8_lossy)
+    }
+}
+
+impl Database {
+    pub fn open(path: &Path, builder: &mut Builder) -> Result<Self, Cause> {
+        let (mut file, mut header) = (File::open(path)?, [0; 32]);
+        let length = file.metadata()?.len();
+        let is_whole = file.read_exact(&mut header).is_ok() && {
+            let page = match u16::from_be_bytes([header[16], header[17]]) {
+                1 => 1 << 16,
+                size => u64::from(size),
+            };
+            page * u64::from(u32::from_be_bytes([header[28], header[29], header[30], header[31]]))
+                <= length
+        };
+        if !is_whole {
+            builder.lose("ends_early", Some(length), "the file ends before the database does");
+        }
+        // As an immutable file, it is not locked and nothing is written beside it.
+        let escaped: String = std::path::absolute(path)?
+            .as_os_str()
+            .as_encoded_bytes()
+            .iter()
+            .map(|byte| format!("%{byte:02x}"))
+            .collect();
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
+            | OpenFlags::SQLITE_OPEN_URI
+            | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let ruined =
+            |error: rusqlite::Error| Cause::Ruined { offset: 0, message: error.to_string() };
+        let connection = Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)
+            .map_err(ruined)?;
+        // The first makes SQLite accept a file that is cut, and a list of tables that is.
+        connection
+            .execute_batch("pragma writable_schema = on; pragma trusted_schema = off")
+            .map_err(ruined)?;
+
+        let mut database =
+            Self { connection, tables: BTreeMap::new(), strings: HashMap::default() };
+        database.tables.insert("sqlite_master".into(), vec!["type".into(), "name".into()]);
+        let mut tables = BTreeMap::new();
+        database.scan("sqlite_master", &["type", "name"], builder, |row, _| {
+            if let (Some("table"), Some(name)) = (row.text(0).as_deref(), row.text(1))
+                && let Ok(all) =
+                    database.connection.prepare(&format!("select * from {}", quoted(&name)))
+            {
+                tables.insert(
+                    name.into_owned(),
+                    all.column_names().into_iter().map(str::to_owned).collect(),
+                );
+            }
+        });
+        database.tables = tables;
+        let mut strings = HashMap::default();
+        database.scan("StringIds", &["id", "value"], builder, |row, _| {
+            strings.extend(row.integer(0).zip(row.text(1).map(Cow::into_owned)))
+        });
+        Ok(Self { strings, ..database })
+    }
+
+    pub fn has(&self, table: &str) -> bool {
+        self.tables.contains_key(table)
+    }
+
+    /// The tables that have rows with a start.
+    pub fn tables_of_events(&self) -> impl Iterator<Item = &str> {
+        let has_rows = |name: &str| {
+            self.connection
+                .query_row(&format!("select 1 from {}", quoted(name)), [], |_| Ok(()))
+                .is_ok()
+        };
+        self.tables
+            .iter()
+            .filter(move |(name, columns)| {
+                columns.iter().any(|column| column == "start") && has_rows(name)
+            })
+            .map(|(name, _)| name.as_str())
+    }
+
+    pub fn string(&self, id: i64) -> Option<&str> {
+        self.strings.get(&id).map(String::as_str)
+    }
+
+    /// Visits each row. At a damaged page it goes on from the table's other end.
+    pub fn scan(
+        &self,
+        table: &str,
+        columns: &[&str],
+        builder: &mut Builder,
+        mut visit: impl FnMut(&Row, &mut Builder),
+    ) {
+        let Some(present) = self.tables.get(table) else { return };
+        let mut chosen = vec!["rowid".to_owned()];
+        let places: Vec<Option<usize>> = (columns.iter())
+            .map(|&column| {
+                chosen.push(quoted(present.iter().find(|name| *name == column)?));
+                Some(chosen.len() - 1)
+            })
+            .collect();
+        let mut last = None;
+        let mut pass = |order: &str, builder: &mut Builder| -> rusqlite::Result<()> {
+            let mut statement = self.connection.prepare(&format!(
+                "select {} from {} order by rowid {order}",
+                chosen.join(","),
+                quoted(table)
+            ))?;
+            let (mut rows, reached) = (statement.raw_query(), last);
+            while let Some(row) = rows.next()? {
+                last = row.get_ref(0)?.as_i64().ok().max(last.filter(|_| reached.is_none()));
+                if reached.is_some() && last <= reached {
+                    break;
+                }
+                visit(&Row { row, places: &places }, builder);
+            }
+            Ok(())
+        };
+        if let Err(error) = pass("asc", builder) {
+            _ = pass("desc", builder);
+            builder.lose_often(
+                "damaged_table",
+                1,
+                &format!("rows of {table} cannot be read ({error})"),
+            );
+        }
+    }
+}
+
+fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}

@@ -1,0 +1,27 @@
+//! Perfetto's protobuf: a run of packets, each of one sequence whose earlier packets give it meaning.
+//!
+//! `stream` finds the packets and `packet` hands each to `clocks`, `tracks`, `events` or `samples`.
+
+mod annotations;
+mod clocks;
+mod events;
+mod messages;
+mod packet;
+mod samples;
+mod sequence;
+mod stream;
+mod tracks;
+mod write;
+
+pub(crate) use self::write::write;
+use crate::registry::Format;
+use crate::wire::Fields;
+
+pub(crate) const FORMAT: Format = Format { name: "perfetto", sniff, read: stream::read };
+
+/// There is no magic, but the first fields are all packets, and one is beyond doubt.
+fn sniff(head: &[u8]) -> bool {
+    let first: Vec<_> = Fields::new(head).with_cut().take(4).collect();
+    first.iter().all(|field| field.number == 1 && field.is_bytes)
+        && first.into_iter().any(stream::is_packet)
+}

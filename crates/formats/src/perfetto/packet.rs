@@ -1,0 +1,178 @@
+//! Takes one packet apart.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use foldhash::HashMap;
+use tracewell_model::Draft;
+
+use super::clocks::{BOOTTIME, Clocks};
+use super::events::{Events, Scope};
+use super::samples;
+use super::sequence::Sequence;
+use super::tracks::Tracks;
+use crate::builder::Builder;
+use crate::wire::{Field, Fields};
+use crate::{Cause, MAX_EVENT_BYTES};
+
+const STATE_CLEARED: u64 = 1;
+
+#[derive(Default)]
+pub(super) struct Reader {
+    pub builder: Builder,
+    clocks: Clocks,
+    /// By machine and id.
+    sequences: HashMap<(u64, u64), Sequence>,
+    tracks: Tracks,
+    events: Events,
+    /// How many packets of each kind were not read.
+    unread: BTreeMap<u32, u64>,
+}
+
+impl Reader {
+    /// False if `packet` is not a message, in which case nothing was done.
+    pub fn packet(&mut self, packet: Field, offset: u64, is_inflated: bool) -> bool {
+        let (mut time, mut clock, mut machine, mut id, mut pid) = (None, None, 0, 0, None);
+        let (mut cleared, mut dropped, mut defaults, mut has_interned, mut data) =
+            (false, false, None, false, None);
+        let mut fields = packet.fields();
+        for field in fields.by_ref() {
+            match field.number {
+                8 => time = Some(field.int()),
+                10 => id = field.value,
+                12 => has_interned = true,
+                13 => cleared |= field.value & STATE_CLEARED != 0,
+                41 => cleared |= field.value != 0,
+                42 => dropped = field.value != 0,
+                58 => clock = Some(field.value),
+                59 => defaults = Some(field),
+                79 => pid = Some(field.int()),
+                98 => machine = field.value,
+                _ if field.is_bytes => data = Some(field),
+                _ => {}
+            }
+        }
+        if fields.stop.is_some() {
+            return false;
+        }
+        // The first packet of a sequence always says this.
+        if dropped && self.sequences.contains_key(&(machine, id)) {
+            self.builder.lose(
+                "dropped_packets",
+                Some(offset),
+                "the recorder dropped packets before this one, as when its buffer is full",
+            );
+        }
+        let sequence = self.sequences.entry((machine, id)).or_default();
+        if cleared {
+            sequence.clear();
+        }
+        defaults.into_iter().for_each(|defaults| sequence.set_defaults(defaults));
+        if has_interned {
+            packet
+                .fields()
+                .filter(|field| field.number == 12)
+                .for_each(|data| sequence.intern(data));
+        }
+        if let Some(snapshot) = data.filter(|data| data.number == 6) {
+            self.clocks.snapshot(snapshot, &mut sequence.clocks);
+            return true;
+        }
+        let clock =
+            clock.or(sequence.default_clock).filter(|&clock| clock != 0).unwrap_or(BOOTTIME);
+        let ts = time.and_then(|time| self.clocks.time(clock, time, &mut sequence.clocks));
+        let Some(data) = data else { return true };
+        let scope = Scope {
+            builder: &mut self.builder,
+            tracks: &mut self.tracks,
+            clocks: &mut self.clocks,
+            sequence,
+            machine,
+            pid,
+            ts,
+            offset,
+        };
+        match data.number {
+            11 => self.events.read(data, scope),
+            60 => self.tracks.describe(data, machine),
+            2 => self.tracks.describe_all(data, machine),
+            43 => _ = self.tracks.describe_process(data, machine),
+            44 => {
+                scope.sequence.thread = Some(scope.tracks.describe_thread(data, machine));
+                scope.sequence.microseconds = data.number_in(6) as i64;
+            }
+            54 => samples::streamed(data, scope),
+            66 => samples::perf(data, scope),
+            50 | 133 if !is_inflated => self.inflate(data, offset),
+            // The recorder's own bookkeeping: its configuration, statistics, markers and schemas.
+            33..=36 | 45 | 69 | 72 | 89 => {}
+            kind => *self.unread.entry(kind).or_default() += 1,
+        }
+        true
+    }
+
+    fn inflate(&mut self, data: Field, offset: u64) {
+        let mut packets = Vec::new();
+        let mut fill =
+            |stream: &mut dyn Read| stream.take(MAX_EVENT_BYTES as u64).read_to_end(&mut packets);
+        let result = match data.number {
+            50 => fill(&mut flate2::bufread::ZlibDecoder::new(data.bytes)),
+            _ => zstd::Decoder::with_buffer(data.bytes).and_then(|mut stream| fill(&mut stream)),
+        };
+        let mut fields = Fields::new(&packets);
+        let are_whole = fields.by_ref().all(|packet| self.packet(packet, offset, true));
+        if !(result.is_ok_and(|length| length < MAX_EVENT_BYTES)
+            && are_whole
+            && fields.stop.is_none())
+        {
+            self.builder.lose(
+                "damaged_event",
+                Some(offset),
+                "compressed packets are damaged or too large, and the rest of them was skipped",
+            );
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Draft, Cause> {
+        self.builder.draft.base_ns = self.clocks.base_ns();
+        self.events.finish(&mut self.builder.draft);
+        self.tracks.finish(&mut self.builder);
+        let kinds: Vec<String> = self
+            .unread
+            .iter()
+            .take(20)
+            .map(|(&kind, count)| format!("{count} of {}", kind_name(kind)))
+            .collect();
+        self.builder.note(
+            "unread_packets",
+            self.unread.values().sum(),
+            format_args!("packets of these kinds are not read: {}", kinds.join(", ")),
+        );
+        self.builder.finish()
+    }
+}
+
+fn kind_name(kind: u32) -> String {
+    let name = match kind {
+        1 => "ftrace_events",
+        5 => "chrome_events",
+        7 => "sys_stats",
+        9 => "process_stats",
+        37 => "profile_packet",
+        38 => "battery",
+        39 => "android_log",
+        40 => "power_rails",
+        47 => "packages_list",
+        51 => "chrome_metadata",
+        52 => "gpu_counter_event",
+        53 => "gpu_render_stage_event",
+        56 => "heap_graph",
+        61 => "module_symbols",
+        67 => "cpu_info",
+        73 => "memory_tracker_snapshot",
+        76 => "frame_timeline_event",
+        135 => "stack_sample",
+        _ => return format!("field {kind}"),
+    };
+    name.into()
+}

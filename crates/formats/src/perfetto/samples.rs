@@ -1,0 +1,73 @@
+//! Stack samples: those of `traced_perf`, and Chrome's own.
+
+use tracewell_model::{NONE, TrackKind, Unit};
+
+use super::events::Scope;
+use super::sequence::{repeated, table};
+use super::tracks::Place;
+use crate::wire::Field;
+
+/// A `PerfSample`.
+pub(super) fn perf(sample: Field, mut scope: Scope) {
+    scope.builder.lose_often(
+        "dropped_samples",
+        sample.number_in(17),
+        "the kernel dropped a sample",
+    );
+    // The others tell of the profiler itself.
+    let Some(tid) = sample.get(3) else { return };
+    let place = Place::Thread((scope.machine, sample.number_in(2) as i64), tid.int());
+    add(place, scope.ts, sample.get(4).map(|id| id.value), &mut scope);
+}
+
+/// A `StreamingProfilePacket`, whose samples are of its sequence's thread.
+pub(super) fn streamed(packet: Field, mut scope: Scope) {
+    let (pid, tid) = scope.sequence.thread.unwrap_or_default();
+    for (stack, delta) in repeated(Some(packet), 1).zip(repeated(Some(packet), 2)) {
+        scope.sequence.microseconds = scope.sequence.microseconds.saturating_add(delta as i64);
+        let ts = scope.microseconds(scope.sequence.microseconds);
+        add(Place::Thread((scope.machine, pid), tid), ts, Some(stack), &mut scope);
+    }
+}
+
+fn add(place: Place, ts: Option<i64>, stack: Option<u64>, scope: &mut Scope) {
+    if ts.is_none() {
+        return scope.lose_time();
+    }
+    let (track, leaf) =
+        (scope.track(place, TrackKind::Samples, 0), stack.map_or(NONE, |id| leaf(id, scope)));
+    scope.builder.sample(track, ts, leaf, 1, Unit::Count);
+}
+
+fn leaf(stack: u64, Scope { builder, sequence, .. }: &mut Scope) -> u32 {
+    if let Some(&leaf) = sequence.leaves.get(&stack) {
+        return leaf;
+    }
+    let Some(frames) = sequence.get(table::CALLSTACKS, stack) else {
+        let function = builder.unknown_function(format_args!("of stack {stack}"));
+        return builder.call(NONE, function);
+    };
+    let function = |id| {
+        let Some(frame) = sequence.get(table::FRAMES, id) else {
+            return builder.unknown_function(id);
+        };
+        let text = |table, number| {
+            sequence.text(table, frame.get(number)?.value).filter(|text| !text.is_empty())
+        };
+        let module = || {
+            sequence.text(
+                table::MAPPING_PATHS,
+                repeated(sequence.get(table::MAPPINGS, frame.number_in(3)), 7).last()?,
+            )
+        };
+        let name = text(table::FUNCTION_NAMES, 2)
+            .unwrap_or_else(|| format!("{:#x}", frame.number_in(4)).into());
+        builder.function(
+            &name,
+            &text(table::SOURCE_PATHS, 5).or_else(module).unwrap_or_default(),
+            frame.get(6).map(Field::int),
+        )
+    };
+    let functions: Vec<_> = repeated(Some(frames), 2).map(function).collect();
+    *sequence.leaves.entry(stack).or_insert(builder.stack(functions))
+}

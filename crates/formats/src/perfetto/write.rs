@@ -1,0 +1,299 @@
+//! Writes one sequence of packets: the tracks, and then each one's events.
+
+use std::io::{self, Write};
+
+use foldhash::{HashMap, HashSet};
+use prost::Message;
+use tracewell_model::{NO_TIME, NONE, Strings, Trace, TrackKind, WALL_CLOCK_NS, json};
+
+use super::clocks::{BOOTTIME, REALTIME};
+use super::messages::{
+    self, Callstack, Clock, ClockSnapshot, CounterDescriptor, DebugAnnotation, Frame, InternedData,
+    InternedString, Mapping, PerfSample, ProcessDescriptor, ThreadDescriptor, TracePacket,
+    TrackDescriptor, TrackEvent,
+};
+use super::sequence::table;
+use crate::export::{Edge, Layout, time_span};
+
+const STATE_CLEARED: u32 = 1;
+const NEEDS_STATE: u32 = 2;
+const SLICE_BEGIN: u32 = 1;
+const SLICE_END: u32 = 2;
+const COUNTER: u32 = 4;
+
+/// The arguments of this many starts and ends are looked up together.
+const BLOCK: usize = 1 << 18;
+
+struct Writer<'a> {
+    trace: &'a Trace,
+    out: &'a mut dyn Write,
+    buffer: Vec<u8>,
+    /// Added to all times, since none may be negative.
+    shift: i64,
+    /// By table and id.
+    interned: HashSet<(u32, u64)>,
+    /// What the next packet has to define.
+    pending: InternedData,
+    argument_names: Strings,
+    /// For each slice that has any, the flows that it starts and those that it ends.
+    flows: HashMap<u32, [Vec<u64>; 2]>,
+}
+
+pub(crate) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
+    let start = time_span(trace).map_or(0, |span| span.start);
+    let mut flows: HashMap<u32, [Vec<u64>; 2]> = HashMap::default();
+    for ((&out, &into), id) in trace.flows.slice_out.iter().zip(&trace.flows.slice_in).zip(1..) {
+        flows.entry(out).or_default()[0].push(id);
+        flows.entry(into).or_default()[1].push(id);
+    }
+    let mut writer = Writer {
+        trace,
+        out,
+        buffer: Vec::new(),
+        shift: start.min(0).saturating_neg(),
+        interned: HashSet::default(),
+        pending: InternedData::default(),
+        argument_names: Strings::default(),
+        flows,
+    };
+    let clocks = [BOOTTIME].into_iter().chain((start >= WALL_CLOCK_NS).then_some(REALTIME));
+    let clocks = clocks
+        .map(|id| Clock { clock_id: id as u32, timestamp: Some(start.max(0) as u64) })
+        .collect();
+    writer.send(
+        None,
+        TracePacket {
+            clock_snapshot: Some(ClockSnapshot { clocks }),
+            sequence_flags: STATE_CLEARED,
+            ..Default::default()
+        },
+    )?;
+
+    // A process's track has its pid for an id, a thread's its tid above that, and a counter's its index above those.
+    let layout = Layout::of(trace);
+    for (&pid, title) in layout.pids.iter().zip(&layout.titles) {
+        writer.describe(TrackDescriptor {
+            uuid: pid.into(),
+            process: Some(ProcessDescriptor { pid, process_name: title.clone() }),
+            ..Default::default()
+        })?;
+    }
+    for ((track, lanes), index) in trace.tracks.iter().zip(&layout.lanes).zip(0_u32..) {
+        let (pid, offset) =
+            (layout.pids[track.process as usize], trace.process_of(index).clock_offset_ns);
+        if track.kind == TrackKind::Counter {
+            let uuid = 2 << 32 | u64::from(index);
+            writer.describe(TrackDescriptor {
+                uuid,
+                name: track.name.clone(),
+                parent_uuid: Some(pid.into()),
+                counter: Some(CounterDescriptor {}),
+                ..Default::default()
+            })?;
+            for at in track.content.clone() {
+                let event = TrackEvent {
+                    kind: COUNTER,
+                    track_uuid: uuid,
+                    double_counter_value: Some(trace.counters.value[at]),
+                    ..Default::default()
+                };
+                writer.event(trace.counters.ts[at].saturating_add(offset), event)?;
+            }
+        }
+        for lane in lanes {
+            let (uuid, thread) = (
+                1 << 32 | u64::from(lane.tid),
+                ThreadDescriptor { pid, tid: lane.tid, thread_name: lane.title.clone() },
+            );
+            writer.describe(TrackDescriptor {
+                uuid,
+                thread: Some(thread),
+                ..Default::default()
+            })?;
+            if track.kind != TrackKind::Samples {
+                writer.slices(uuid, lane.edges(trace))?;
+                continue;
+            }
+            for at in track.content.clone().filter(|&at| trace.samples.ts[at] != NO_TIME) {
+                let sample = PerfSample {
+                    pid,
+                    tid: lane.tid,
+                    callstack_iid: writer.stack(trace.samples.frame[at]),
+                };
+                writer.send(
+                    Some(trace.samples.ts[at].saturating_add(offset)),
+                    TracePacket {
+                        perf_sample: Some(sample),
+                        sequence_flags: NEEDS_STATE,
+                        ..Default::default()
+                    },
+                )?;
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Writer<'_> {
+    fn send(&mut self, ts: Option<i64>, mut packet: TracePacket) -> io::Result<()> {
+        packet.timestamp = ts.map(|ts| ts.saturating_add(self.shift) as u64);
+        packet.trusted_packet_sequence_id = 1;
+        packet.interned_data =
+            (self.pending != InternedData::default()).then(|| std::mem::take(&mut self.pending));
+        self.buffer.clear();
+        messages::Trace { packet: Some(packet) }.encode(&mut self.buffer)?;
+        self.out.write_all(&self.buffer)
+    }
+
+    fn describe(&mut self, track: TrackDescriptor) -> io::Result<()> {
+        self.send(None, TracePacket { track_descriptor: Some(track), ..Default::default() })
+    }
+
+    fn event(&mut self, ts: i64, event: TrackEvent) -> io::Result<()> {
+        self.send(
+            Some(ts),
+            TracePacket {
+                track_event: Some(event),
+                sequence_flags: NEEDS_STATE,
+                ..Default::default()
+            },
+        )
+    }
+
+    /// Whether this is the first use of an id. Ids count from 1.
+    fn is_new(&mut self, table: u32, index: u32) -> (u64, bool) {
+        let id = u64::from(index) + 1;
+        (id, self.interned.insert((table, id)))
+    }
+
+    /// The id of a text of the trace, or of an argument's name.
+    fn text(&mut self, table: u32, index: u32) -> u64 {
+        let (iid, is_new) = self.is_new(table, index);
+        if is_new {
+            let (list, strings) = match table {
+                table::CATEGORIES => {
+                    (&mut self.pending.event_categories, &self.trace.names.strings)
+                }
+                table::NAMES => (&mut self.pending.event_names, &self.trace.names.strings),
+                table::FUNCTION_NAMES => {
+                    (&mut self.pending.function_names, &self.trace.names.strings)
+                }
+                table::MAPPING_PATHS => {
+                    (&mut self.pending.mapping_paths, &self.trace.names.strings)
+                }
+                _ => (&mut self.pending.debug_annotation_names, &self.argument_names),
+            };
+            list.push(InternedString { iid, text: Some(strings.get(index).into()) });
+        }
+        iid
+    }
+
+    fn slices(&mut self, track_uuid: u64, mut edges: impl Iterator<Item = Edge>) -> io::Result<()> {
+        let trace = self.trace;
+        while let block @ [_, ..] = &edges.by_ref().take(BLOCK).collect::<Vec<_>>()[..] {
+            let events: Vec<u32> = block
+                .iter()
+                .filter_map(|edge| {
+                    if let Edge::Open(slice) = edge {
+                        Some(trace.slices.event[*slice as usize])
+                    } else {
+                        None
+                    }
+                })
+                .collect();
+            let mut args = trace.args.all(&events).into_iter();
+            for &edge in block {
+                let event = match edge {
+                    Edge::Open(slice) => self.begin(slice, args.next().flatten()),
+                    Edge::Close(_) => TrackEvent { kind: SLICE_END, ..Default::default() },
+                };
+                self.event(edge.time(trace), TrackEvent { track_uuid, ..event })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, slice: u32, args: Option<String>) -> TrackEvent {
+        let label = self.trace.label(slice);
+        let mut debug_annotations = Vec::new();
+        if let Some(args) = &args {
+            match json::members(args) {
+                Some(members) => debug_annotations
+                    .extend(members.iter().map(|(key, value)| self.annotation(key, value.get()))),
+                None => debug_annotations.push(self.annotation("value", args)),
+            }
+        }
+        debug_annotations.extend(
+            self.trace
+                .slices
+                .unfinished
+                .value(slice as usize)
+                .then(|| self.annotation("unfinished", "true")),
+        );
+        let [flow_ids, terminating_flow_ids] = self.flows.remove(&slice).unwrap_or_default();
+        TrackEvent {
+            kind: SLICE_BEGIN,
+            name_iid: Some(self.text(table::NAMES, label.name)),
+            category_iid: (label.category != Strings::EMPTY)
+                .then(|| self.text(table::CATEGORIES, label.category)),
+            debug_annotations,
+            flow_ids,
+            terminating_flow_ids,
+            ..Default::default()
+        }
+    }
+
+    fn annotation(&mut self, key: &str, json: &str) -> DebugAnnotation {
+        let name = self.argument_names.intern(key);
+        let mut annotation = DebugAnnotation {
+            name_iid: self.text(table::ANNOTATION_NAMES, name),
+            ..Default::default()
+        };
+        match serde_json::from_str(if json.starts_with(['{', '[']) { "null" } else { json }) {
+            Ok(serde_json::Value::Bool(value)) => annotation.bool_value = Some(value),
+            Ok(serde_json::Value::String(text)) => annotation.string_value = Some(text),
+            Ok(serde_json::Value::Number(number)) if number.is_i64() => {
+                annotation.int_value = number.as_i64()
+            }
+            Ok(serde_json::Value::Number(number)) if number.is_u64() => {
+                annotation.uint_value = number.as_u64()
+            }
+            Ok(serde_json::Value::Number(number)) => annotation.double_value = number.as_f64(),
+            _ => annotation.legacy_json_value = Some(json.into()),
+        }
+        annotation
+    }
+
+    /// A frame's file stands as its module, which Perfetto requires.
+    fn stack(&mut self, leaf: u32) -> Option<u64> {
+        let (iid, is_new) = self.is_new(table::CALLSTACKS, (leaf != NONE).then_some(leaf)?);
+        if is_new {
+            let trace = self.trace;
+            let define = |index: u32| {
+                let ((iid, is_new), frame) =
+                    (self.is_new(table::FRAMES, index), trace.frames[index as usize]);
+                if is_new {
+                    let (function_name_id, path) = (
+                        self.text(table::FUNCTION_NAMES, frame.name),
+                        self.text(table::MAPPING_PATHS, frame.file),
+                    );
+                    let (mapping_id, is_new) = self.is_new(table::MAPPINGS, frame.file);
+                    self.pending.mappings.extend(
+                        is_new.then(|| Mapping { iid: mapping_id, path_string_ids: vec![path] }),
+                    );
+                    self.pending.frames.push(Frame {
+                        iid,
+                        function_name_id,
+                        mapping_id,
+                        line_number: frame.line,
+                    });
+                }
+                iid
+            };
+            let mut frame_ids: Vec<u64> = trace.stack(leaf).map(define).collect();
+            frame_ids.reverse();
+            self.pending.callstacks.push(Callstack { iid, frame_ids });
+        }
+        Some(iid)
+    }
+}

@@ -1,0 +1,228 @@
+//! Each sample is kept with one of its values, and without a time.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+use tracewell_model::{Draft, NONE, Unit};
+
+use crate::builder::{Builder, Function};
+use crate::container::Content;
+use crate::registry::Format;
+use crate::wire::{self, Field, Fields, Stop};
+use crate::{Cause, Options};
+
+pub(crate) const FORMAT: Format = Format { name: "pprof", sniff, read };
+
+const SAMPLE_TYPE: u32 = 1;
+const SAMPLE: u32 = 2;
+const MAPPING: u32 = 3;
+const LOCATION: u32 = 4;
+const FUNCTION: u32 = 5;
+const STRING: u32 = 6;
+const PERIOD_TYPE: u32 = 11;
+const COMMENT: u32 = 13;
+const DEFAULT_SAMPLE_TYPE: u32 = 14;
+
+/// Whether a profile can have such a field.
+fn is_plausible(field: Field) -> bool {
+    let holds = |most: u32, may_nest: bool| {
+        field.is_message()
+            && field
+                .fields()
+                .take(16)
+                .all(|inner| inner.number <= most && (may_nest || !inner.is_bytes))
+    };
+    match field.number {
+        SAMPLE_TYPE | PERIOD_TYPE => holds(2, false),
+        SAMPLE => holds(3, true),
+        MAPPING => holds(10, false),
+        LOCATION => holds(5, true),
+        FUNCTION => holds(5, false),
+        STRING => field.is_bytes,
+        COMMENT => true,
+        number => number <= 15 && !field.is_bytes,
+    }
+}
+
+/// There is no magic, and fields come in any order.
+fn sniff(head: &[u8]) -> bool {
+    let first: Vec<Field> = Fields::new(head).take(12).collect();
+    let is_telling = |field: &Field| match field.number {
+        STRING => field.bytes.is_empty(),
+        number => number <= FUNCTION && !field.bytes.is_empty(),
+    };
+    first.len() > 1 && first.iter().copied().all(is_plausible) && first.iter().any(is_telling)
+}
+
+#[derive(Default)]
+struct Profile<'a> {
+    types: Vec<Field<'a>>,
+    default_type: u64,
+    samples: Vec<&'a [u8]>,
+    /// Mappings, locations and functions, by their field and their id.
+    parts: HashMap<(u32, u64), Field<'a>>,
+    strings: Vec<Cow<'a, str>>,
+}
+
+fn read(content: Content, _: Options) -> Result<Draft, Cause> {
+    let (bytes, error) = content.into_bytes()?;
+    let mut builder = Builder::default();
+    builder.stopped(bytes.len(), error);
+    let profile = Profile::gather(&bytes, &mut builder);
+
+    let by_default = profile.types.iter().position(|kind| {
+        profile.default_type != 0
+            && profile.text(kind.number_in(1)) == profile.text(profile.default_type)
+    });
+    let column = by_default.unwrap_or(profile.types.len().saturating_sub(1));
+    let [measure, unit] = [1, 2].map(|number| {
+        profile.types.get(column).and_then(|kind| profile.text(kind.number_in(number)))
+    });
+    let (unit, scale) = self::unit(unit.unwrap_or(""));
+    let track = builder.only_track(measure.map(str::to_owned), measure.map(str::to_owned));
+
+    let mut locations: HashMap<u64, Box<[Function]>> = HashMap::default();
+    let mut stack = Vec::new();
+    for &sample in &profile.samples {
+        let (mut values, mut weight) = (0, 1);
+        stack.clear();
+        for field in Fields::new(sample) {
+            match field.number {
+                1 => field.varints().for_each(|id| stack.push(id)),
+                2 => field.varints().for_each(|value| {
+                    weight = if values <= column {
+                        (value as i64).saturating_mul(scale)
+                    } else {
+                        weight
+                    };
+                    values += 1;
+                }),
+                _ => {}
+            }
+        }
+        let mut leaf = NONE;
+        for &id in stack.iter().rev() {
+            for &function in
+                locations.entry(id).or_insert_with(|| profile.functions_at(id, &mut builder)).iter()
+            {
+                leaf = builder.call(leaf, function);
+            }
+        }
+        builder.sample(track, None, leaf, weight, unit);
+    }
+    builder.finish()
+}
+
+/// The model's unit, and how many of it make one of the file's.
+fn unit(name: &str) -> (Unit, i64) {
+    match name.to_ascii_lowercase().as_str() {
+        "nanoseconds" | "nanosecond" | "ns" => (Unit::Nanoseconds, 1),
+        "microseconds" | "microsecond" | "us" => (Unit::Nanoseconds, 1_000),
+        "milliseconds" | "millisecond" | "ms" => (Unit::Nanoseconds, 1_000_000),
+        "seconds" | "second" | "s" => (Unit::Nanoseconds, 1_000_000_000),
+        "bytes" | "byte" => (Unit::Bytes, 1),
+        "kilobytes" | "kb" => (Unit::Bytes, 1 << 10),
+        "megabytes" | "mb" => (Unit::Bytes, 1 << 20),
+        _ => (Unit::Count, 1),
+    }
+}
+
+impl<'a> Profile<'a> {
+    fn gather(bytes: &'a [u8], builder: &mut Builder) -> Self {
+        let (mut profile, mut fields) = (Self::default(), Fields::new(bytes));
+        // A string is known by its place, so none after a gap among them can be trusted.
+        let mut strings_are_lost = false;
+        while !fields.rest.is_empty() {
+            let start = fields.rest;
+            let Some(field) = fields
+                .next()
+                .filter(|&field| field.number > 15 && field.number < 32 || is_plausible(field))
+            else {
+                let (is_cut, offset) =
+                    (matches!(fields.stop, Some(Stop::Cut(_))), Some(wire::offset(bytes, start)));
+                fields = Fields::new(start);
+                let goes_on = fields.resume(|field| {
+                    field.is_bytes && field.number <= STRING && is_plausible(field)
+                });
+                match is_cut && !goes_on {
+                    true => {
+                        builder.lose("ends_early", offset, "the file ends before the profile does")
+                    }
+                    false => builder.lose(
+                        "damaged_profile",
+                        offset,
+                        "damaged bytes were skipped up to the next whole part",
+                    ),
+                }
+                strings_are_lost |= !profile.strings.is_empty();
+                if goes_on { continue } else { break }
+            };
+            match field.number {
+                SAMPLE_TYPE => profile.types.push(field),
+                SAMPLE => profile.samples.push(field.bytes),
+                MAPPING | LOCATION | FUNCTION => {
+                    _ = profile.parts.insert((field.number, field.number_in(1)), field)
+                }
+                STRING if profile.strings.is_empty() && !field.bytes.is_empty() => {
+                    strings_are_lost = true
+                }
+                STRING if !strings_are_lost => profile.strings.push(field.text()),
+                DEFAULT_SAMPLE_TYPE => profile.default_type = field.value,
+                _ => {}
+            }
+        }
+        if profile.strings.is_empty() && builder.draft.problems.first_loss().is_none() {
+            builder.lose(
+                "ends_early",
+                Some(bytes.len() as u64),
+                "the file ends before the profile's texts",
+            );
+        }
+        profile
+    }
+
+    fn text(&self, index: u64) -> Option<&str> {
+        self.strings.get(index as usize).map(|text| &**text)
+    }
+
+    /// The functions at a location, callers before what was inlined in them.
+    fn functions_at(&self, id: u64, builder: &mut Builder) -> Box<[Function]> {
+        let Some(location) = self.parts.get(&(LOCATION, id)) else {
+            return [builder.unknown_function(id)].into();
+        };
+        let text = |part: &Field, number| self.text(part.number_in(number));
+        let mut functions: Vec<Function> = (location.fields().filter(|field| field.number == 4))
+            .map(|line| {
+                let function = self.parts.get(&(FUNCTION, line.number_in(1)));
+                let name = function.and_then(|it| {
+                    text(it, 2)
+                        .filter(|name| !name.is_empty())
+                        .or(text(it, 3).filter(|_| it.number_in(2) == 0))
+                });
+                match name {
+                    Some(name) => builder.function(
+                        name,
+                        function.and_then(|it| text(it, 4)).unwrap_or(""),
+                        Some(line.number_in(2) as i64),
+                    ),
+                    None => {
+                        builder.unknown_function(format_args!("of function {}", line.number_in(1)))
+                    }
+                }
+            })
+            .collect();
+        functions.reverse();
+        if functions.is_empty() {
+            let module = self
+                .parts
+                .get(&(MAPPING, location.number_in(2)))
+                .and_then(|mapping| text(mapping, 5));
+            functions.push(builder.function(
+                &format!("{:#x}", location.number_in(3)),
+                module.unwrap_or(""),
+                None,
+            ));
+        }
+        functions.into()
+    }
+}

@@ -1,0 +1,119 @@
+//! Writes an evented profile for each lane of slices, and a sampled one for each track of samples.
+
+use std::io::{self, Write};
+
+use foldhash::HashMap;
+use serde::Serialize;
+use tracewell_model::json::quote;
+use tracewell_model::{Strings, Trace, TrackKind, Unit};
+
+use crate::export::{Edge, Layout, time_span};
+
+#[derive(Serialize)]
+struct Frame<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    file: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<i32>,
+}
+
+pub(crate) fn write(trace: &Trace, title: &str, out: &mut dyn Write) -> io::Result<()> {
+    // The frames come first, so that a cut copy still has its names.
+    let (mut frames, mut index) = (Vec::new(), HashMap::default());
+    let mut frame = |name: u32, file: u32, line: Option<i32>| {
+        *index.entry((name, file, line)).or_insert_with(|| {
+            frames.push(Frame {
+                name: trace.names.strings.get(name),
+                file: trace.names.strings.get(file),
+                line,
+            });
+            frames.len() - 1
+        })
+    };
+    let mut of_label = vec![None; trace.names.labels().len()];
+    for &label in &trace.slices.label {
+        of_label[label as usize]
+            .get_or_insert_with(|| frame(trace.names.label(label).name, Strings::EMPTY, None));
+    }
+    let of_frame: Vec<usize> =
+        trace.frames.iter().map(|it| frame(it.name, it.file, it.line)).collect();
+    write!(
+        out,
+        "{{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\",\"exporter\":\"tracewell\",\"name\":{},\n\"shared\":{{\"frames\":{}}},\n\"profiles\":[",
+        quote(title),
+        serde_json::to_string(&frames)?
+    )?;
+
+    // speedscope counts in doubles, which hold no nanoseconds of the wall clock.
+    let (layout, origin) = (Layout::of(trace), time_span(trace).map_or(0, |span| span.start));
+    let lanes = trace
+        .tracks
+        .iter()
+        .zip(&layout.lanes)
+        .flat_map(|(track, lanes)| lanes.iter().map(move |lane| (track, lane)));
+    for (at, (track, lane)) in lanes.enumerate() {
+        let process =
+            layout.titles[track.process as usize].as_deref().filter(|_| trace.processes.len() > 1);
+        let thread =
+            lane.title.clone().or_else(|| Some(format!("thread {}", track.tid.as_deref()?)));
+        let name = process.into_iter().chain(thread.as_deref()).collect::<Vec<_>>().join(": ");
+        write!(
+            out,
+            "{}\n{{\"name\":{},",
+            comma(at),
+            quote(if name.is_empty() { title } else { &name })
+        )?;
+        if track.kind == TrackKind::Samples {
+            let (leaves, weights) = (
+                &trace.samples.frame[track.content.clone()],
+                &trace.samples.weight[track.content.clone()],
+            );
+            let unit = match trace.samples.unit[track.content.start] {
+                Unit::Nanoseconds => "nanoseconds",
+                Unit::Count => "none",
+                Unit::Bytes => "bytes",
+            };
+            let total: i128 = weights.iter().copied().map(i128::from).sum();
+            write!(
+                out,
+                "\"type\":\"sampled\",\"unit\":\"{unit}\",\"startValue\":0,\"endValue\":{total},\"weights\":{},\"samples\":[",
+                serde_json::to_string(weights)?
+            )?;
+            for (at, &leaf) in leaves.iter().enumerate() {
+                let mut stack: Vec<usize> =
+                    trace.stack(leaf).map(|frame| of_frame[frame as usize]).collect();
+                stack.reverse();
+                write!(out, "{}{}", comma(at), serde_json::to_string(&stack)?)?;
+            }
+        } else {
+            let (top, time) = (&trace.rows[lane.rows.start].slices, |edge: Edge| {
+                edge.time(trace).abs_diff(origin)
+            });
+            let (start, end) = (time(Edge::Open(top.start)), time(Edge::Close(top.end - 1)));
+            write!(
+                out,
+                "\"type\":\"evented\",\"unit\":\"nanoseconds\",\"startValue\":{start},\"endValue\":{end},\"events\":["
+            )?;
+            for (at, edge) in lane.edges(trace).enumerate() {
+                let (kind, slice) = match edge {
+                    Edge::Open(slice) => ('O', slice),
+                    Edge::Close(slice) => ('C', slice),
+                };
+                let frame = of_label[trace.slices.label[slice as usize] as usize].unwrap_or(0);
+                write!(
+                    out,
+                    "{}{{\"type\":\"{kind}\",\"frame\":{frame},\"at\":{}}}",
+                    comma(at),
+                    time(edge)
+                )?;
+            }
+        }
+        out.write_all(b"]}")?;
+    }
+    out.write_all(b"\n]}\n")
+}
+
+fn comma(index: usize) -> &'static str {
+    if index == 0 { "" } else { "," }
+}

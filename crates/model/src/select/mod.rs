@@ -1,0 +1,280 @@
+//! Narrows a trace to a time window, some steps or some ranks.
+
+mod steps;
+mod subset;
+
+use std::ops::{Range, RangeInclusive};
+
+use foldhash::HashMap;
+
+use crate::{NO_TIME, Problem, Severity, TimeSpan, Trace, TrackKind};
+
+/// What to keep. Each part that is given narrows it further.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Nanoseconds from the trace's start.
+    pub from: Option<i64>,
+    /// Likewise, and not included.
+    pub until: Option<i64>,
+    /// By their numbers.
+    pub steps: Option<RangeInclusive<i64>>,
+    /// All, if empty.
+    pub ranks: Vec<RangeInclusive<i32>>,
+}
+
+/// A selection asks for what the trace does not have.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unselectable(String);
+
+/// The part of a slice that lies within a selection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Clipped {
+    /// Its index.
+    pub slice: u32,
+    /// Where the part starts.
+    pub ts: i64,
+    /// Its length.
+    pub dur: i64,
+    /// Its length less that of the children's parts.
+    pub self_dur: i64,
+}
+
+/// Times on the corrected clock: disjoint, ascending and half-open.
+#[derive(Clone, Debug)]
+struct Periods(Vec<Range<i64>>);
+
+impl Periods {
+    fn new(mut periods: Vec<Range<i64>>) -> Self {
+        periods.retain(|period| !period.is_empty());
+        periods.sort_unstable_by_key(|period| period.start);
+        periods.dedup_by(|next, last| {
+            let joins = next.start <= last.end;
+            last.end = if joins { last.end.max(next.end) } else { last.end };
+            joins
+        });
+        Self(periods)
+    }
+
+    /// The parts that lie within `range`.
+    fn within(&self, range: Range<i64>) -> impl Iterator<Item = Range<i64>> {
+        let later = &self.0[self.0.partition_point(|period| period.end <= range.start)..];
+        let touched = later.iter().take_while(move |period| period.start < range.end);
+        touched.map(move |period| period.start.max(range.start)..period.end.min(range.end))
+    }
+
+    fn contains(&self, ts: i64) -> bool {
+        self.within(ts..ts.saturating_add(1)).next().is_some()
+    }
+}
+
+/// A selection worked out for one trace.
+struct Kept {
+    slices: Vec<bool>,
+    /// For each track, the times that count on it. `None` if all of it is left out.
+    periods: Vec<Option<std::sync::Arc<Periods>>>,
+}
+
+impl Trace {
+    /// Keeps whole each slice that `selection` touches, and changes no id, depth or self time.
+    pub fn select(self, selection: &Selection) -> Result<Self, Unselectable> {
+        let is_timed =
+            selection.from.is_some() || selection.until.is_some() || selection.steps.is_some();
+        if !is_timed && selection.ranks.is_empty() {
+            return Ok(self);
+        }
+        let window = self.window(selection)?;
+        let processes = self.of_ranks(&selection.ranks)?;
+        let mut kept = match &selection.steps {
+            Some(numbers) => steps::keep(&self, numbers, &processes, &window)?,
+            None => {
+                let periods = std::sync::Arc::new(Periods::new(vec![window.clone()]));
+                let periods = self
+                    .tracks
+                    .iter()
+                    .map(|track| processes[track.process as usize].then(|| periods.clone()));
+                Kept { slices: vec![true; self.slices.ts.len()], periods: periods.collect() }
+            }
+        };
+        for (at, keep) in kept.slices.iter_mut().enumerate().filter(|(_, keep)| **keep) {
+            let Range { start, end } = self.corrected(at);
+            *keep = kept.periods[self.slices.track[at] as usize].is_some()
+                && start < window.end
+                && (end > window.start || start >= window.start);
+        }
+
+        let untimed = if is_timed { self.untimed_samples(&kept) } else { Vec::new() };
+        let clipped = self.clip(&kept);
+        let span = self.span_of(&kept, &clipped);
+        let mut trace = subset::of(self, &kept, is_timed, clipped);
+        (trace.span, trace.extent) = (span, span);
+        trace.problems.extend(untimed);
+        if trace.tracks.is_empty() {
+            let source =
+                trace.sources.first().map(|source| source.path.clone()).unwrap_or_default();
+            trace.problems.push(note(
+                source,
+                "empty_selection",
+                1,
+                "no event lies within the selection",
+            ));
+        }
+        Ok(trace)
+    }
+
+    /// The part of a slice that lies within the selection: all of it, unless it reaches out.
+    pub fn within_selection(&self, slice: u32) -> Clipped {
+        let (slices, at) = (&self.slices, slice as usize);
+        match self.clipped.binary_search_by_key(&slice, |part| part.slice) {
+            Ok(found) => self.clipped[found],
+            Err(_) => Clipped {
+                slice,
+                ts: slices.ts[at],
+                dur: slices.dur[at],
+                self_dur: slices.self_dur[at],
+            },
+        }
+    }
+
+    /// A slice's times on the common timeline.
+    fn corrected(&self, slice: usize) -> Range<i64> {
+        let start = self.slices.ts[slice]
+            .saturating_add(self.process_of(self.slices.track[slice]).clock_offset_ns);
+        start..start.saturating_add(self.slices.dur[slice])
+    }
+
+    fn window(
+        &self,
+        Selection { from, until, .. }: &Selection,
+    ) -> Result<Range<i64>, Unselectable> {
+        if self.span.is_none() && !self.tracks.is_empty() && from.or(*until).is_some() {
+            return Err(Unselectable(
+                "these samples carry no times, so no time window can be taken".into(),
+            ));
+        }
+        let time = |since: &Option<i64>| Some(self.span?.start.saturating_add((*since)?));
+        Ok(time(from).unwrap_or(i64::MIN)..time(until).unwrap_or(i64::MAX))
+    }
+
+    /// Which processes have one of `ranks`.
+    fn of_ranks(&self, ranks: &[RangeInclusive<i32>]) -> Result<Vec<bool>, Unselectable> {
+        let present = || self.processes.iter().filter_map(|process| process.rank);
+        if let Some(missing) =
+            ranks.iter().find(|range| !present().any(|rank| range.contains(&rank)))
+        {
+            return Err(absent("rank", (*missing.start()).into(), present().map(i64::from)));
+        }
+        let is_chosen = |rank: i32| ranks.iter().any(|range| range.contains(&rank));
+        Ok(self
+            .processes
+            .iter()
+            .map(|process| ranks.is_empty() || process.rank.is_some_and(is_chosen))
+            .collect())
+    }
+
+    fn untimed_samples(&self, kept: &Kept) -> Vec<Problem> {
+        let mut counts = std::collections::BTreeMap::new();
+        for (track, _) in
+            self.tracks.iter().zip(&kept.periods).filter(|(_, periods)| periods.is_some())
+        {
+            if track.kind == TrackKind::Samples && self.samples.ts[track.content.start] == NO_TIME {
+                *counts.entry(self.processes[track.process as usize].source).or_default() +=
+                    track.content.len() as u64;
+            }
+        }
+        let path = |source: u32| self.sources[source as usize].path.clone();
+        let message = "a sample has no time, so the selection leaves it out";
+        counts
+            .into_iter()
+            .map(|(source, count)| note(path(source), "untimed_samples", count, message))
+            .collect()
+    }
+
+    /// The parts of the kept slices that reach out of their tracks' periods.
+    fn clip(&self, kept: &Kept) -> Vec<Clipped> {
+        let mut clipped: Vec<Clipped> = Vec::new();
+        let mut index: HashMap<u32, usize> = HashMap::default();
+        for (at, &keep) in kept.slices.iter().enumerate() {
+            let parent = index.get(&self.slices.parent[at]).copied();
+            let Some(periods) = kept.periods[self.slices.track[at] as usize]
+                .as_ref()
+                .filter(|_| keep || parent.is_some())
+            else {
+                continue;
+            };
+            let whole = self.corrected(at);
+            let dur = periods.within(whole.clone()).map(|part| part.end - part.start).sum();
+            if let Some(parent) = parent {
+                clipped[parent].self_dur -= dur;
+            }
+            if keep && dur < self.slices.dur[at] {
+                let late =
+                    periods.within(whole.clone()).next().map_or(0, |part| part.start - whole.start);
+                index.insert(at as u32, clipped.len());
+                clipped.push(Clipped {
+                    slice: at as u32,
+                    ts: self.slices.ts[at] + late,
+                    dur,
+                    self_dur: dur,
+                });
+            }
+        }
+        clipped
+    }
+
+    /// From the first to the last kept time that lies within the selection. Outliers stay ignored.
+    fn span_of(&self, kept: &Kept, clipped: &[Clipped]) -> Option<TimeSpan> {
+        let whole = self.span?;
+        let mut clipped = clipped.iter().peekable();
+        let slices = (0..kept.slices.len()).filter(|&at| kept.slices[at]).filter_map(|at| {
+            let times = self.corrected(at);
+            if clipped.next_if(|part| part.slice as usize == at).is_none() {
+                return Some(times);
+            }
+            let periods = kept.periods[self.slices.track[at] as usize].as_ref()?;
+            periods.within(times).reduce(|first, last| first.start..last.end)
+        });
+        let points =
+            [(&self.counters.ts, &self.counters.track), (&self.samples.ts, &self.samples.track)];
+        let points = points
+            .into_iter()
+            .flat_map(|(times, tracks)| times.iter().zip(tracks))
+            .filter_map(|(&ts, &track)| {
+                let ts = Some(ts)
+                    .filter(|&ts| ts != NO_TIME)?
+                    .saturating_add(self.process_of(track).clock_offset_ns);
+                kept.periods[track as usize].as_ref()?.contains(ts).then_some(ts..ts)
+            });
+        let spans =
+            slices.chain(points).map(|times| TimeSpan { start: times.start, end: times.end });
+        spans.filter(|span| span.union(whole) == whole).reduce(TimeSpan::union)
+    }
+}
+
+fn note(source: String, kind: &'static str, count: u64, message: &str) -> Problem {
+    Problem {
+        source,
+        severity: Severity::Note,
+        kind: kind.into(),
+        count,
+        offset: None,
+        message: message.into(),
+    }
+}
+
+fn absent(what: &str, wanted: i64, present: impl Iterator<Item = i64>) -> Unselectable {
+    let mut present: Vec<i64> = present.collect();
+    present.sort_unstable();
+    present.dedup();
+    let runs: Vec<String> = (present.chunk_by(|a, b| a + 1 == *b).take(20))
+        .map(|run| match run {
+            [first, .., last] => format!("{first}..{last}"),
+            _ => run[0].to_string(),
+        })
+        .collect();
+    Unselectable(if runs.is_empty() {
+        format!("the trace marks no {what}s, so {what} {wanted} cannot be selected")
+    } else {
+        format!("the trace has no {what} {wanted}; it has {}", runs.join(", "))
+    })
+}
