@@ -2,10 +2,11 @@
 
 import { backOff, HttpSource } from "./data/source.js";
 import { mountDetails } from "./panels/details.js";
+import { mountFlame } from "./panels/flame.js";
 import { mountNotice } from "./panels/notice.js";
 import { mountProblems } from "./panels/problems.js";
 import { hideSplash, showEmpty, showFailure, showProgress } from "./panels/splash.js";
-import { mountToolbar, showTitle } from "./panels/toolbar.js";
+import { mountToolbar, mountViewSwitch, showTitle } from "./panels/toolbar.js";
 import { mountTooltip } from "./panels/tooltip.js";
 import { Layout } from "./state/layout.js";
 import { Store } from "./state/store.js";
@@ -58,8 +59,11 @@ async function followProgress(source, signal) {
 
 /** @param {Source} source @param {Trace} trace */
 function showTrace(source, trace) {
+  const hasFlame = trace.untimed_samples > 0;
+  const hasTimeline = !hasFlame || trace.slices + trace.counters + trace.samples > trace.untimed_samples;
   const store = new Store({
     trace,
+    view: hasTimeline ? "timeline" : "flame",
     layout: new Layout(trace),
     window: firstWindow(trace),
     scroll: 0,
@@ -77,12 +81,20 @@ function showTrace(source, trace) {
     return;
   }
   hideSplash();
-  byId("timeline").hidden = byId("hints").hidden = false;
+  store.watch(["view"], ({ view }) => (document.body.dataset.view = view));
   mountToolbar(store);
-  mountNotice(store);
-  mountDetails(store, source);
-  mountTooltip(store, source);
-  mountTimeline(store, source, () => setPageState("drawn"));
+  if (hasTimeline) {
+    byId("timeline").hidden = byId("hints").hidden = false;
+    mountNotice(store);
+    mountDetails(store, source);
+    mountTooltip(store, source);
+    mountTimeline(store, source, () => setPageState("drawn"));
+  }
+  if (hasFlame) {
+    byId("flame").hidden = byId("flame-hints").hidden = false;
+    mountFlame(store, source, () => setPageState("drawn"));
+  }
+  if (hasTimeline && hasFlame) mountViewSwitch(store);
 }
 
 /** @param {"drawn" | "failed"} state */

@@ -27,6 +27,7 @@ import { Lru } from "../util/lru.js";
  * @property {number} max
  * @property {number} slices
  * @property {number} samples
+ * @property {number} untimed_samples
  * @property {number} counters
  * @property {Problem[]} problems
  * @property {{name: string[], detail: string[]}} processes
@@ -98,6 +99,10 @@ export class HttpSource {
   /** @param {number} id @returns {Promise<Sample>} */
   sample(id) {
     return this.#remembered(this.#route("sample", `id=${id}`));
+  }
+
+  flameGraphUrl() {
+    return "flame.svg";
   }
 
   /** @param {string} name @param {string} query */

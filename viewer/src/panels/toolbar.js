@@ -15,16 +15,29 @@ export function showTitle(title) {
 
 /** @param {Store} store */
 export function mountToolbar(store) {
-  const { trace } = store.state;
+  const { trace, view } = store.state;
   const counts = { slice: trace.slices, sample: trace.samples, track: trace.tracks.name.length };
   const facts = Object.entries(counts).flatMap(([noun, count]) =>
     count > 0 ? formatCount(count, noun) : [],
   );
-  byId("summary").textContent = [formatDuration(trace.duration), ...facts].join(" · ");
+  // A line of folded stacks is one sample here, but the graph's tooltips count its weight as samples.
+  byId("summary").textContent =
+    view === "flame"
+      ? `${formatCount(trace.samples, "stack")} without times`
+      : [formatDuration(trace.duration), ...facts].join(" · ");
   byId("commands").append(
-    button("", "Fit", () => fit(store)),
-    button("", "Fold tracks", () => foldAll(store, "track")),
-    button("", "Fold processes", () => foldAll(store, "process")),
-    button("", "Unfold all", () => unfoldAll(store)),
+    button("for-timeline", "Fit", () => fit(store)),
+    button("for-timeline", "Fold tracks", () => foldAll(store, "track")),
+    button("for-timeline", "Fold processes", () => foldAll(store, "process")),
+    button("for-timeline", "Unfold all", () => unfoldAll(store)),
   );
+}
+
+/** @param {Store} store */
+export function mountViewSwitch(store) {
+  const control = button("switch", "", () =>
+    store.update({ view: store.state.view === "flame" ? "timeline" : "flame" }),
+  );
+  byId("commands").append(control);
+  store.watch(["view"], ({ view }) => (control.textContent = view === "flame" ? "Timeline" : "Flame graph"));
 }

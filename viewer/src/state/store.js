@@ -29,6 +29,7 @@
  *
  * @typedef {object} State
  * @property {Trace} trace
+ * @property {"timeline" | "flame"} view
  * @property {Layout} layout
  * @property {Interval} window The time on screen.
  * @property {number} scroll Pixels of tracks above the screen.

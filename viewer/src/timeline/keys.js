@@ -37,6 +37,7 @@ export function listenToKeys(store) {
   const glide = new Glide(store);
 
   addEventListener("keydown", (event) => {
+    if (store.state.view !== "timeline") return;
     const target = event.target instanceof Element ? event.target : document.body;
     if (event.ctrlKey || event.metaKey || event.altKey || target.closest("input, textarea, select")) {
       // While Command is down, macOS reports the release of no other key.

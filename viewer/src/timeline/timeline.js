@@ -49,6 +49,7 @@ export function mountTimeline(store, source, onDrawn) {
 
   // Drawing at once keeps the old picture from showing at the new size.
   function measure() {
+    if (store.state.view !== "timeline") return;
     resize(store, { width: plot.clientWidth, height: plot.clientHeight });
     draw();
   }

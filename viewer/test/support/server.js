@@ -11,9 +11,9 @@ import { fileURLToPath } from "node:url";
 const BINARY =
   process.env.TRACEWELL ?? fileURLToPath(new URL("../../../target/release/tracewell", import.meta.url));
 
-/** Serves `file`, or standard input for `-`, until the test ends. */
-export async function serve(t, file) {
-  const child = spawn(BINARY, ["view", file, "--no-open"]);
+/** Serves `files`, or standard input for `-`, until the test ends. */
+export async function serve(t, ...files) {
+  const child = spawn(BINARY, ["view", ...files, "--no-open"]);
   await once(child, "spawn").catch((cause) => {
     throw new Error(`cannot run ${BINARY}: build it with "cargo build --release", or set TRACEWELL`, {
       cause,
@@ -33,10 +33,15 @@ export async function serve(t, file) {
 }
 
 /** Serves a trace, given as an object or as the text of its file. Resolves to its URL. */
-export async function serveTrace(t, trace) {
+export function serveTrace(t, trace) {
+  return serveFiles(t, { "trace.json": trace });
+}
+
+/** Serves several traces as one, given by the names of their files. */
+export async function serveFiles(t, traces) {
   const folder = await mkdtemp(join(tmpdir(), "tracewell-viewer-"));
   t.after(() => rm(folder, { recursive: true }));
-  const file = join(folder, "trace.json");
-  await writeFile(file, typeof trace === "string" ? trace : JSON.stringify(trace));
-  return (await serve(t, file)).url;
+  for (const [name, trace] of Object.entries(traces))
+    await writeFile(join(folder, name), typeof trace === "string" ? trace : JSON.stringify(trace));
+  return (await serve(t, ...Object.keys(traces).map((name) => join(folder, name)))).url;
 }
