@@ -30,11 +30,6 @@ def speedscope(*paths):
     return [[_stacks(export, profile) for profile in export["profiles"]] for export in exports]
 
 
-def flame_graph(path, *actions):
-    """What Chromium shows of an SVG at first, and after each action."""
-    return _node(PROGRAMS / "flame_graph.mjs", path, *actions)
-
-
 def pprof(path, *options):
     """The flat and the cumulative weight of each function, from `go tool pprof`."""
     everything = ["-nodefraction=0", "-nodecount=100000", "-symbolize=none"]

@@ -21,6 +21,7 @@ FIXTURE_FORMATS = {
     "go/*": "pprof",
     "nsys/*.sqlite*": "nsys",
     "perf/*.txt": "perf",
+    "stored/*.parquet": "chrome",
     "samply/*": "firefox",
     "*.json*": "chrome",
 }

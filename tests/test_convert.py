@@ -2,6 +2,9 @@
 
 import gzip
 import json
+import resource
+import signal
+import subprocess
 from collections import Counter
 
 import pytest
@@ -87,3 +90,21 @@ def test_one_step_is_cut_out_with_its_device_work(tracewell, tmp_path, suffix):
         "select name, count(*) from slice where name like 'iter%' or name like '%gemm%' group by 1"
     )
     assert dict(tracewell(path).query(sql)) == {"iteration_2": 2, "void gemm<float>(float *)": 2}
+
+
+def test_a_replaced_file_keeps_its_permissions(tracewell, tmp_path):
+    path = tmp_path / "private.json"
+    path.touch(mode=0o600)
+    assert json.loads(tracewell(PIPELINE).convert(path).read_text())["traceEvents"]
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_write_that_is_ended_by_a_signal_leaves_nothing(binary, tmp_path):
+    path = tmp_path / "out.json"
+    path.write_text("earlier")
+    command = [binary, "convert", BOTH, "-o", path]
+    done = subprocess.run(
+        command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+    )
+    assert done.returncode == -signal.SIGXFSZ
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "earlier"

@@ -1,15 +1,14 @@
 //! `tracewell convert`.
 
-use std::fs;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail, ensure};
-use same_file::Handle;
+use anyhow::{Result, anyhow, ensure};
 use tracewell_formats::Progress;
 use tracewell_formats::export::{self, Compression, Request, Stacks, Target};
 
 use crate::input::{self, Input};
+use crate::place::Place;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -147,64 +146,4 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         terminal::say(&format!("note: this format has no place for {}", parts.join(", ")));
     }
     Ok(())
-}
-
-/// Where the output goes.
-enum Place {
-    /// Written beside its name, and given that once it is whole.
-    File(PathBuf),
-    /// A pipe or a device, which must not be replaced.
-    Stream(PathBuf),
-}
-
-impl Place {
-    fn new(path: &Path, inputs: &[PathBuf]) -> Result<Self> {
-        let name = path.display();
-        let Ok(existing) = fs::metadata(path) else {
-            draft_for(path).map_err(|error| anyhow!("cannot write {name}: {}", error.kind()))?;
-            return Ok(Self::File(path.to_owned()));
-        };
-        if existing.is_dir() {
-            bail!("cannot write {name}: it is a folder");
-        }
-        if !existing.is_file() {
-            return Ok(Self::Stream(path.to_owned()));
-        }
-        let output =
-            Handle::from_path(path).map_err(|error| anyhow!("cannot write {name}: {error}"))?;
-        let stdin = inputs.iter().any(|input| input == Path::new("-")).then(Handle::stdin);
-        let mut read =
-            tracewell_formats::files(inputs)?.into_iter().map(Handle::from_path).chain(stdin);
-        ensure!(
-            !read.any(|input| input.is_ok_and(|input| input == output)),
-            "{name} is among the inputs, and is not replaced; name another output"
-        );
-        // Through a link, it is the file that is replaced.
-        Ok(Self::File(fs::canonicalize(path)?))
-    }
-
-    fn fill<T>(
-        self,
-        write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<T>,
-    ) -> io::Result<T> {
-        match self {
-            Self::Stream(path) => write(&mut fs::OpenOptions::new().write(true).open(path)?),
-            Self::File(path) => {
-                let mut draft = draft_for(&path)?;
-                let result = write(draft.as_file_mut())?;
-                draft.as_file().sync_data()?;
-                draft.persist(path)?;
-                Ok(result)
-            }
-        }
-    }
-}
-
-/// A hidden file beside `path`, which is removed unless it is kept.
-fn draft_for(path: &Path) -> io::Result<tempfile::NamedTempFile> {
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    tempfile::Builder::new()
-        .prefix(".tracewell-")
-        .make_in(folder, |path| fs::File::create_new(path))
 }

@@ -3,6 +3,7 @@
 mod convert;
 mod info;
 mod input;
+mod place;
 mod query;
 mod remote;
 mod selection;

@@ -19,10 +19,10 @@ pub(crate) struct Builder {
     args: Writer,
     functions: Vec<Frame>,
     function_index: HashMap<(u32, u32, Option<i32>), u32>,
-    /// By caller and function.
+    /// By caller and function, for all but first callees.
     frames: HashMap<(u32, Function), u32>,
-    /// For each frame, the function and the frame of the callee that was last asked for.
-    last_callee: Vec<(Function, u32)>,
+    /// For each frame, the function and the frame of its first callee. Most have no other.
+    first_callee: Vec<(Function, u32)>,
 }
 
 impl Builder {
@@ -157,18 +157,18 @@ impl Builder {
     /// The frame of `function` when the frame `caller`, or [`NONE`], calls it.
     #[inline]
     pub fn call(&mut self, caller: u32, function: Function) -> u32 {
-        if let Some(&(last, frame)) = self.last_callee.get(caller as usize)
-            && last == function
-        {
-            return frame;
-        }
-        let frame = *self.frames.entry((caller, function)).or_insert_with(|| {
+        let new = self.draft.frames.len() as u32;
+        let frame = match self.first_callee.get_mut(caller as usize) {
+            Some(&mut (first, frame)) if first == function => return frame,
+            Some(first @ (_, NONE)) => {
+                *first = (function, new);
+                new
+            }
+            _ => *self.frames.entry((caller, function)).or_insert(new),
+        };
+        if frame == new {
             self.draft.frames.push(Frame { parent: caller, ..self.functions[function.0 as usize] });
-            self.last_callee.push((Function(NONE), NONE));
-            self.draft.frames.len() as u32 - 1
-        });
-        if let Some(last) = self.last_callee.get_mut(caller as usize) {
-            *last = (function, frame);
+            self.first_callee.push((Function(NONE), NONE));
         }
         frame
     }

@@ -161,6 +161,10 @@ impl<'a> Iterator for Fields<'a> {
 
 #[inline(always)]
 fn varint<'a>(rest: &mut &[u8]) -> Result<u64, Stop<'a>> {
+    if let [byte @ 0..0x80, after @ ..] = *rest {
+        *rest = after;
+        return Ok(u64::from(*byte));
+    }
     let mut value = 0;
     for (at, &byte) in rest.iter().enumerate().take(10) {
         value |= u64::from(byte & 0x7f) << (7 * at);

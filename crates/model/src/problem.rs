@@ -84,6 +84,23 @@ impl Problems {
         }
     }
 
+    /// Notes what the profiler itself reported. The first distinct messages get a row each.
+    pub fn quote(&mut self, message: String) {
+        const KIND: &str = "profiler_message";
+        let mut quoted = self.rows.iter_mut().filter(|row| row.kind == KIND).zip(1..);
+        match quoted.find(|(row, place)| row.message == message || *place == LISTED_LOSSES) {
+            Some((row, _)) => row.count += 1,
+            None => self.rows.push(Problem {
+                source: String::new(),
+                severity: Severity::Note,
+                kind: KIND.into(),
+                count: 1,
+                offset: None,
+                message,
+            }),
+        }
+    }
+
     /// The first loss that was added.
     pub fn first_loss(&self) -> Option<&Problem> {
         self.rows.iter().find(|row| row.severity == Severity::Loss)

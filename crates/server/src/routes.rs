@@ -117,7 +117,12 @@ async fn flame(State(session): State<Arc<Session>>) -> Answer {
     let title = session.title.clone();
     answer(&session, None, move |snapshot| {
         let (request, mut svg) = (
-            Request { target: Target::Svg, stacks: None, compression: None, title: &title },
+            Request {
+                target: Target::Svg,
+                stacks: Some(export::Stacks::UntimedFirst),
+                compression: None,
+                title: &title,
+            },
             Vec::new(),
         );
         export::write(&snapshot.trace, request, &mut svg)

@@ -3,6 +3,7 @@
 mod info;
 mod query;
 mod server;
+mod stats;
 mod support;
 mod tiles;
 mod view;

@@ -22,7 +22,7 @@ fn every_table_has_its_columns_and_rows() {
         ),
         (
             "track",
-            "id,name,process_id,tid,device,stream\n0,,0,1,,\n1,,0,1,,\n2,memory,0,,,\n3,,1,7,0,7\n",
+            "id,name,process_id,tid,device,stream,measure\n0,,0,1,,,\n1,,0,1,,,\n2,memory,0,,,,\n3,,1,7,0,7,\n",
         ),
         (
             "process",

@@ -102,3 +102,14 @@ fn a_wrong_request_gets_an_error_and_the_server_goes_on() {
         assert_eq!(viewer.get(route).status, status, "{route}");
     }
 }
+
+#[test]
+fn the_flame_graph_prefers_what_the_timeline_cannot_show() {
+    let scratch = Scratch::new("main;untimed 1\n");
+    let sample = |at| format!("app 1 1.00000{at}: 5 cpu-clock:\n\t  1 timed+0x1 (app)\n\n");
+    std::fs::write(scratch.0.path().join("perf.txt"), [1, 2].map(sample).concat()).unwrap();
+    let viewer = crate::support::Viewer::start(&mut scratch.command(&["view", ".", "--no-open"]));
+    assert_eq!(viewer.json("api/status?wait=10000")["state"], "ready");
+    assert_eq!(viewer.json("api/summary")["samples"], 3);
+    assert!(String::from_utf8(viewer.get("flame.svg").body).unwrap().contains("<title>untimed"));
+}

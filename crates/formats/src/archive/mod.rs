@@ -40,7 +40,9 @@ pub(crate) fn read<T: Send>(
     }
 }
 
+/// Other hidden folders are read, since all of an archive may lie in one.
 fn is_hidden(path: &str) -> bool {
-    path.split('/')
-        .any(|part| (part.starts_with('.') && !matches!(part, "." | "..")) || part == "__MACOSX")
+    let mut parts = path.rsplit('/');
+    parts.next().is_some_and(|name| name.starts_with('.'))
+        || parts.any(|folder| ["__MACOSX", ".git", ".ipynb_checkpoints"].contains(&folder))
 }

@@ -264,9 +264,11 @@ impl Batch {
 /// The key of an operation or a flow, given the hash of its category.
 fn key(event: &Event, mut scope: u64) -> Key {
     let mut id = event.content(Field::Id);
-    if let Some(local) = value::member(event.raw(Field::Id2), "local") {
+    let id2 =
+        |key| event.has(Field::Id2).then(|| value::member(event.raw(Field::Id2), key)).flatten();
+    if let Some(local) = id2("local") {
         (id, scope) = (local, number::hash((scope, event.content(Field::Pid))));
-    } else if let Some(global) = value::member(event.raw(Field::Id2), "global") {
+    } else if let Some(global) = id2("global") {
         id = global;
     }
     if event.has(Field::Scope) {

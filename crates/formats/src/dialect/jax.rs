@@ -62,7 +62,13 @@ fn stream_kind(name: &str) -> Kind {
 fn operation_kind(name: &str) -> Kind {
     let collectives =
         ["all-reduce", "all-gather", "all-to-all", "reduce-scatter", "collective-permute"];
-    let is_collective =
-        collectives.iter().any(|prefix| name.trim_start_matches('%').starts_with(prefix));
-    if is_collective { Kind::Collective } else { Kind::Kernel }
+    // A plain `copy` changes an array's layout, on the cores.
+    let transfers = ["copy-start", "copy-done", "infeed", "outfeed"];
+    let is_among =
+        |prefixes: &[&str]| prefixes.iter().any(|it| name.trim_start_matches('%').starts_with(it));
+    match name {
+        _ if is_among(&collectives) => Kind::Collective,
+        _ if is_among(&transfers) => Kind::Copy,
+        _ => Kind::Kernel,
+    }
 }

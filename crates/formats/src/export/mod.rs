@@ -35,6 +35,8 @@ pub enum Target {
 pub enum Stacks {
     /// The samples' weights.
     Samples,
+    /// As by default, but a profile with samples that have no time comes before any other.
+    UntimedFirst,
     /// The slices' own time.
     Slices,
 }
@@ -133,8 +135,15 @@ fn write_plain(
         }
         Target::Speedscope => speedscope::write(trace, request.title, out).map(|()| left_out),
         Target::Folded | Target::Pprof | Target::Svg => {
-            let weights = match (request.stacks, trace.profiles().first()) {
-                (None | Some(Stacks::Samples), Some(profile)) => {
+            let mut profiles = trace.profiles();
+            if request.stacks == Some(Stacks::UntimedFirst) {
+                let is_timed = |&track: &u32| {
+                    trace.samples.ts[trace.tracks[track as usize].content.start] != NO_TIME
+                };
+                profiles.sort_by_key(|profile| profile.tracks.iter().all(is_timed));
+            }
+            let weights = match (request.stacks, profiles.first()) {
+                (None | Some(Stacks::Samples | Stacks::UntimedFirst), Some(profile)) => {
                     left_out.extend([
                         (slices, "slices"),
                         (samples - profile.samples, "samples of another measure"),

@@ -82,14 +82,14 @@ impl Database {
         database.tables.insert("sqlite_master".into(), vec!["type".into(), "name".into()]);
         let mut tables = BTreeMap::new();
         database.scan("sqlite_master", &["type", "name"], builder, |row, _| {
-            if let (Some("table"), Some(name)) = (row.text(0).as_deref(), row.text(1))
-                && let Ok(all) =
-                    database.connection.prepare(&format!("select * from {}", quoted(&name)))
-            {
-                tables.insert(
-                    name.into_owned(),
-                    all.column_names().into_iter().map(str::to_owned).collect(),
-                );
+            if let (Some("table"), Some(name)) = (row.text(0).as_deref(), row.text(1)) {
+                let mut columns = Vec::new();
+                // A column whose name is damaged is left out, like one that this version lacks.
+                _ = database.connection.pragma(None, "table_info", &*name, |column| {
+                    columns.extend(column.get::<_, String>(1));
+                    Ok(())
+                });
+                tables.insert(name.into_owned(), columns);
             }
         });
         database.tables = tables;
@@ -123,7 +123,7 @@ impl Database {
         self.strings.get(&id).map(String::as_str)
     }
 
-    /// Visits each row. At a damaged page it goes on from the table's other end.
+    /// Visits each row. At a damaged page it goes on from the table's other end, back to that page.
     pub fn scan(
         &self,
         table: &str,
@@ -132,32 +132,30 @@ impl Database {
         mut visit: impl FnMut(&Row, &mut Builder),
     ) {
         let Some(present) = self.tables.get(table) else { return };
-        let mut chosen = vec!["rowid".to_owned()];
+        let mut chosen = Vec::new();
         let places: Vec<Option<usize>> = (columns.iter())
             .map(|&column| {
                 chosen.push(quoted(present.iter().find(|name| *name == column)?));
                 Some(chosen.len() - 1)
             })
             .collect();
-        let mut last = None;
+        if chosen.is_empty() {
+            return;
+        }
         let mut pass = |order: &str, builder: &mut Builder| -> rusqlite::Result<()> {
             let mut statement = self.connection.prepare(&format!(
-                "select {} from {} order by rowid {order}",
+                "select {} from {} {order}",
                 chosen.join(","),
                 quoted(table)
             ))?;
-            let (mut rows, reached) = (statement.raw_query(), last);
+            let mut rows = statement.raw_query();
             while let Some(row) = rows.next()? {
-                last = row.get_ref(0)?.as_i64().ok().max(last.filter(|_| reached.is_none()));
-                if reached.is_some() && last <= reached {
-                    break;
-                }
                 visit(&Row { row, places: &places }, builder);
             }
             Ok(())
         };
-        if let Err(error) = pass("asc", builder) {
-            _ = pass("desc", builder);
+        if let Err(error) = pass("not indexed", builder) {
+            _ = pass("not indexed order by rowid desc", builder);
             builder.lose_often(
                 "damaged_table",
                 1,

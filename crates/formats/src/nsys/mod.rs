@@ -46,11 +46,7 @@ fn read_export(path: &Path, mut builder: Builder) -> Result<Draft, Cause> {
         const WARNING: i64 = 2;
         const ERROR: i64 = 3;
         if let (Some(WARNING | ERROR), Some(text)) = (row.integer(0), row.text(1)) {
-            builder.note(
-                "profiler_message",
-                1,
-                format_args!("Nsight Systems reports: {text:.200}"),
-            );
+            builder.draft.problems.quote(format!("Nsight Systems reports: {text:.200}"));
         }
     });
     let is_read = |table: &str| activities::is_read(table) || table == samples::TABLE;

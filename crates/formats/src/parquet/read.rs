@@ -23,6 +23,8 @@ struct Reader {
     builder: Builder,
     /// The stored id of each row so far.
     ids: Ids,
+    /// Whether anything refers to slices by those.
+    needs_ids: bool,
     self_dur: Vec<i64>,
     /// By stored id and kind.
     tracks: HashMap<(u32, TrackKind), u32>,
@@ -43,6 +45,8 @@ pub(super) fn read(content: Content, _: Options) -> std::result::Result<Draft, C
     report_gaps(&file, &groups, &mut reader.builder);
 
     let of = |part| groups.iter().filter(move |group| group.summary.part == part);
+    reader.needs_ids =
+        groups.iter().any(|group| group.summary.is_selection || group.summary.part == Part::Flow);
     of(Part::Head).for_each(|group| reader.attempt(group, Reader::head));
     of(Part::Stack).for_each(|group| reader.attempt(group, Reader::frames));
     reader.join_frames();
@@ -198,7 +202,7 @@ impl Reader {
     fn slices(
         &mut self,
         group: &Group,
-        Slices { columns, names, labels, runs }: &Slices,
+        Slices { columns, names, labels, runs, reach }: &Slices,
     ) -> Result<()> {
         let (first, count) = (self.builder.draft.events, labels.len() as u32);
         let (ts, dur) =
@@ -206,15 +210,7 @@ impl Reader {
         let tracks: Vec<(u32, i64)> =
             runs.iter().map(|&(track, _)| self.track(track, TrackKind::Thread)).collect();
         let shift = tracks.iter().map(|(_, offset)| offset.unsigned_abs()).max().unwrap_or(0);
-        let fits = |(ts, dur): (&i64, &i64)| {
-            *dur >= 0
-                && ts
-                    .unsigned_abs()
-                    .max(ts.saturating_add(*dur).unsigned_abs())
-                    .saturating_add(shift)
-                    <= MAX_TIME as u64
-        };
-        if count > MAX_EVENTS - first || !ts.iter().zip(dur).all(fits) {
+        if count > MAX_EVENTS - first || reach.saturating_add(shift) > MAX_TIME as u64 {
             return Err(ParquetError::General(
                 "its slices are too many, or their times are out of range".into(),
             ));
@@ -248,7 +244,9 @@ impl Reader {
         if group.summary.has_args {
             draft.args.push_packed(first..first + count, Box::new(group.clone()));
         }
-        self.ids.slices.extend(columns.numbers("id").values().iter().map(|&id| id as u32));
+        if self.needs_ids {
+            self.ids.slices.extend(columns.numbers("id").values().iter().map(|&id| id as u32));
+        }
         if group.summary.is_selection {
             self.self_dur.extend(
                 columns

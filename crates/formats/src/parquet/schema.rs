@@ -12,8 +12,8 @@ pub(super) const GROUP_ROWS: usize = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Holds {
-    /// Numbers that mostly rise in small steps.
-    Rising,
+    /// Numbers that differ little from one row to the next.
+    Close,
     /// Numbers or texts of which few are distinct.
     Few,
     Any,
@@ -21,16 +21,16 @@ enum Holds {
 
 const COLUMNS: [(&str, DataType, Holds); 22] = [
     ("table", DataType::LargeUtf8, Holds::Few),
-    ("id", DataType::Int32, Holds::Rising),
-    ("ts", DataType::Int64, Holds::Rising),
-    ("dur", DataType::Int64, Holds::Any),
+    ("id", DataType::Int32, Holds::Close),
+    ("ts", DataType::Int64, Holds::Close),
+    ("dur", DataType::Int64, Holds::Close),
     ("self_dur", DataType::Int64, Holds::Any),
     ("name", DataType::LargeUtf8, Holds::Few),
     ("category", DataType::LargeUtf8, Holds::Few),
     ("kind", DataType::LargeUtf8, Holds::Few),
     ("track_id", DataType::Int32, Holds::Few),
     ("depth", DataType::Int32, Holds::Few),
-    ("parent_id", DataType::Int32, Holds::Rising),
+    ("parent_id", DataType::Int32, Holds::Close),
     ("unfinished", DataType::Boolean, Holds::Any),
     ("args", DataType::LargeUtf8, Holds::Any),
     ("lane", DataType::Int32, Holds::Few),
@@ -40,8 +40,8 @@ const COLUMNS: [(&str, DataType, Holds); 22] = [
     ("file", DataType::LargeUtf8, Holds::Few),
     ("line", DataType::Int32, Holds::Any),
     ("value", DataType::Float64, Holds::Any),
-    ("slice_out", DataType::Int32, Holds::Rising),
-    ("slice_in", DataType::Int32, Holds::Rising),
+    ("slice_out", DataType::Int32, Holds::Close),
+    ("slice_in", DataType::Int32, Holds::Close),
 ];
 
 pub(super) fn written() -> SchemaRef {
@@ -77,7 +77,7 @@ pub(super) fn properties() -> WriterProperties {
     let builder = COLUMNS.into_iter().fold(builder, |builder, (name, _, holds)| match holds {
         Holds::Few => builder,
         Holds::Any => builder.set_column_dictionary_enabled(name.into(), false),
-        Holds::Rising => builder
+        Holds::Close => builder
             .set_column_dictionary_enabled(name.into(), false)
             .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED),
     });

@@ -3,6 +3,7 @@
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{Array, Int32Array, Int64Array, LargeStringArray, RecordBatch};
+use arrow_buffer::ScalarBuffer;
 use parquet::errors::Result;
 use serde::de::{Deserialize, IntoDeserializer, value};
 use tracewell_model::args::Unpack;
@@ -33,16 +34,20 @@ impl Columns {
     pub fn keyed<'a>(
         &'a self,
         name: &str,
-    ) -> (impl Fn(usize) -> u32 + use<'a>, impl Fn(u32) -> &'a str + use<'a>) {
+    ) -> (ScalarBuffer<u32>, impl Fn(u32) -> &'a str + use<'a>) {
         let column = self.0[name].as_dictionary::<Int32Type>();
         let (keys, texts): (_, &LargeStringArray) = (column.keys(), column.values().as_string());
-        let key = move |row| if keys.is_valid(row) { keys.value(row) as u32 } else { NONE };
-        (key, move |key| if (key as usize) < texts.len() { texts.value(key as usize) } else { "" })
+        let keys = match keys.null_count() {
+            0 => keys.values().inner().clone().into(),
+            all if all == keys.len() => vec![NONE; all].into(),
+            _ => keys.iter().map(|key| key.map_or(NONE, |key| key as u32)).collect(),
+        };
+        (keys, move |key| if (key as usize) < texts.len() { texts.value(key as usize) } else { "" })
     }
 
     pub fn text<'a>(&'a self, name: &str) -> impl Fn(usize) -> &'a str + use<'a> {
-        let (key, text) = self.keyed(name);
-        move |row| text(key(row))
+        let (keys, text) = self.keyed(name);
+        move |row| text(keys[row])
     }
 }
 
@@ -51,6 +56,9 @@ pub(super) fn named<'a, T: Deserialize<'a>>(name: &'a str) -> Option<T> {
     T::deserialize(IntoDeserializer::<value::Error>::into_deserializer(name)).ok()
 }
 
+/// A longer row is given as several runs, which bounds how far each column is searched in vain.
+const LONGEST_RUN: usize = 256;
+
 pub(super) struct Slices {
     pub columns: Columns,
     pub names: Names,
@@ -58,6 +66,8 @@ pub(super) struct Slices {
     pub labels: Vec<u32>,
     /// The track of each run of slices that share a row, and the run.
     pub runs: Vec<(u32, RowSize)>,
+    /// How far from zero their times lie.
+    pub reach: u64,
 }
 
 impl Slices {
@@ -84,48 +94,69 @@ impl Slices {
         let [track, lane, depth] =
             ["track_id", "lane", "depth"].map(|name| &columns.numbers(name).values()[..]);
         let mut start = 0;
-        for end in 1..=rows.end {
-            if end == rows.end
-                || (track[end], lane[end], depth[end]) != (track[start], lane[start], depth[start])
-            {
-                runs.push((
-                    track[start] as u32,
-                    RowSize {
-                        lane: lane[start] as u32,
-                        depth: depth[start] as u32,
-                        slices: (end - start) as u32,
-                    },
-                ));
-                start = end;
-            }
+        while start < rows.end {
+            let same = |column: &[i32], most| {
+                column[start..start + most]
+                    .iter()
+                    .take_while(|&&value| value == column[start])
+                    .count()
+            };
+            let length = same(track, same(lane, same(depth, (rows.end - start).min(LONGEST_RUN))));
+            runs.push((
+                track[start] as u32,
+                RowSize {
+                    lane: lane[start] as u32,
+                    depth: depth[start] as u32,
+                    slices: length as u32,
+                },
+            ));
+            start += length;
         }
-        let labels = {
-            let [(name, name_of), (category, category_of), (kind, kind_of)] =
-                ["name", "category", "kind"].map(|name| columns.keyed(name));
-            // For each name, the category and kind that it last came with, and their label.
-            let mut last = vec![None; rows.end + 1];
-            rows.map(|row| {
-                let (name, rest) = (name(row), (category(row), kind(row)));
-                let slot = &mut last[(name as usize).min(columns.0.num_rows())];
-                match *slot {
-                    Some((known, label)) if known == (name, rest) => label,
-                    _ => {
-                        slot.insert((
-                            (name, rest),
-                            names.intern(
-                                name_of(name),
-                                category_of(rest.0),
-                                named(kind_of(rest.1)).unwrap_or_default(),
-                            ),
-                        ))
-                        .1
-                    }
-                }
+        let labels = labels(&columns, &mut names);
+        let [ts, dur] = ["ts", "dur"].map(|name| columns.integers(name).values());
+        // A negative length reads as a huge one.
+        let reach = ts
+            .iter()
+            .zip(dur)
+            .map(|(&ts, &dur)| {
+                ts.unsigned_abs().max((dur as u64).saturating_add_signed(ts)).max(dur as u64 / 2)
             })
-            .collect()
-        };
-        Ok(Self { columns, names, labels, runs })
+            .max()
+            .unwrap_or(0);
+        Ok(Self { columns, names, labels, runs, reach })
     }
+}
+
+fn labels(columns: &Columns, names: &mut Names) -> Vec<u32> {
+    let [(name, name_of), (category, category_of), (kind, kind_of)] =
+        ["name", "category", "kind"].map(|name| columns.keyed(name));
+    // For each name, the keys that it last came with, and their label.
+    let mut last = vec![
+        (NONE, NONE, NONE);
+        name.iter()
+            .filter(|&&key| key != NONE)
+            .max()
+            .map_or(0, |&key| key as usize + 1)
+            .min(name.len())
+    ];
+    let label =
+        |((&name, &category), &kind): ((&u32, &u32), &u32)| match last.get_mut(name as usize) {
+            Some(&mut (same_category, same_kind, label))
+                if (same_category, same_kind) == (category, kind) && label != NONE =>
+            {
+                label
+            }
+            slot => {
+                let label = names.intern(
+                    name_of(name),
+                    category_of(category),
+                    named(kind_of(kind)).unwrap_or_default(),
+                );
+                slot.into_iter().for_each(|slot| *slot = (category, kind, label));
+                label
+            }
+        };
+    name.iter().zip(&category).zip(&kind).map(label).collect()
 }
 
 /// Arguments stay in the file, compressed, until they are asked for.

@@ -1,6 +1,5 @@
 //! Track events, also those that carry a phase of Chrome's JSON format.
 
-use foldhash::HashMap;
 use tracewell_model::draft::{AsyncEvent, Binding, Edge, End, FlowPhase, FlowPoint, Key, Span};
 use tracewell_model::{Draft, FlowKind, Kind, TrackKind, json};
 
@@ -66,7 +65,7 @@ pub(super) struct Events {
     /// Flow, time, event, and whether it ends the flow.
     stops: Vec<(u64, i64, u32, bool)>,
     /// For each track, the begins that are open as far as the file has come.
-    open: HashMap<u32, Vec<u32>>,
+    open: Vec<Vec<u32>>,
 }
 
 /// The fields of a `TrackEvent` that say what and where it is.
@@ -155,12 +154,13 @@ impl Events {
                 match (phase, edge) {
                     (b'B', Edge::Span(span)) => {
                         scope.builder.draft.tracks[track as usize].spans.push(span);
-                        self.open.entry(track).or_default().push(event);
+                        self.open.resize_with(self.open.len().max(track as usize + 1), Vec::new);
+                        self.open[track as usize].push(event);
                         Some(event)
                     }
                     (b'E', Edge::End(end)) => {
                         scope.builder.draft.tracks[track as usize].ends.push(end);
-                        self.open.get_mut(&track).and_then(Vec::pop)
+                        self.open.get_mut(track as usize).and_then(Vec::pop)
                     }
                     _ => {
                         let key = key(!matches!(phase, b'b' | b'e' | b'n'), scope.builder);
@@ -197,7 +197,13 @@ impl Events {
                 return scope.builder.draft.tracks[track as usize].flow_points.push(point);
             }
             b'C' => {
-                return legacy_counter(&String::from_utf8_lossy(args), label, place, ts, &mut scope);
+                return legacy_counter(
+                    &String::from_utf8_lossy(args),
+                    label,
+                    place,
+                    ts,
+                    &mut scope,
+                );
             }
             b'M' => return,
             _ => {

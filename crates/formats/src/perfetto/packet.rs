@@ -105,7 +105,7 @@ impl Reader {
             66 => samples::perf(data, scope),
             50 | 133 if !is_inflated => self.inflate(data, offset),
             // The recorder's own bookkeeping: its configuration, statistics, markers and schemas.
-            33..=36 | 45 | 69 | 72 | 89 => {}
+            33..=36 | 45 | 69 | 72 | 89 | 124 => {}
             kind => *self.unread.entry(kind).or_default() += 1,
         }
         true

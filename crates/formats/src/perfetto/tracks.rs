@@ -45,6 +45,8 @@ pub(super) struct Tracks {
     thread_names: HashMap<(ProcessKey, i64), String>,
     /// By place, kind and, for an old counter, name.
     index: HashMap<(Place, TrackKind, u32), u32>,
+    /// The entry of `index` that was last asked for.
+    last: Option<((Place, TrackKind, u32), u32)>,
     /// For each of the draft's tracks, its place and the process that first wrote to it.
     places: Vec<(Place, Option<ProcessKey>)>,
 }
@@ -60,11 +62,17 @@ impl Tracks {
         writer: Option<ProcessKey>,
         builder: &mut Builder,
     ) -> u32 {
-        *self.index.entry((place, kind, name)).or_insert_with(|| {
+        let key = (place, kind, name);
+        if let Some((_, track)) = self.last.filter(|&(last, _)| last == key) {
+            return track;
+        }
+        let track = *self.index.entry(key).or_insert_with(|| {
             self.places.push((place, writer));
             let name = (name != 0).then(|| builder.draft.names.strings.get(name).to_owned());
             builder.track(DraftTrack { kind, name, ..Default::default() })
-        })
+        });
+        self.last = Some((key, track));
+        track
     }
 
     pub fn counter(&self, uuid: u64) -> Counter {

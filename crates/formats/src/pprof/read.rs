@@ -81,7 +81,8 @@ fn read(content: Content, _: Options) -> Result<Draft, Cause> {
     let (unit, scale) = self::unit(unit.unwrap_or(""));
     let track = builder.only_track(measure.map(str::to_owned), measure.map(str::to_owned));
 
-    let mut locations: HashMap<u64, Box<[Function]>> = HashMap::default();
+    // The functions at each location, as a range of one list.
+    let (mut locations, mut functions) = (HashMap::<u64, (u32, u32)>::default(), Vec::new());
     let mut stack = Vec::new();
     for &sample in &profile.samples {
         let (mut values, mut weight) = (0, 1);
@@ -102,9 +103,12 @@ fn read(content: Content, _: Options) -> Result<Draft, Cause> {
         }
         let mut leaf = NONE;
         for &id in stack.iter().rev() {
-            for &function in
-                locations.entry(id).or_insert_with(|| profile.functions_at(id, &mut builder)).iter()
-            {
+            let (start, end) = *locations.entry(id).or_insert_with(|| {
+                let start = functions.len() as u32;
+                functions.extend(profile.functions_at(id, &mut builder));
+                (start, functions.len() as u32)
+            });
+            for &function in &functions[start as usize..end as usize] {
                 leaf = builder.call(leaf, function);
             }
         }
@@ -186,9 +190,9 @@ impl<'a> Profile<'a> {
     }
 
     /// The functions at a location, callers before what was inlined in them.
-    fn functions_at(&self, id: u64, builder: &mut Builder) -> Box<[Function]> {
+    fn functions_at(&self, id: u64, builder: &mut Builder) -> Vec<Function> {
         let Some(location) = self.parts.get(&(LOCATION, id)) else {
-            return [builder.unknown_function(id)].into();
+            return vec![builder.unknown_function(id)];
         };
         let text = |part: &Field, number| self.text(part.number_in(number));
         let mut functions: Vec<Function> = (location.fields().filter(|field| field.number == 4))
@@ -223,6 +227,6 @@ impl<'a> Profile<'a> {
                 None,
             ));
         }
-        functions.into()
+        functions
     }
 }

@@ -1,11 +1,10 @@
 //! An evented profile becomes slices, and a sampled one samples without times.
 
-use std::fmt;
-
+use foldhash::HashMap;
 use serde::Deserialize;
-use serde::de::{DeserializeSeed, Deserializer, SeqAccess, Visitor};
+use serde_json::value::RawValue;
 use tracewell_model::draft::{DraftProcess, DraftTrack, End, Span};
-use tracewell_model::{Draft, Kind, NONE, Unit};
+use tracewell_model::{Draft, Kind, MAX_TIME, Unit};
 
 use crate::builder::{Builder, Function};
 use crate::container::Content;
@@ -14,10 +13,11 @@ use crate::{Cause, Options};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct File {
+struct File<'a> {
     name: Option<String>,
     shared: Shared,
-    profiles: Vec<Profile>,
+    #[serde(borrow)]
+    profiles: Vec<Profile<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -35,11 +35,13 @@ struct Frame {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Profile {
+struct Profile<'a> {
     name: Option<String>,
     unit: String,
     events: Vec<Event>,
-    samples: Stacks,
+    /// Stacks repeat, so each is looked up by its text before it is parsed.
+    #[serde(borrow)]
+    samples: Vec<&'a RawValue>,
     weights: Vec<f64>,
 }
 
@@ -49,54 +51,6 @@ struct Event {
     edge: Option<char>,
     at: Option<f64>,
     frame: Option<u32>,
-}
-
-/// Lists of frames end to end, each followed by [`NONE`]. A vector for each would cost more than parsing.
-#[derive(Default)]
-struct Stacks(Vec<u32>);
-
-impl<'de> Deserialize<'de> for Stacks {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut frames = Vec::new();
-        deserializer.deserialize_seq(Append { frames: &mut frames, is_stack: false })?;
-        Ok(Self(frames))
-    }
-}
-
-/// Appends one stack, or else a list of them.
-struct Append<'a> {
-    frames: &'a mut Vec<u32>,
-    is_stack: bool,
-}
-
-impl<'de> DeserializeSeed<'de> for Append<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_seq(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Append<'_> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a list")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        if self.is_stack {
-            while let Some(frame) = items.next_element::<u32>()? {
-                self.frames.push(frame.min(NONE - 1));
-            }
-            self.frames.push(NONE);
-        } else {
-            while items.next_element_seed(Append { frames: self.frames, is_stack: true })?.is_some()
-            {
-            }
-        }
-        Ok(())
-    }
 }
 
 pub(super) fn read(content: Content, _: Options) -> Result<Draft, Cause> {
@@ -116,9 +70,9 @@ pub(super) fn read(content: Content, _: Options) -> Result<Draft, Cause> {
                     None => builder.unknown_function(at),
                 })
                 .collect();
-            let mut labels = foldhash::HashMap::default();
+            let (mut labels, mut leaves) = (HashMap::default(), HashMap::default());
             for profile in profiles {
-                sampled(&profile, &functions, builder);
+                sampled(&profile, &functions, &mut leaves, builder);
                 evented(profile, builder, |frame, builder| {
                     *labels.entry(frame).or_insert_with(|| match name(frame as usize) {
                         Some(name) => builder.draft.names.intern(name, "", Kind::Host),
@@ -146,26 +100,34 @@ fn unit(name: &str) -> (Unit, f64) {
     }
 }
 
-fn sampled(profile: &Profile, functions: &[Function], builder: &mut Builder) {
+fn sampled<'a>(
+    profile: &Profile<'a>,
+    functions: &[Function],
+    leaves: &mut HashMap<&'a str, Option<u32>>,
+    builder: &mut Builder,
+) {
     let (unit, scale) = unit(&profile.unit);
     let [weighed, counted] = [(); 2].map(|()| builder.only_track(profile.name.clone(), None));
-    let (mut weights, mut leaf) = (profile.weights.iter(), NONE);
-    for &frame in &profile.samples.0 {
-        if frame != NONE {
-            let function = functions
-                .get(frame as usize)
-                .copied()
-                .unwrap_or_else(|| builder.unknown_function(frame));
-            leaf = builder.call(leaf, function);
-            continue;
-        }
-        match weights.next() {
-            Some(weight) => {
+    for (at, stack) in profile.samples.iter().enumerate() {
+        let leaf = *leaves.entry(stack.get()).or_insert_with(|| {
+            let frames: Vec<usize> = serde_json::from_str(stack.get()).ok()?;
+            let known = |frame| {
+                functions.get(frame).copied().unwrap_or_else(|| builder.unknown_function(frame))
+            };
+            let stack: Vec<Function> = frames.into_iter().map(known).collect();
+            Some(builder.stack(stack))
+        });
+        match (leaf, profile.weights.get(at)) {
+            (Some(leaf), Some(weight)) => {
                 builder.sample(weighed, None, leaf, (weight * scale).round() as i64, unit)
             }
-            None => builder.sample(counted, None, leaf, 1, Unit::Count),
+            (Some(leaf), None) => builder.sample(counted, None, leaf, 1, Unit::Count),
+            (None, _) => builder.lose_often(
+                "damaged_event",
+                1,
+                "a sample is no list of frames, and was skipped",
+            ),
         }
-        leaf = NONE;
     }
 }
 
@@ -185,6 +147,7 @@ fn evented(
     let sort_index = builder.draft.tracks.len() as i64;
     let track =
         builder.track(DraftTrack { name: profile.name, sort_index, ..Default::default() }) as usize;
+    let mut open: Vec<usize> = Vec::new();
     for event in profile.events {
         let Event { edge: Some(edge @ ('O' | 'C')), at: Some(at), frame: Some(frame) } = event
         else {
@@ -196,12 +159,24 @@ fn evented(
             continue;
         };
         let (ts, label) = ((at * scale).round() as i64, label(frame, builder));
+        // Nearly always, what closes is what opened last.
+        let spans = &mut builder.draft.tracks[track].spans;
+        if edge == 'C'
+            && let Some(at) = open.pop_if(|&mut at| {
+                spans[at].label == label && (spans[at].ts..=MAX_TIME).contains(&ts)
+            })
+        {
+            spans[at].dur = ts - spans[at].ts;
+            continue;
+        }
         match (builder.event(ts, b""), &mut builder.draft.tracks[track]) {
             (Some(event), track) if edge == 'O' => {
-                track.spans.push(Span { ts, dur: Span::BEGIN, label, event })
+                open.push(track.spans.len());
+                track.spans.push(Span { ts, dur: Span::BEGIN, label, event });
             }
             (Some(event), track) => {
-                track.ends.push(End { ts, label, event, offset: 0, has_args: false })
+                open.clear();
+                track.ends.push(End { ts, label, event, offset: 0, has_args: false });
             }
             (None, _) => {}
         }

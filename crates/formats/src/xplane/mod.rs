@@ -64,11 +64,11 @@ fn read(content: Content, _: Options) -> Result<Draft, Cause> {
     for field in fields.with_cut() {
         match field.number {
             1 => planes.push(field),
-            2 | 3 => reader.builder.note(
-                "profiler_message",
-                1,
-                format_args!("the profiler reports: {:.300}", field.text()),
-            ),
+            2 | 3 => reader
+                .builder
+                .draft
+                .problems
+                .quote(format!("the profiler reports: {:.300}", field.text())),
             4 if reader.builder.draft.host.is_none() => {
                 reader.builder.draft.host = Some(field.text().into())
             }
@@ -119,12 +119,10 @@ impl Reader<'_> {
             args: Object::default(),
         };
         let name = plane.text_in(2).map(String::from);
+        let device = name.as_deref().and_then(dialect::jax::device);
         let process = self.builder.process(DraftProcess {
             pid: shared.stats.number(plane, "process_id").map(|pid| pid.to_string()),
-            sort_index: name
-                .as_deref()
-                .and_then(dialect::jax::device)
-                .map_or(0, |device| device.saturating_add(1)),
+            sort_index: device.map_or(0, |device| device.saturating_add(1)),
             name,
             ..Default::default()
         });
@@ -142,8 +140,11 @@ impl Reader<'_> {
                 }
             }
             let name = names.into_iter().flatten().next().map(String::from);
+            // Streams go by their numbers. A host's threads keep the file's order.
+            let sort_index = if device.is_some() { 0 } else { tracks.len() as i64 };
             let track = *tracks.entry((id, name.clone())).or_insert_with(|| {
                 self.builder.track(DraftTrack {
+                    sort_index,
                     process,
                     tid: Some(id.to_string()),
                     name,

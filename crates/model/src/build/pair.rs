@@ -51,12 +51,15 @@ fn sweep(
     // A begin is on two stacks. Closing it through one leaves it on the other until it surfaces.
     let mut open = Vec::new();
     let mut open_by_name: HashMap<u32, Vec<usize>> = HashMap::default();
+    let has_names = ends.iter().any(|end| name_of(end.label) != Strings::EMPTY);
     ends.retain(|end| {
         while let Some(at) =
             begins.next_if(|&at| (spans[at].ts, spans[at].event) < (end.ts, end.event))
         {
             open.push(at);
-            open_by_name.entry(name_of(spans[at].label)).or_default().push(at);
+            if has_names {
+                open_by_name.entry(name_of(spans[at].label)).or_default().push(at);
+            }
         }
         let stack = match name_of(end.label) {
             Strings::EMPTY => &mut open,

@@ -93,8 +93,11 @@ fn ranks_come_in_order_each_with_its_own_base_time_and_ids() {
         .map(|file| tracewell_formats::read("test", file.as_bytes(), Options::default()).unwrap());
     let trace = Trace::build(drafts.collect()).unwrap();
 
-    let sources: Vec<_> =
-        trace.sources.iter().map(|s| (s.rank, s.host.as_deref(), s.clock_offset_ns)).collect();
+    let sources: Vec<_> = trace
+        .processes
+        .iter()
+        .map(|it| (it.rank, it.host.as_deref(), it.clock_offset_ns))
+        .collect();
     assert_eq!(
         sources,
         [
@@ -122,6 +125,7 @@ fn jax_kinds_follow_from_metadata_that_comes_last() {
         "'ph':'M','name':'process_name','pid':2,'args':{'name':'/device:GPU:1'}",
         "'ph':'M','name':'thread_name','pid':2,'args':{'name':'Stream #14(Compute)'}",
         "'ph':'M','name':'thread_name','pid':2,'tid':2,'args':{'name':'XLA Modules'}",
+        "'ph':'X','name':'copy-done.1','ts':8,'dur':1,'pid':3",
         "'ph':'M','name':'process_name','pid':3,'args':{'name':'/device:TPU:0'}",
         "'ph':'M','name':'thread_name','pid':3,'args':{'name':'XLA Ops'}",
     ];
@@ -133,6 +137,7 @@ fn jax_kinds_follow_from_metadata_that_comes_last() {
         "MemcpyH2D copy 1 14",
         "jit_step annotation 1",
         "all-reduce.2 collective 0",
+        "copy-done.1 copy 0",
     ];
     assert_eq!(kinds(&jax), expected);
     assert_eq!(flows(&jax), ["fusion -> fusion.1 launch"]);

@@ -6,4 +6,3 @@ mod dialects;
 mod limits;
 mod phases;
 mod properties;
-mod support;

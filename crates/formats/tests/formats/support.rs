@@ -1,6 +1,9 @@
 //! Reads traces from memory, and shows their tables as lines of text.
 
-use tracewell_formats::Options;
+use std::path::{Path, PathBuf};
+
+use tracewell_formats::export::{self, Request, Target};
+use tracewell_formats::{Error, Options, Progress};
 use tracewell_model::{NONE, Trace};
 
 pub fn read_with(bytes: &[u8], options: Options) -> Option<Trace> {
@@ -16,6 +19,40 @@ pub fn refusal(bytes: impl AsRef<[u8]>) -> String {
     tracewell_formats::read("test", bytes.as_ref(), Options::default())
         .expect_err("no trace")
         .to_string()
+}
+
+/// Loads files of these names and contents, as if the user had named each.
+pub fn load(files: &[(&str, &[u8])]) -> Result<Trace, Error> {
+    let folder = tempfile::tempdir().unwrap();
+    let paths: Vec<PathBuf> = files.iter().map(|(name, _)| folder.path().join(name)).collect();
+    paths.iter().zip(files).for_each(|(path, (_, bytes))| std::fs::write(path, bytes).unwrap());
+    tracewell_formats::load(&paths, Options::default(), &Progress::default())
+}
+
+pub fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(name))
+        .unwrap()
+}
+
+/// `None` if the trace has nothing that the format holds.
+pub fn written(trace: &Trace, target: Target) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let request = Request { target, stacks: None, compression: None, title: "test" };
+    export::write(trace, request, &mut bytes).ok().map(|_| bytes)
+}
+
+/// `root;leaf weight unit`, with `at time` if it has one.
+pub fn samples(trace: &Trace) -> Vec<String> {
+    let samples = &trace.samples;
+    let show = |at: usize| {
+        let name = |frame: u32| trace.names.strings.get(trace.frames[frame as usize].name);
+        let mut stack: Vec<&str> = trace.stack(samples.frame[at]).map(name).collect();
+        stack.reverse();
+        let time = Some(samples.ts[at]).filter(|&ts| ts != tracewell_model::NO_TIME);
+        let time = time.map(|ts| format!(" at {ts}")).unwrap_or_default();
+        format!("{} {} {}{time}", stack.join(";"), samples.weight[at], samples.unit[at].as_str())
+    };
+    (0..samples.ts.len()).map(show).collect()
 }
 
 /// A trace of these events, each given without its braces and with `'` for `"`. An event is on

@@ -78,7 +78,11 @@ fn an_unusable_event_is_reported_at_its_offset() {
         let (trace, raw) = (read(file), String::from_utf8_lossy(raw));
         assert_eq!(slices(&trace), ["first 0..1", "last 8..9"], "{raw}");
         assert_eq!(
-            trace.problems.iter().map(|problem| (problem.kind, problem.offset)).collect::<Vec<_>>(),
+            trace
+                .problems
+                .iter()
+                .map(|problem| (&*problem.kind, problem.offset))
+                .collect::<Vec<_>>(),
             [(kind, Some(offset))],
             "{raw}"
         );
@@ -157,7 +161,7 @@ fn what_is_no_trace_is_named() {
         (&[0; 4096], "is full of zero bytes"),
         (b"\n<!DOCTYPE html><title>404</title>", "is an HTML page"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "is a Git LFS pointer"),
-        (b"PK\x03\x04", "is a zip archive"),
+        (b"PERFILE2", "is perf's own recording"),
         (br#"{"name":"package","version":1}"#, "is not a trace"),
         (br#"[{"a":1},{"a":2}]"#, "is not a trace"),
         (b"hello\n", "is not a trace"),

@@ -1,0 +1,132 @@
+//! Where an output goes. It appears whole or not at all, and never in place of an input.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use same_file::Handle;
+use tempfile::TempPath;
+
+pub enum Place {
+    /// Written beside its name, and given that once it is whole.
+    File(PathBuf),
+    /// A pipe or a device, which must not be replaced.
+    Stream(PathBuf),
+}
+
+impl Place {
+    pub fn new(path: &Path, inputs: &[PathBuf]) -> Result<Self> {
+        let name = path.display();
+        let Ok(existing) = fs::metadata(path) else {
+            Pending::beside(path)
+                .map_err(|error| anyhow!("cannot write {name}: {}", error.kind()))?;
+            return Ok(Self::File(path.to_owned()));
+        };
+        if existing.is_dir() {
+            bail!("cannot write {name}: it is a folder");
+        }
+        if !existing.is_file() {
+            return Ok(Self::Stream(path.to_owned()));
+        }
+        let output =
+            Handle::from_path(path).map_err(|error| anyhow!("cannot write {name}: {error}"))?;
+        let stdin = inputs.iter().any(|input| input == Path::new("-")).then(Handle::stdin);
+        let mut read =
+            tracewell_formats::files(inputs)?.into_iter().map(Handle::from_path).chain(stdin);
+        ensure!(
+            !read.any(|input| input.is_ok_and(|input| input == output)),
+            "{name} is among the inputs, and is not replaced; name another output"
+        );
+        // Through a link, it is the file that is replaced.
+        Ok(Self::File(fs::canonicalize(path)?))
+    }
+
+    pub fn fill<T>(
+        self,
+        write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<T>,
+    ) -> io::Result<T> {
+        match self {
+            Self::Stream(path) => write(&mut fs::OpenOptions::new().write(true).open(path)?),
+            Self::File(path) => {
+                let mut pending = Pending::beside(&path)?;
+                if let Ok(existing) = fs::metadata(&path) {
+                    pending.file.set_permissions(existing.permissions())?;
+                }
+                let result = write(&mut pending.file)?;
+                pending.file.sync_data()?;
+                pending.keep_as(&path)?;
+                Ok(result)
+            }
+        }
+    }
+}
+
+/// A file that is gone unless it is kept. Without a name, that holds even if the process is killed.
+struct Pending {
+    file: File,
+    name: Option<TempPath>,
+}
+
+impl Pending {
+    fn beside(path: &Path) -> io::Result<Self> {
+        unnamed::create(folder_of(path)).map(|file| Self { file, name: None }).or_else(|_| {
+            let (file, name) = hidden(path, |name| File::create_new(name))?;
+            Ok(Self { file, name: Some(name) })
+        })
+    }
+
+    fn keep_as(self, path: &Path) -> io::Result<()> {
+        // A link cannot replace a file, but a rename can.
+        let name = match self.name {
+            Some(name) => name,
+            None => hidden(path, |name| unnamed::link(&self.file, name))?.1,
+        };
+        Ok(name.persist(path)?)
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Calls `make` with a free, hidden name beside `path`.
+fn hidden<T>(path: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(T, TempPath)> {
+    Ok(tempfile::Builder::new().prefix(".tracewell-").make_in(folder_of(path), make)?.into_parts())
+}
+
+#[cfg(target_os = "linux")]
+mod unnamed {
+    use std::os::fd::AsRawFd;
+
+    use rustix::fs::{AtFlags, CWD, OFlags, linkat, open};
+
+    use super::{File, Path, fs, io};
+
+    fn handle(file: &File) -> String {
+        format!("/proc/self/fd/{}", file.as_raw_fd())
+    }
+
+    pub fn create(folder: &Path) -> io::Result<File> {
+        let file =
+            open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, 0o666.into())?.into();
+        fs::metadata(handle(&file)).map(|_| file)
+    }
+
+    pub fn link(file: &File, name: &Path) -> io::Result<()> {
+        Ok(linkat(CWD, handle(file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod unnamed {
+    use super::{File, Path, io};
+
+    pub fn create(_: &Path) -> io::Result<File> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn link(_: &File, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}

@@ -1,0 +1,10 @@
+//! Files go in through the crate's public functions, and the model's tables are checked.
+
+mod archives;
+mod chrome;
+mod merging;
+mod mutations;
+mod profiles;
+mod selection;
+mod stored;
+mod support;

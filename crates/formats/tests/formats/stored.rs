@@ -1,0 +1,77 @@
+//! Parquet, the stored form.
+
+use tracewell_formats::export::Target;
+
+use crate::support::{
+    args, fixture, flows, problems, read, refusal, samples, slices, trace, written,
+};
+
+/// Enough slices for three row groups.
+const SLICES: usize = 2 * 65_536 + 100;
+
+fn large() -> Vec<u8> {
+    let events: Vec<String> = (0..SLICES)
+        .map(|at| format!("'ph':'X','name':'n{}','ts':{},'dur':1", at % 7, at * 2))
+        .collect();
+    written(&trace(&events.iter().map(String::as_str).collect::<Vec<_>>()), Target::Parquet)
+        .unwrap()
+}
+
+#[test]
+fn damage_costs_one_row_group_and_a_cut_those_after_it() {
+    let whole = large();
+    assert_eq!(read(&whole).slices.ts.len(), SLICES);
+    // The first checkpoint follows the head, and each of the others a group of slices.
+    let marks: Vec<usize> = memchr::memmem::find_iter(&whole, b"\0tracewell group").collect();
+
+    let mut damaged = whole.clone();
+    damaged[marks[2] - 1] ^= 1;
+    let trace = read(damaged);
+    assert_eq!(trace.slices.ts.len(), SLICES - 65_536);
+    assert_eq!(problems(&trace), ["loss damaged_rows x1"]);
+
+    for (cut, kept) in [(marks[2], 65_536), (whole.len() - 1, SLICES)] {
+        let trace = read(&whole[..cut]);
+        assert_eq!(trace.slices.ts.len(), kept);
+        assert_eq!(problems(&trace), ["loss ends_early x1"]);
+    }
+}
+
+#[test]
+fn a_later_version_and_a_foreign_file_are_told_apart() {
+    let mut file = written(&trace(&["'ph':'i','name':'a','ts':0"]), Target::Parquet).unwrap();
+    file[b"PAR1tracewell".len()] += 1;
+    assert!(refusal(&file).starts_with("was stored in version 2"));
+    assert_eq!(
+        refusal(b"PAR1\x15\x04\x15\x10"),
+        "is a Parquet file, but not as tracewell wrote it"
+    );
+}
+
+/// The fixture was written once, from `stored/version-1.json`, and is never written again.
+#[test]
+fn version_1_opens_whole() {
+    let trace = read(fixture("stored/version-1.parquet"));
+    assert_eq!(
+        slices(&trace),
+        [
+            "ProfilerStep#1 1..11",
+            "launch 2..4 in ProfilerStep#1",
+            "gemm 5..10",
+            "café 6..11? in ProfilerStep#1"
+        ]
+    );
+    assert_eq!(args(&trace)[1], r#"{"correlation":5}"#);
+    assert_eq!(flows(&trace), ["launch -> gemm launch"]);
+    assert_eq!(samples(&trace), ["main;leaf 1 count at 4000"]);
+    assert_eq!((&trace.counters.ts[..], &trace.counters.value[..]), (&[3000][..], &[1.5][..]));
+    assert_eq!(problems(&trace), ["repair unfinished x1"]);
+    let (source, host, device) =
+        (&trace.sources[0], &trace.processes[0], trace.tracks.last().unwrap());
+    assert_eq!(
+        (&*source.path, &*source.format, source.rank),
+        ("version-1.json", "chrome", Some(2))
+    );
+    assert_eq!((host.name.as_deref(), host.pid.as_deref()), (Some("python"), Some("1")));
+    assert_eq!((device.device, device.stream), (Some(0), Some(7)));
+}
