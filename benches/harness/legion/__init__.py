@@ -1,0 +1,1 @@
+"""The benchmark of the Legion reader, and the recording of its logs."""

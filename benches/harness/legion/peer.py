@@ -1,0 +1,18 @@
+"""Builds legion_prof, which reads only the log format of its own release."""
+
+from pathlib import Path
+
+from harness.install import _call, _folder, _require
+
+VERSION = "0.2503.0"
+
+
+def install() -> Path:
+    """The default features are all viewers and servers, which `statistics` does not use."""
+
+    def make(folder: Path) -> None:
+        cargo = _require("cargo", "see https://rustup.rs, or pass --peer")
+        options = ["--version", VERSION, "--locked", "--no-default-features"]
+        _call(cargo, "install", "legion_prof", *options, "--root", folder)
+
+    return _folder("legion_prof", VERSION, make) / "bin/legion_prof"
