@@ -20,7 +20,8 @@ FINISHED = {
     MARKUP: (1, 10 * US),
     "naïve; 名前": (1, 10 * US),
 }
-UNFINISHED = {"never ends": 1, "nor does this": 1}
+# One of each, which runs to the end of the trace.
+UNFINISHED = {"never ends": 430 * US, "nor does this": 400 * US}
 
 
 def events():

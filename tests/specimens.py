@@ -19,13 +19,14 @@ FIXTURE_FORMATS = {
     "*.xplane.pb": "xplane",
     "*.pftrace*": "perfetto",
     "go/*": "pprof",
+    "legion/*.gz": "legion",
+    "legion/*/*.gz": "legion",
     "nsys/*.sqlite*": "nsys",
     "perf/*.txt": "perf",
-    "stored/*.parquet": "chrome",
     "samply/*": "firefox",
     "*.json*": "chrome",
 }
-NO_TRACES = {".c", ".csv", ".go", ".py", ".pyc", ".report"}
+NO_TRACES = {".c", ".csv", ".go", ".parquet", ".py", ".pyc", ".report"}
 RECORDINGS = {
     "py_spy_speedscope": "speedscope",
     "py_spy_raw": "folded",
@@ -34,6 +35,8 @@ RECORDINGS = {
 CORPUS_FORMATS = {
     "jax/train/**/*.xplane.pb": "xplane",
     "kineto/planted/mlp-healthy.json.gz": "chrome",
+    "legion/daxpy-2023.gz": "legion",
+    "legion/stencil-1007.gz": "legion",
     "nsys/*.sqlite": "nsys",
     "public/chrome/*.json*": "chrome",
     "public/cpuprofile/*.cpuprofile*": "cpuprofile",

@@ -8,7 +8,14 @@ import pytest
 from corpus import CORPUS, TRACES, needs_corpus
 
 PUBLIC = "chrome cpuprofile firefox folded kineto perf perfetto pprof speedscope xplane"
-FOLDERS = ["jax", "kineto", "nsys", "quirks", *(f"public/{name}" for name in PUBLIC.split())]
+FOLDERS = [
+    "jax",
+    "kineto",
+    "legion",
+    "nsys",
+    "quirks",
+    *(f"public/{name}" for name in PUBLIC.split()),
+]
 
 
 @needs_corpus

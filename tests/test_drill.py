@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+import legion_log
 import wire
 from packing import COMPRESSIONS, as_tar, as_zip
 from reference import inflated
@@ -20,7 +21,7 @@ PACKINGS = {
 }
 PROTOBUF = {"perfetto", "pprof", "xplane"}
 # In these, what precedes a cut can be understood without what follows it.
-STREAMS = {"chrome", "folded", "perf", "perfetto"}
+STREAMS = {"chrome", "folded", "legion", "perf", "perfetto"}
 
 
 @pytest.fixture(scope="module", params=SPECIMENS)
@@ -46,6 +47,15 @@ def cut_point(specimen, data, share):
         return at - 1 if at in ends else at
     if specimen.format == "nsys":
         return at
+    if specimen.format == "folded":
+        return [
+            match.end()
+            for match in re.finditer(rb";\0?", data)
+            if match.start() <= max(at, data.index(b";"))
+        ][-1]
+    if specimen.format == "legion":
+        ends = legion_log.record_ends(data)
+        return at - 1 if at in ends else at
     # Within a word, in UTF-8 or UTF-16.
     word = re.compile(rb"[g-z]\0?(?=[g-z])")
     return [match.end() for match in word.finditer(data, 0, at + 40)][-1]
@@ -110,4 +120,5 @@ def test_round_trip_through_chrome_json(tracewell, specimen, tables, tmp_path):
 def test_round_trip_through_parquet(tracewell, specimen, tables, info, tmp_path):
     stored = tracewell(tracewell(specimen.path).convert(tmp_path / "out.parquet"))
     assert_same_tables(read_tables(stored), tables)
-    assert stored.info() == info
+    sources = [source | {"stored_in": str(tmp_path / "out.parquet")} for source in info["sources"]]
+    assert stored.info() == info | {"sources": sources}

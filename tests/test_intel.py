@@ -32,9 +32,12 @@ def test_calls_launch_their_work(tracewell, path):
     assert tracewell(path).info()["slices"] == 27
 
 
-@both_tools
-def test_a_run_that_ended_well_is_whole(tracewell, path):
-    assert_whole(tracewell(path))
+def test_a_run_that_ended_well_is_whole(tracewell):
+    assert_whole(tracewell(RANKS[0]))
+    # onetrace never closes its list.
+    assert tracewell(ONETRACE).query("select severity, kind from problem") == [
+        ("repair", "unclosed_array")
+    ]
 
 
 @both_tools

@@ -50,7 +50,9 @@ def test_every_table_is_there(trace, stored):
     tables = ["slice", "sample", "stack", "counter", "flow", "track", "process", "problem"]
     counts = " union all ".join(f"select '{table}' as t, count(*) from {table}" for table in tables)
     expected = dict(trace.query(counts)) | {"source": len(RANKS) + len(OTHERS)}
-    assert dict(ask(stored, 'select "table", count(*) from stored group by 1')) == expected
+    assert dict(ask(stored, 'select "table", count(*) from stored group by 1')) == +Counter(
+        expected
+    )
     assert parquet.read_table(stored).num_rows == sum(expected.values())
 
 

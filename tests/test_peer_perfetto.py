@@ -12,7 +12,6 @@ both_forms = pytest.mark.parametrize("output", ["out.json", "out.pftrace"])
 OTHER_ROWS = """
 union all select '[flows]', count(*), 0 from flow
 union all select '[counters]', count(*), cast(total(value) * 10 as int) from counter
-union all select '[unfinished]', count(*), 0 from slice where dur = -1
 union all select '[threads of ' || s.name || ']', count(distinct utid), count(distinct upid)
     from slice s join thread_track t on t.id = s.track_id join thread using (utid)
     where s.name in ('wide tid', 'text tid', 'outer') group by s.name
@@ -27,11 +26,10 @@ def test_awkward_slices(tracewell, tmp_path, output):
     got = peers.perfetto(path, peers.PERFETTO_SLICES + OTHER_ROWS)
     ranks = awkward.RANKS
     expected = {name: (ranks * n, ranks * ns) for name, (n, ns) in awkward.FINISHED.items()}
-    expected |= {name: (ranks * count, 0) for name, count in awkward.UNFINISHED.items()}
+    expected |= {name: (ranks, ranks * ns) for name, ns in awkward.UNFINISHED.items()}
     expected |= {
         "[flows]": (ranks, 0),
         "[counters]": (2 * ranks, 55 * ranks),
-        "[unfinished]": (2 * ranks, 0),
         "[threads of wide tid]": (2 * ranks, ranks),
         "[threads of text tid]": (2 * ranks, ranks),
         "[threads of outer]": (ranks, ranks),

@@ -71,6 +71,10 @@ const SUFFIXES: [(&str, Format); 15] = [
 ];
 
 impl Arguments {
+    pub fn to_chrome(input: Input, output: PathBuf) -> Self {
+        Self { input, output, to: Some(Format::Chrome), stacks: None }
+    }
+
     fn format(&self) -> (Option<Format>, Option<Compression>) {
         let name = self.output.to_string_lossy().to_lowercase();
         let (name, compression) = match name.rsplit_once('.') {

@@ -23,7 +23,7 @@ pub struct Input {
     pub paths: Vec<PathBuf>,
     /// Exit with status 1 if anything in the trace was lost
     #[arg(long)]
-    strict: bool,
+    pub strict: bool,
     #[command(flatten)]
     pub selection: selection::Flags,
 }

@@ -3,6 +3,7 @@
 mod convert;
 mod info;
 mod input;
+mod legion_prof;
 mod place;
 mod query;
 mod remote;
@@ -45,6 +46,16 @@ enum Command {
     Query(query::Arguments),
     /// Write a trace, or a part of one, in another format
     Convert(convert::Arguments),
+    /// Take another tool's command line
+    #[command(subcommand)]
+    As(Tool),
+}
+
+#[derive(Subcommand)]
+enum Tool {
+    /// View, summarise or convert Legion logs of any version
+    #[command(name = "legion_prof")]
+    LegionProf(legion_prof::Arguments),
 }
 
 impl Command {
@@ -56,6 +67,7 @@ impl Command {
             | Self::Stats(stats::Arguments { input, .. })
             | Self::Query(query::Arguments { input, .. }) => input.selection.mistake(),
             Self::Convert(arguments) => arguments.input.selection.mistake().or(arguments.mistake()),
+            Self::As(Tool::LegionProf(arguments)) => arguments.mistake(),
         }
     }
 }
@@ -72,6 +84,7 @@ fn main() -> ExitCode {
         Command::Stats(arguments) => stats::run(&arguments),
         Command::Query(arguments) => query::run(&arguments),
         Command::Convert(arguments) => convert::run(&arguments),
+        Command::As(Tool::LegionProf(arguments)) => legion_prof::run(arguments),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -9,16 +9,16 @@ use tracewell_model::Selection;
 pub struct Flags {
     /// Leave out what ends before this time from the trace's start, such as 1.5s or 200ms
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Selection")]
-    from: Option<i64>,
+    pub from: Option<i64>,
     /// Leave out what starts at or after this time
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Selection")]
-    until: Option<i64>,
+    pub until: Option<i64>,
     /// Keep this step, or steps N to M, with the device work that they launched
     #[arg(long, value_name = "N[..M]", value_parser = range::<i64>, help_heading = "Selection")]
-    step: Option<RangeInclusive<i64>>,
+    pub step: Option<RangeInclusive<i64>>,
     /// Keep these ranks, such as 0,2,4..7
     #[arg(long, value_name = "LIST", value_parser = range::<i32>, value_delimiter = ',', help_heading = "Selection")]
-    rank: Vec<RangeInclusive<i32>>,
+    pub rank: Vec<RangeInclusive<i32>>,
 }
 
 impl Flags {
@@ -45,7 +45,7 @@ fn time(text: &str) -> Result<i64, String> {
 }
 
 /// `N`, or `N..M` or `N-M` with both ends included.
-fn range<T: FromStr + PartialOrd>(text: &str) -> Result<RangeInclusive<T>, &'static str> {
+pub fn range<T: FromStr + PartialOrd>(text: &str) -> Result<RangeInclusive<T>, &'static str> {
     let (first, last) =
         text.split_once("..").or_else(|| text.split_once('-')).unwrap_or((text, text));
     match (first.trim().parse(), last.trim().parse()) {

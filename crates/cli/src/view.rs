@@ -13,6 +13,8 @@ use crate::input::{self, Input};
 use crate::remote::Remote;
 use crate::terminal;
 
+pub const HOST: &str = "127.0.0.1";
+
 /// Long enough for a wrong path to fail before a browser is opened.
 const BEFORE_OPENING: Duration = Duration::from_millis(150);
 /// Long enough for an open page to learn why a load failed.
@@ -24,13 +26,13 @@ pub struct Arguments {
     pub input: Input,
     /// Listen on this port, and fail if it is busy [default: a free one]
     #[arg(long, value_name = "N")]
-    port: Option<u16>,
+    pub port: Option<u16>,
     /// Listen on this address
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1")]
-    host: String,
+    #[arg(long, value_name = "ADDR", default_value = HOST)]
+    pub host: String,
     /// Print the link, but do not open a browser
     #[arg(long)]
-    no_open: bool,
+    pub no_open: bool,
 }
 
 pub fn run(Arguments { input, port, host, no_open }: Arguments) -> Result<()> {

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use tracewell_model::{Draft, Problem, Severity};
+use tracewell_model::{Draft, Problem, Problems, Severity};
 
 use crate::archive::{self, Budget};
 use crate::container::{self, Content, Stream};
 use crate::copies::Listing;
-use crate::{Cause, Options, registry};
+use crate::{Cause, Options, legion, registry};
 
 /// How many archives may lie within one another.
 const MAX_DEPTH: usize = 3;
@@ -15,12 +15,28 @@ const MAX_DEPTH: usize = 3;
 /// A member this large gets all threads, since few others can be in flight beside it.
 const LARGE_BYTES: u64 = 32 << 20;
 
+/// What a file holds.
+pub(crate) enum Opened {
+    Trace(Box<Draft>),
+    /// A part of a trace, which needs the other parts.
+    Node(Box<legion::Log>),
+}
+
+impl Opened {
+    fn problems(&mut self) -> &mut Problems {
+        match self {
+            Self::Trace(draft) => &mut draft.problems,
+            Self::Node(log) => &mut log.problems,
+        }
+    }
+}
+
 /// A file, and what came of reading it.
 pub(crate) struct Found {
     pub name: String,
     /// Whether the user named it, rather than its folder or archive.
     pub is_named: bool,
-    pub result: Result<Draft, Cause>,
+    pub result: Result<Opened, Cause>,
 }
 
 impl Found {
@@ -33,7 +49,7 @@ impl Found {
         }
     }
 
-    pub fn into_draft(self) -> Result<Draft, Problem> {
+    pub fn into_opened(self) -> Result<Opened, Problem> {
         let severity = if self.is_unrelated() { Severity::Note } else { Severity::Loss };
         self.result.map_err(|cause| Problem {
             source: self.name,
@@ -87,11 +103,14 @@ pub(crate) fn trace(
     mut content: Content,
     is_named: bool,
     options: Options,
-) -> Result<Draft, Cause> {
+) -> Result<Opened, Cause> {
     name.clone_into(&mut content.name);
+    if legion::is_log(content.head()) {
+        return Ok(Opened::Node(Box::new(legion::Log::read(content)?)));
+    }
     let format = registry::recognise(&content, is_named)?;
     let draft = (format.read)(content, options)?;
-    Ok(Draft { path: name.to_owned(), format: format.name, ..draft })
+    Ok(Opened::Trace(Box::new(Draft { path: name.to_owned(), format: format.name, ..draft })))
 }
 
 fn members(
@@ -131,7 +150,7 @@ fn members(
         }
     }
     match (error, members.iter_mut().rev().find_map(|member| member.result.as_mut().ok())) {
-        (Some(error), Some(draft)) => draft.problems.stored.push(Problem {
+        (Some(error), Some(opened)) => opened.problems().stored.push(Problem {
             source: name.into(),
             severity: Severity::Loss,
             kind: "unreadable".into(),

@@ -19,6 +19,7 @@ mod folded;
 mod found;
 mod gzip;
 mod inputs;
+mod legion;
 mod lines;
 mod load;
 mod nsys;
@@ -36,6 +37,7 @@ mod xplane;
 
 use std::io::Read;
 
+use serde::de::{Deserialize, IntoDeserializer, value};
 use tracewell_model::Draft;
 
 pub use archive::{MAX_EXPANSION, MAX_MEMBERS};
@@ -68,5 +70,15 @@ pub fn read<'a>(
     stream: impl Read + Send + 'a,
     options: Options,
 ) -> Result<Draft, Cause> {
-    found::trace(name, container::open(Box::new(stream))?, true, options)
+    match found::trace(name, container::open(Box::new(stream))?, true, options)? {
+        found::Opened::Trace(draft) => Ok(*draft),
+        found::Opened::Node(log) => {
+            legion::draft(*log).map_err(|error| Cause::Unsupported(error.to_string()))
+        }
+    }
+}
+
+/// The variant of an enumeration that has this name.
+fn named<'a, T: Deserialize<'a>>(name: &'a str) -> Option<T> {
+    T::deserialize(IntoDeserializer::<value::Error>::into_deserializer(name)).ok()
 }

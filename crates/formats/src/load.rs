@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use tracewell_model::Trace;
 
 use crate::copies::Listing;
-use crate::found::Found;
+use crate::found::{Found, Opened};
 use crate::inputs::{self, Input};
-use crate::{Cause, Error, Options, Progress, parallel};
+use crate::{Cause, Error, Options, Progress, legion, parallel};
 
 /// Reads files, folders, archives and `-` into one timeline.
 ///
@@ -19,13 +19,15 @@ pub fn load(paths: &[PathBuf], options: Options, progress: &Progress) -> Result<
     if found.iter().all(|found| found.result.is_err()) {
         return Err(nothing_read(paths, found));
     }
-    let (mut drafts, mut problems) = (Vec::new(), Vec::new());
+    let (mut drafts, mut logs, mut problems) = (Vec::new(), Vec::new(), Vec::new());
     for found in found {
-        match found.into_draft() {
-            Ok(draft) => drafts.push(draft),
+        match found.into_opened() {
+            Ok(Opened::Trace(draft)) => drafts.push(*draft),
+            Ok(Opened::Node(log)) => logs.push(*log),
             Err(problem) => problems.push(problem),
         }
     }
+    drafts.extend(legion::drafts(logs)?);
     let mut trace = Trace::build(drafts)?;
     trace.problems.extend(problems);
     trace.problems.sort_by_key(|problem| std::cmp::Reverse(problem.severity));

@@ -5,8 +5,8 @@ use tracewell_model::Draft;
 
 use crate::container::Content;
 use crate::{
-    Cause, Options, chrome, cpuprofile, firefox, folded, lines, nsys, parquet, perf, perfetto,
-    pprof, speedscope, xplane,
+    Cause, Options, chrome, cpuprofile, firefox, folded, legion, lines, nsys, parquet, perf,
+    perfetto, pprof, speedscope, xplane,
 };
 
 pub(crate) struct Format {
@@ -53,6 +53,9 @@ pub(crate) fn recognise(content: &Content, is_named: bool) -> Result<&'static Fo
     let head = content.head();
     if let Some(what) = mistake(head) {
         return Err(Cause::Mistaken(what));
+    }
+    if legion::is_ascii_log(head) {
+        return Err(Cause::Unsupported("is a Legion log in the ASCII form, which does not describe its records and is not read; run again without `-lg:serializer ascii`, and with `-lg:prof_logfile prof_%.gz`".into()));
     }
     // `[unknown];main 3` starts as JSON does.
     let is_folded = head.first() == Some(&b'[')

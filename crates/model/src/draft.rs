@@ -17,7 +17,7 @@ pub struct Draft {
     pub path: String,
     /// The reader's name for the format.
     pub format: &'static str,
-    /// If the file stores a trace, the sources of that.
+    /// Its sources, if it is not just `path`: those of a stored trace, or the logs of several nodes.
     pub origins: Vec<Source>,
     /// The rank of the processes that have none of their own.
     pub rank: Option<i32>,

@@ -12,6 +12,7 @@ pub mod columns;
 pub mod draft;
 pub mod json;
 mod kind;
+pub mod legion;
 mod names;
 mod problem;
 mod select;

@@ -79,5 +79,7 @@ pub(super) fn of(trace: &Trace, duration_ns: u64) -> Vec<Device<'_>> {
                 share,
             }
         };
-    devices.into_iter().map(device).collect()
+    // Copies between a host's own memories make no device.
+    let is_device = |it: &Device| it.device.is_some() || it.busy_ns > it.copy_ns;
+    devices.into_iter().map(device).filter(is_device).collect()
 }

@@ -6,9 +6,10 @@ mod copies;
 mod devices;
 mod functions;
 mod slices;
+pub mod tasks;
 
 use serde::Serialize;
-use tracewell_model::Trace;
+use tracewell_model::{Trace, legion};
 
 pub use self::copies::Copies;
 pub use self::devices::Device;
@@ -24,6 +25,13 @@ pub struct Stats<'a> {
     pub kinds: Vec<KindStats>,
     /// By kind, in the order of `kinds`.
     pub slices: Vec<NameStats<'a>>,
+    /// A Legion run's tasks, by variant.
+    pub tasks: Vec<tasks::Entry<'a>>,
+    /// What its critical path is made of.
+    pub critical_path: Vec<tasks::Entry<'a>>,
+    /// How many entries those two have.
+    #[serde(skip)]
+    pub entries: [usize; 2],
     /// In order of rank and number.
     pub devices: Vec<Device<'a>>,
     /// Copies and memsets, by name.
@@ -43,10 +51,15 @@ impl<'a> Stats<'a> {
             || slices::of(trace),
             || (devices::of(trace, duration_ns.unwrap_or(0)), copies::of(trace)),
         );
+        let [tasks, critical_path] = [&tasks::TASKS[..], &[legion::CRITICAL_PATH]]
+            .map(|categories| tasks::of(trace, categories));
         Self {
             duration_ns,
             kinds,
             slices,
+            entries: [tasks.len(), critical_path.len()],
+            tasks,
+            critical_path,
             devices,
             copy_names: copies.len(),
             copies,
@@ -54,13 +67,15 @@ impl<'a> Stats<'a> {
         }
     }
 
-    /// Keeps at most `most` names of each kind, copies, and functions of each profile.
+    /// Keeps at most `most` names of each kind, tasks, copies, and functions of each profile.
     pub fn keep_top(&mut self, most: usize) {
         let mut seen = (None, 0);
         self.slices.retain(|name| {
             seen = (Some(name.kind), if seen.0 == Some(name.kind) { seen.1 + 1 } else { 1 });
             seen.1 <= most
         });
+        self.tasks.truncate(most);
+        self.critical_path.truncate(most);
         self.copies.truncate(most);
         self.profiles.iter_mut().for_each(|profile| profile.functions.truncate(most));
     }

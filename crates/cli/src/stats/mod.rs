@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use tracewell_analysis::stats::Stats;
 use tracewell_formats::Progress;
-use tracewell_model::{Kind, Unit};
+use tracewell_model::{Kind, Unit, legion};
 
 use self::figures::{bytes, percent, time};
 use self::table::Table;
@@ -50,8 +50,13 @@ fn write(stats: &Stats, out: &mut dyn Write) -> io::Result<()> {
     let duration =
         stats.duration_ns.map(|duration| format!(" in {}", time(duration))).unwrap_or_default();
     writeln!(out, "{} slices and {} samples{duration}", grouped(slices), grouped(samples as u64))?;
-    let tables =
-        devices(stats).into_iter().chain(kinds(stats)).chain(copies(stats)).chain(profiles(stats));
+    let tables = devices(stats)
+        .into_iter()
+        .chain(tasks(stats))
+        .chain(critical_path(stats))
+        .chain(kinds(stats))
+        .chain(copies(stats))
+        .chain(profiles(stats));
     tables.into_iter().try_for_each(|table| table.write(terminal::width(), out))
 }
 
@@ -75,6 +80,48 @@ fn devices(stats: &Stats) -> Option<Table> {
         heads: &["share", "busy", "compute", "comm", "copy", "span", "device"],
         rows: rows.collect(),
         more: 0,
+    })
+}
+
+fn tasks(stats: &Stats) -> Option<Table> {
+    let rows = stats.tasks.iter().map(|it| {
+        let times = [
+            it.total_ns,
+            it.running_ns,
+            it.mean_ns.round() as u64,
+            it.deviation_ns.round() as u64,
+            it.min_ns,
+            it.max_ns,
+        ]
+        .map(time);
+        let side = if it.category == legion::KERNEL { "on the GPU: " } else { "" };
+        let variant = it
+            .variant
+            .as_ref()
+            .filter(|&variant| variant != it.name)
+            .map(|variant| format!(" [{variant}]"));
+        (
+            [grouped(it.count)].into_iter().chain(times).collect(),
+            format!("{side}{}{}", it.name, variant.unwrap_or_default()),
+        )
+    });
+    (!stats.tasks.is_empty()).then(|| Table {
+        title: "Legion tasks: running time leaves out waits and calls".into(),
+        heads: &["count", "total", "running", "mean", "std dev", "min", "max", "task [variant]"],
+        rows: rows.collect(),
+        more: stats.entries[0] - stats.tasks.len(),
+    })
+}
+
+fn critical_path(stats: &Stats) -> Option<Table> {
+    let rows = stats.critical_path.iter().map(|it| {
+        (vec![percent(it.share), grouped(it.count), time(it.total_ns)], it.name.to_owned())
+    });
+    (!stats.critical_path.is_empty()).then(|| Table {
+        title: "Critical path".into(),
+        heads: &["share", "count", "total", "name"],
+        rows: rows.collect(),
+        more: stats.entries[1] - stats.critical_path.len(),
     })
 }
 

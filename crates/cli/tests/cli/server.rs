@@ -110,6 +110,6 @@ fn the_flame_graph_prefers_what_the_timeline_cannot_show() {
     std::fs::write(scratch.0.path().join("perf.txt"), [1, 2].map(sample).concat()).unwrap();
     let viewer = crate::support::Viewer::start(&mut scratch.command(&["view", ".", "--no-open"]));
     assert_eq!(viewer.json("api/status?wait=10000")["state"], "ready");
-    assert_eq!(viewer.json("api/summary")["samples"], 3);
+    assert_eq!(viewer.json("api/trace")["samples"], 3);
     assert!(String::from_utf8(viewer.get("flame.svg").body).unwrap().contains("<title>untimed"));
 }

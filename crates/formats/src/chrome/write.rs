@@ -8,7 +8,7 @@ use serde_json::json;
 use tracewell_model::{MAX_TIME, NO_TIME, NONE, Trace, TrackKind, json::quote};
 
 use super::own::{Header, Mark, VERSION, Written};
-use crate::export::{Layout, time_span};
+use crate::export::{Edge, Layout, time_span};
 use crate::object::{put, put_float};
 use crate::{dialect, parallel};
 
@@ -159,7 +159,7 @@ impl Writer<'_> {
                 let at = slice as usize;
                 let (label, kind) = &labels[slices.label[at] as usize];
                 text.extend(b",\n{\"ph\":\"X\"");
-                self.place_of(slice, &mut text);
+                self.place_of(slice, 0, &mut text);
                 text.extend(b",\"dur\":");
                 microseconds(slices.dur[at], &mut text);
                 text.extend(label.as_bytes());
@@ -190,13 +190,14 @@ impl Writer<'_> {
         parallel::in_order(order.chunks(BLOCK), block, |text| out.write_all(&text))
     }
 
-    fn place_of(&self, slice: u32, text: &mut Vec<u8>) {
+    /// The place that lies `after` its start.
+    fn place_of(&self, slice: u32, after: i64, text: &mut Vec<u8>) {
         let (track, ts) =
             (self.trace.slices.track[slice as usize], self.trace.slices.ts[slice as usize]);
         let lanes = &self.layout.lanes[track as usize];
         let lane =
             lanes.partition_point(|lane| self.trace.rows[lane.rows.end - 1].slices.end <= slice);
-        self.place(track, Some(lanes[lane].tid), ts, text);
+        self.place(track, Some(lanes[lane].tid), ts + after, text);
     }
 
     fn place(&self, track: u32, tid: Option<u32>, ts: i64, text: &mut Vec<u8>) {
@@ -221,14 +222,19 @@ impl Writer<'_> {
     fn flow(&self, at: usize, text: &mut Vec<u8>) {
         let flows = &self.trace.flows;
         let flow @ (out, into, kind) = (flows.slice_out[at], flows.slice_in[at], flows.kind[at]);
-        for (phase, slice, flow) in [("\"s\"", out, Some(flow)), ("\"f\",\"bp\":\"e\"", into, None)]
+        // A flow cannot go back in time, as it would to a wait that began before what it waits for.
+        let lead =
+            Edge::Open(out).time(self.trace).saturating_sub(Edge::Open(into).time(self.trace));
+        let lead = lead.clamp(0, self.trace.slices.dur[into as usize]);
+        for (phase, slice, after, flow) in
+            [("\"s\"", out, 0, Some(flow)), ("\"f\",\"bp\":\"e\"", into, lead, None)]
         {
             let kind = kind.as_str();
             text.extend(
                 format!(",\n{{\"ph\":{phase},\"id\":{at},\"name\":\"{kind}\",\"cat\":\"{kind}\"")
                     .bytes(),
             );
-            self.place_of(slice, text);
+            self.place_of(slice, after, text);
             text.extend(b",\"tracewell\":");
             put(text, Mark { flow, ..Mark::default() });
             text.push(b'}');

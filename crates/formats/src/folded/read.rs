@@ -71,13 +71,7 @@ fn read(content: Content, _: Options) -> Result<Draft, Cause> {
         let offset = Some(line.offset);
         let Some((stack, count)) = split(line.text) else {
             return match line.is_ended {
-                false
-                    if builder.draft.tracks[0].samples.is_empty()
-                        || !line.text.contains(&b' ')
-                        || line.text.contains(&b';') =>
-                {
-                    builder.lose("cut_event", offset, "the file ends before this line does")
-                }
+                false => builder.lose("cut_event", offset, "the file ends before this line does"),
                 _ if line.text.contains(&b';') => {
                     builder.lose("damaged_event", offset, "a stack has no count, and was skipped")
                 }

@@ -9,12 +9,12 @@ use tracewell_model::draft::{DraftProcess, DraftTrack, Selected, Span};
 use tracewell_model::{Draft, FlowKind, Frame, Ids, MAX_EVENTS, MAX_TIME, NONE, TrackKind, Unit};
 
 use super::checkpoint::{self, Group, Part};
-use super::slices::{Columns, Slices, named};
+use super::slices::{Columns, Slices};
 use super::{VERSION, version};
 use crate::builder::Builder;
 use crate::chrome::break_cycles;
 use crate::container::Content;
-use crate::{Cause, Options, parallel};
+use crate::{Cause, Options, named, parallel};
 
 const MAX_BYTES: u64 = 64 << 30;
 
@@ -38,6 +38,7 @@ pub(super) fn read(content: Content, _: Options) -> std::result::Result<Draft, C
             "was stored in version {newer} of tracewell's Parquet form, and this build reads up to {VERSION}; upgrade it"
         )));
     }
+    let name = content.name.clone();
     let (file, error) = content.into_at_most(MAX_BYTES)?;
     let (file, mut reader) = (Bytes::from(file), Reader::default());
     reader.builder.stopped(file.len(), error);
@@ -63,6 +64,7 @@ pub(super) fn read(content: Content, _: Options) -> std::result::Result<Draft, C
     of(Part::Flow).for_each(|group| reader.attempt(group, Reader::flows));
 
     let Reader { mut builder, ids, self_dur, .. } = reader;
+    builder.draft.origins.iter_mut().for_each(|source| source.stored_in = Some(name.clone()));
     builder.draft.selected = groups
         .first()
         .filter(|group| group.summary.is_selection)

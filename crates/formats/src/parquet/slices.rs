@@ -5,12 +5,12 @@ use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{Array, Int32Array, Int64Array, LargeStringArray, RecordBatch};
 use arrow_buffer::ScalarBuffer;
 use parquet::errors::Result;
-use serde::de::{Deserialize, IntoDeserializer, value};
 use tracewell_model::args::Unpack;
 use tracewell_model::draft::RowSize;
 use tracewell_model::{NONE, Names};
 
 use super::checkpoint::Group;
+use crate::named;
 
 /// Typed columns of a batch that was read with [`schema::read`](super::schema::read).
 pub(super) struct Columns(pub RecordBatch);
@@ -49,11 +49,6 @@ impl Columns {
         let (keys, text) = self.keyed(name);
         move |row| text(keys[row])
     }
-}
-
-/// A kind or a unit, from its name in tables.
-pub(super) fn named<'a, T: Deserialize<'a>>(name: &'a str) -> Option<T> {
-    T::deserialize(IntoDeserializer::<value::Error>::into_deserializer(name)).ok()
 }
 
 /// A longer row is given as several runs, which bounds how far each column is searched in vain.

@@ -101,8 +101,8 @@ pub(super) struct TrackEvent {
 
 #[derive(PartialEq, Message)]
 pub(super) struct DebugAnnotation {
-    #[prost(uint64, tag = "1")]
-    pub name_iid: u64,
+    #[prost(uint64, optional, tag = "1")]
+    pub name_iid: Option<u64>,
     #[prost(bool, optional, tag = "2")]
     pub bool_value: Option<bool>,
     #[prost(uint64, optional, tag = "3")]
@@ -113,8 +113,10 @@ pub(super) struct DebugAnnotation {
     pub double_value: Option<f64>,
     #[prost(string, optional, tag = "6")]
     pub string_value: Option<String>,
-    #[prost(string, optional, tag = "9")]
-    pub legacy_json_value: Option<String>,
+    #[prost(message, repeated, tag = "11")]
+    pub dict_entries: Vec<DebugAnnotation>,
+    #[prost(message, repeated, tag = "12")]
+    pub array_values: Vec<DebugAnnotation>,
 }
 
 #[derive(PartialEq, Message)]

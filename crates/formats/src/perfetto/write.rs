@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use foldhash::{HashMap, HashSet};
 use prost::Message;
+use serde_json::Value;
+use serde_json::value::RawValue;
 use tracewell_model::{NO_TIME, NONE, Strings, Trace, TrackKind, WALL_CLOCK_NS, json};
 
 use super::clocks::{BOOTTIME, REALTIME};
@@ -21,6 +23,9 @@ const SLICE_BEGIN: u32 = 1;
 const SLICE_END: u32 = 2;
 const COUNTER: u32 = 4;
 
+/// Arguments that nest deeper go as text.
+const DEEPEST: usize = 16;
+
 /// The arguments of this many starts and ends are looked up together.
 const BLOCK: usize = 1 << 18;
 
@@ -35,16 +40,18 @@ struct Writer<'a> {
     /// What the next packet has to define.
     pending: InternedData,
     argument_names: Strings,
-    /// For each slice that has any, the flows that it starts and those that it ends.
-    flows: HashMap<u32, [Vec<u64>; 2]>,
+    /// For each slice that has any, the flows that leave its start, reach its start, and reach its end.
+    flows: HashMap<u32, [Vec<u64>; 3]>,
 }
 
 pub(crate) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
     let start = time_span(trace).map_or(0, |span| span.start);
-    let mut flows: HashMap<u32, [Vec<u64>; 2]> = HashMap::default();
+    let mut flows: HashMap<u32, [Vec<u64>; 3]> = HashMap::default();
     for ((&out, &into), id) in trace.flows.slice_out.iter().zip(&trace.flows.slice_in).zip(1..) {
         flows.entry(out).or_default()[0].push(id);
-        flows.entry(into).or_default()[1].push(id);
+        // A flow cannot go back in time, as it would to a wait that began before what it waits for.
+        let is_late = Edge::Open(into).time(trace) <= Edge::Open(out).time(trace);
+        flows.entry(into).or_default()[1 + usize::from(is_late)].push(id);
     }
     let mut writer = Writer {
         trace,
@@ -205,7 +212,11 @@ impl Writer<'_> {
             for &edge in block {
                 let event = match edge {
                     Edge::Open(slice) => self.begin(slice, args.next().flatten()),
-                    Edge::Close(_) => TrackEvent { kind: SLICE_END, ..Default::default() },
+                    Edge::Close(slice) => {
+                        let [.., terminating_flow_ids] =
+                            self.flows.remove(&slice).unwrap_or_default();
+                        TrackEvent { kind: SLICE_END, terminating_flow_ids, ..Default::default() }
+                    }
                 };
                 self.event(edge.time(trace), TrackEvent { track_uuid, ..event })?;
             }
@@ -218,9 +229,10 @@ impl Writer<'_> {
         let mut debug_annotations = Vec::new();
         if let Some(args) = &args {
             match json::members(args) {
-                Some(members) => debug_annotations
-                    .extend(members.iter().map(|(key, value)| self.annotation(key, value.get()))),
-                None => debug_annotations.push(self.annotation("value", args)),
+                Some(members) => debug_annotations.extend(
+                    members.iter().map(|(key, value)| self.annotation(Some(key), value.get(), 0)),
+                ),
+                None => debug_annotations.push(self.annotation(Some("value"), args, 0)),
             }
         }
         debug_annotations.extend(
@@ -228,9 +240,10 @@ impl Writer<'_> {
                 .slices
                 .unfinished
                 .value(slice as usize)
-                .then(|| self.annotation("unfinished", "true")),
+                .then(|| self.annotation(Some("unfinished"), "true", 0)),
         );
-        let [flow_ids, terminating_flow_ids] = self.flows.remove(&slice).unwrap_or_default();
+        let [flow_ids, terminating_flow_ids, _] =
+            self.flows.get(&slice).cloned().unwrap_or_default();
         TrackEvent {
             kind: SLICE_BEGIN,
             name_iid: Some(self.text(table::NAMES, label.name)),
@@ -243,23 +256,39 @@ impl Writer<'_> {
         }
     }
 
-    fn annotation(&mut self, key: &str, json: &str) -> DebugAnnotation {
-        let name = self.argument_names.intern(key);
+    fn annotation(&mut self, key: Option<&str>, json: &str, depth: usize) -> DebugAnnotation {
+        let name = key.map(|key| self.argument_names.intern(key));
         let mut annotation = DebugAnnotation {
-            name_iid: self.text(table::ANNOTATION_NAMES, name),
+            name_iid: name.map(|name| self.text(table::ANNOTATION_NAMES, name)),
             ..Default::default()
         };
-        match serde_json::from_str(if json.starts_with(['{', '[']) { "null" } else { json }) {
-            Ok(serde_json::Value::Bool(value)) => annotation.bool_value = Some(value),
-            Ok(serde_json::Value::String(text)) => annotation.string_value = Some(text),
-            Ok(serde_json::Value::Number(number)) if number.is_i64() => {
-                annotation.int_value = number.as_i64()
+        // What Perfetto has no value for, such as null or an empty list, goes as its text.
+        let is_compound = depth < DEEPEST && json.len() > 2;
+        match json.as_bytes().first() {
+            Some(b'{') if is_compound => {
+                let members = json::members(json).unwrap_or_default();
+                annotation.dict_entries = members
+                    .iter()
+                    .map(|(key, value)| self.annotation(Some(key), value.get(), depth + 1))
+                    .collect();
             }
-            Ok(serde_json::Value::Number(number)) if number.is_u64() => {
-                annotation.uint_value = number.as_u64()
+            Some(b'[') if is_compound => {
+                let items: Vec<&RawValue> = serde_json::from_str(json).unwrap_or_default();
+                annotation.array_values =
+                    items.iter().map(|item| self.annotation(None, item.get(), depth + 1)).collect();
             }
-            Ok(serde_json::Value::Number(number)) => annotation.double_value = number.as_f64(),
-            _ => annotation.legacy_json_value = Some(json.into()),
+            _ => match serde_json::from_str(json) {
+                Ok(Value::Bool(value)) => annotation.bool_value = Some(value),
+                Ok(Value::String(text)) => annotation.string_value = Some(text),
+                Ok(Value::Number(number)) if number.is_i64() => {
+                    annotation.int_value = number.as_i64()
+                }
+                Ok(Value::Number(number)) if number.is_u64() => {
+                    annotation.uint_value = number.as_u64()
+                }
+                Ok(Value::Number(number)) => annotation.double_value = number.as_f64(),
+                _ => annotation.string_value = Some(json.into()),
+            },
         }
         annotation
     }

@@ -2,6 +2,7 @@
 
 mod archives;
 mod chrome;
+mod legion;
 mod merging;
 mod mutations;
 mod profiles;

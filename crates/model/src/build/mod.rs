@@ -23,7 +23,7 @@ const BLOCK: usize = 1 << 18;
 /// The sources together hold more than [`MAX_EVENTS`].
 #[derive(Debug, thiserror::Error)]
 #[error("the traces hold {0} events together, and the limit is {MAX_EVENTS}; open fewer at once")]
-pub struct TooManyEvents(u64);
+pub struct TooManyEvents(pub u64);
 
 impl Trace {
     /// One timeline of all `drafts`.

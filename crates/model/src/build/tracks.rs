@@ -141,14 +141,12 @@ impl<'a> Tables<'a> {
 }
 
 fn sources(draft: &mut Draft) -> Vec<Source> {
-    let path = draft.path.clone();
     if !draft.origins.is_empty() {
-        let stored = |source| Source { stored_in: Some(path.clone()), ..source };
-        return draft.origins.drain(..).map(stored).collect();
+        return std::mem::take(&mut draft.origins);
     }
     let ranks = || draft.processes.iter().filter_map(|process| process.rank).chain(draft.rank);
     let rank = ranks().min().filter(|&least| ranks().all(|rank| rank == least));
-    vec![Source { path, format: draft.format.into(), rank, stored_in: None }]
+    vec![Source { path: draft.path.clone(), format: draft.format.into(), rank, stored_in: None }]
 }
 
 fn has_events(track: &DraftTrack) -> bool {

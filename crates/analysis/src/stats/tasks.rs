@@ -1,0 +1,119 @@
+//! A Legion run's slices by name and variant, with the figures that `legion_prof statistics` gives.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+use serde::Serialize;
+use tracewell_model::{Trace, json, legion};
+
+use super::{share, sum};
+
+/// The categories whose slices have a variant.
+pub const TASKS: [&str; 3] = [legion::TASK, legion::IMPLICIT_TASK, legion::KERNEL];
+
+/// How many slices make a job for one thread.
+const BLOCK: usize = 1 << 13;
+
+/// The slices of one category, name and variant.
+#[derive(Debug, Serialize)]
+pub struct Entry<'a> {
+    /// The category.
+    pub category: &'a str,
+    /// The name.
+    pub name: &'a str,
+    /// A task's variant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+    /// How many slices.
+    pub count: u64,
+    /// The sum of their lengths.
+    pub total_ns: u64,
+    /// The same without their waits and calls.
+    pub running_ns: u64,
+    /// Their mean length.
+    pub mean_ns: f64,
+    /// The sample standard deviation of that.
+    pub deviation_ns: f64,
+    /// The shortest.
+    pub min_ns: u64,
+    /// The longest.
+    pub max_ns: u64,
+    /// Their part of the running time of all entries.
+    pub share: f64,
+}
+
+/// The lengths and the running time, by label and variant.
+type Groups = HashMap<(u32, Option<String>), (Vec<u64>, u64)>;
+
+/// The entries of some categories, the longest running first.
+pub fn of<'a>(trace: &'a Trace, categories: &[&str]) -> Vec<Entry<'a>> {
+    let (names, slices) = (&trace.names, &trace.slices);
+    let is_wanted: Vec<bool> = (0..names.labels().len() as u32)
+        .map(|label| categories.contains(&names.category(label)))
+        .collect();
+    let mut wanted: Vec<u32> = (0..slices.ts.len() as u32)
+        .filter(|&at| is_wanted[slices.label[at as usize] as usize])
+        .collect();
+    let has_variants = categories.iter().any(|category| TASKS.contains(category));
+    if has_variants {
+        wanted.par_sort_unstable_by_key(|&slice| slices.event[slice as usize]);
+    }
+    let group = |block: &[u32]| {
+        let (mut groups, mut args) = (Groups::default(), trace.args.reader());
+        for &slice in block {
+            let mut variant = || {
+                Some(
+                    json::lookup(
+                        str::from_utf8(args.raw(slices.event[slice as usize])?).ok()?,
+                        "variant",
+                    )?
+                    .into_owned(),
+                )
+            };
+            let variant = has_variants.then(&mut variant).flatten();
+            // Other producers have a category `task` too.
+            if variant.is_some() == has_variants {
+                let (part, (lengths, running)) = (
+                    trace.within_selection(slice),
+                    groups.entry((slices.label[slice as usize], variant)).or_default(),
+                );
+                lengths.push(part.dur as u64);
+                *running = running.saturating_add(part.self_dur as u64);
+            }
+        }
+        groups
+    };
+    let mut groups = Groups::default();
+    for (key, (lengths, running)) in
+        wanted.par_chunks(BLOCK).map(group).collect::<Vec<_>>().into_iter().flatten()
+    {
+        let all = groups.entry(key).or_default();
+        all.0.extend(lengths);
+        all.1 = all.1.saturating_add(running);
+    }
+    let whole = sum(groups.values().map(|&(_, running)| running));
+    let entry = |((label, variant), (lengths, running_ns)): (_, (Vec<u64>, u64))| {
+        let (count, total_ns) = (lengths.len() as f64, sum(lengths.iter().copied()));
+        let mean_ns = total_ns as f64 / count;
+        let squares: f64 = lengths.iter().map(|&length| (length as f64 - mean_ns).powi(2)).sum();
+        Entry {
+            category: names.category(label),
+            name: names.name(label),
+            variant,
+            count: lengths.len() as u64,
+            total_ns,
+            running_ns,
+            mean_ns,
+            deviation_ns: share(squares, count - 1.0).sqrt(),
+            min_ns: lengths.iter().copied().min().unwrap_or(0),
+            max_ns: lengths.iter().copied().max().unwrap_or(0),
+            share: share(running_ns as f64, whole as f64),
+        }
+    };
+    let mut entries: Vec<Entry> = groups.into_iter().map(entry).collect();
+    entries.sort_by_cached_key(|it| {
+        (Reverse(it.running_ns), it.name, it.category, it.variant.clone())
+    });
+    entries
+}

@@ -1,0 +1,190 @@
+//! Makes one draft of the logs of one run: a process for each node, and a source for each file.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use tracewell_model::draft::{DraftProcess, DraftTrack, Span};
+use tracewell_model::{
+    Draft, FlowKind, Kind, MAX_EVENTS, NONE, Names, Problems, Severity, Source, TooManyEvents,
+    TrackKind, legion,
+};
+
+use super::causes::{Cause, Causes};
+use super::machine::Machine;
+use super::tables::Sort;
+use super::tracks::Sorted;
+use super::vocabulary::node_of;
+use super::{Log, args, path};
+
+const FORMAT: &str = "legion";
+
+/// If more than one message in twenty takes this long, that is noted.
+const SLOW_MESSAGE_NS: i64 = 1_000_000;
+
+type Link = (u32, u32, FlowKind);
+
+pub(super) fn of(mut logs: Vec<Log>) -> Result<Draft, TooManyEvents> {
+    // The path has at most five stretches for each work and wait.
+    let most: usize = logs
+        .iter()
+        .map(|Log { tables: it, .. }| {
+            6 * it.works.len() + it.legs.0.len() + it.calls.len() + 7 * it.waits.len()
+        })
+        .sum();
+    if most > MAX_EVENTS as usize {
+        return Err(TooManyEvents(most as u64));
+    }
+    let mut tables = std::mem::take(&mut logs[0].tables);
+    tables.join(logs[1..].iter_mut().map(|log| std::mem::take(&mut log.tables)).collect());
+    let mut machine = Machine::new(tables);
+
+    let mut names = Names::default();
+    let (mut tracks, (mut links, path)) = rayon::join(
+        || Sorted::new(&machine, &mut names).into_tracks(),
+        || {
+            let causes = Causes::new(&machine);
+            (links(&machine, &causes), path::find(&machine, &causes))
+        },
+    );
+    machine.path = path;
+    tracks.insert(0, (logs[0].node.id, path_track(&machine, &mut names, &mut links)));
+    let is_whole = logs.iter().all(|log| log.problems.first_loss().is_none());
+    review(&machine, is_whole, &mut logs[0].problems);
+
+    let base_ns = logs.iter().find_map(|log| log.node.zero_ns).unwrap_or(0);
+    let events = machine.first_stretch() + machine.path.len();
+    let mut draft = Draft {
+        path: logs[0].name.clone(),
+        format: FORMAT,
+        base_ns,
+        events: events as u32,
+        names,
+        links,
+        ..Default::default()
+    };
+    let mut last_node = None;
+    for ((node, track), sort_index) in tracks.into_iter().zip(0..) {
+        if last_node.replace(node) != Some(node) {
+            draft.processes.push(process(node, &logs, base_ns));
+        }
+        draft.tracks.push(DraftTrack {
+            process: draft.processes.len() as u32 - 1,
+            sort_index,
+            ..track
+        });
+    }
+    for Log { name, node, problems, .. } in logs {
+        draft.problems.stored.extend(problems.into_rows(&name));
+        draft.origins.push(Source {
+            path: name,
+            format: FORMAT.into(),
+            rank: Some(node.id as i32),
+            stored_in: None,
+        });
+    }
+    (machine.tables.inputs, machine.finishers, machine.callers) = Default::default();
+    draft.args = args::of(machine, events);
+    Ok(draft)
+}
+
+/// Nodes take their zeros between two barriers, so those agree better than their wall clocks do.
+fn process(id: u64, logs: &[Log], base_ns: i64) -> DraftProcess {
+    let source = logs.binary_search_by_key(&id, |log| log.node.id).ok();
+    let node = source.map(|at| &logs[at].node);
+    DraftProcess {
+        source: source.unwrap_or(0) as u32,
+        pid: node.and_then(|node| node.pid).map(|pid| pid.to_string()),
+        name: Some(format!("Node {id}")),
+        host: node.and_then(|node| node.host.clone()),
+        rank: Some(id as i32),
+        clock_offset_ns: node.and_then(|node| node.zero_ns).map_or(0, |zero| base_ns - zero),
+        sort_index: id as i64,
+        labels: None,
+    }
+}
+
+/// To each work from its creator, and to each work and wait from what kept it waiting.
+fn links(machine: &Machine, causes: &Causes) -> Vec<Link> {
+    let dependency = |event: u64, since: i64, into: u32| {
+        let Cause { work, at, is_sure } = causes.of(event);
+        (is_sure && work != NONE && at > since).then_some((work, into, FlowKind::Dependency))
+    };
+    let of_works = machine.tables.works.par_iter().enumerate().flat_map_iter(|(index, work)| {
+        let creator =
+            machine.creator(index as u32).map(|creator| (creator, index as u32, FlowKind::Other));
+        creator.into_iter().chain(dependency(work.critical, work.create, index as u32))
+    });
+    let of_waits =
+        machine.tables.waits.par_iter().enumerate().filter(|(_, wait)| wait.start < wait.ready);
+    let of_waits = of_waits.filter_map(|(at, wait)| {
+        dependency(wait.event, wait.start, (machine.first_phase() + 2 * at) as u32)
+    });
+    of_works.chain(of_waits).collect()
+}
+
+/// Each stretch is linked to from its work.
+fn path_track(machine: &Machine, names: &mut Names, links: &mut Vec<Link>) -> DraftTrack {
+    let spans =
+        machine.path.iter().zip(machine.first_stretch() as u32..).map(|(stretch, event)| {
+            links.push((stretch.work, event, FlowKind::Other));
+            let name =
+                stretch.spent.name().map_or_else(|| machine.work_name(stretch.work), str::to_owned);
+            Span {
+                ts: stretch.start,
+                dur: stretch.stop - stretch.start,
+                label: names.intern(&name, legion::CRITICAL_PATH, Kind::Annotation),
+                event,
+            }
+        });
+    DraftTrack {
+        kind: TrackKind::Async,
+        name: Some("Critical path".into()),
+        spans: spans.collect(),
+        ..Default::default()
+    }
+}
+
+/// Reports what only the whole run shows.
+fn review(machine: &Machine, is_whole: bool, problems: &mut Problems) {
+    let orphans = machine
+        .tables
+        .calls
+        .iter()
+        .zip(&machine.callers)
+        .filter(|&(call, &caller)| call.caller != 0 && caller == NONE);
+    let severity = if is_whole { Severity::Loss } else { Severity::Note };
+    problems.add(severity, "missing_task", orphans.count() as u64, None, || {
+        "a call was made by a task that the log lacks, and is shown on its own".into()
+    });
+
+    let (mut messages, mut slow) = (0, 0);
+    let mut early: BTreeMap<(u64, u64), (u64, f64)> = BTreeMap::new();
+    for (work, index) in machine
+        .tables
+        .works
+        .iter()
+        .zip(0..)
+        .filter(|(work, _)| work.sort == Sort::Message && work.extra != 0)
+    {
+        let latency = work.create.saturating_sub_unsigned(work.extra);
+        (messages, slow) = (messages + 1, slow + u64::from(latency >= SLOW_MESSAGE_NS));
+        if let Some(sender) = machine.creator(index).filter(|_| latency < 0) {
+            let (count, sum) = early
+                .entry((node_of(machine.work(sender).place), node_of(work.place)))
+                .or_default();
+            (*count, *sum) = (*count + 1, *sum - latency as f64);
+        }
+    }
+    let worst = early
+        .iter()
+        .map(|(&nodes, &(count, sum))| (nodes, sum / count as f64))
+        .max_by(|a, b| a.1.total_cmp(&b.1));
+    if let Some(((from, to), mean)) = worst {
+        problems.add(Severity::Note, "clock_skew", early.values().map(|(count, _)| count).sum(), None, || {
+            format!("a message arrives before it was sent, so the nodes' clocks differ; most from node {from} to node {to}, by {:.1} µs on average", mean / 1e3)
+        });
+    }
+    problems.add(Severity::Note, "slow_messages", if 20 * slow >= messages { slow } else { 0 }, None, || {
+        format!("{slow} of {messages} messages between nodes took 1 ms or more to arrive; the network or its threads may be overloaded")
+    });
+}

@@ -1,0 +1,132 @@
+//! All that is known of one run, joined across its nodes.
+
+use foldhash::HashMap;
+use serde_json::Value;
+use tracewell_model::NONE;
+
+use super::channels::{self, Route};
+use super::path::Stretch;
+use super::tables::{Callee, Of, Sort, Tables, Work};
+use crate::object::{Object, put};
+
+/// Where the program asked for something.
+pub(super) struct Provenance {
+    pub text: String,
+    /// That text, and any file and line, as arguments.
+    pub args: Object,
+}
+
+/// Slices are numbered as the works, the calls, two phases for each wait, and then the path.
+pub(super) struct Machine {
+    pub tables: Tables,
+    pub routes: HashMap<u32, Route>,
+    pub provenances: HashMap<u64, Provenance>,
+    /// The work that finishes with each event.
+    pub finishers: HashMap<u64, u32>,
+    /// For each call, the work that made it, or [`NONE`].
+    pub callers: Vec<u32>,
+    pub path: Vec<Stretch>,
+}
+
+impl Machine {
+    pub fn new(mut tables: Tables) -> Self {
+        let routes = channels::route(&mut tables);
+        let mut finishers =
+            HashMap::with_capacity_and_hasher(tables.works.len(), Default::default());
+        finishers.extend(
+            tables
+                .works
+                .iter()
+                .zip(0..)
+                .filter(|(work, _)| work.finish != 0 && !work.is_repeat)
+                .map(|(work, index)| (work.finish, index)),
+        );
+        let provenances = tables.texts.iter().filter_map(|(of, text)| match of {
+            Of::Callee(Callee::Application(id)) if !text.is_empty() => {
+                Some((*id, provenance(text)))
+            }
+            _ => None,
+        });
+        Self {
+            routes,
+            provenances: provenances.collect(),
+            callers: callers(&tables, &finishers),
+            finishers,
+            tables,
+            path: Vec::new(),
+        }
+    }
+
+    pub fn work(&self, index: u32) -> &Work {
+        &self.tables.works[index as usize]
+    }
+
+    pub fn creator(&self, index: u32) -> Option<u32> {
+        match self.work(index) {
+            Work { sort: Sort::Kernel, .. } => Some(index - 1),
+            Work { creator: 0, .. } => None,
+            Work { creator, .. } => self.finishers.get(creator).copied(),
+        }
+    }
+
+    pub fn first_call(&self) -> usize {
+        self.tables.works.len()
+    }
+
+    pub fn first_phase(&self) -> usize {
+        self.first_call() + self.tables.calls.len()
+    }
+
+    pub fn first_stretch(&self) -> usize {
+        self.first_phase() + 2 * self.tables.waits.len()
+    }
+}
+
+/// Legate writes a list: a text for people, and an object with the file and the line.
+fn provenance(text: &str) -> Provenance {
+    let (text, place) = serde_json::from_str::<(String, Value)>(text)
+        .unwrap_or_else(|_| (text.into(), Value::Null));
+    let mut args = Object::default();
+    args.key(br#""provenance""#).extend(crate::object::shared_text(&text));
+    for (key, value) in [(br#""file""#, &place["file"]), (br#""line""#, &place["line"])] {
+        if !value.is_null() {
+            put(args.key(key), value);
+        }
+    }
+    Provenance { text, args }
+}
+
+/// An old log does not say which task made a call. It is the last to start or resume on its processor.
+fn callers(tables: &Tables, finishers: &HashMap<u64, u32>) -> Vec<u32> {
+    let mut resumes = Vec::new();
+    if tables.calls.iter().any(|call| call.caller == 0) {
+        let may_call = |work: &Work| {
+            matches!(work.sort, Sort::Task | Sort::ImplicitTask | Sort::MetaTask | Sort::Message)
+        };
+        resumes.extend(
+            tables
+                .works
+                .iter()
+                .zip(0..)
+                .filter(|(work, _)| may_call(work))
+                .map(|(work, index)| (work.place, work.start, index)),
+        );
+        resumes.extend(
+            tables
+                .waits
+                .iter()
+                .map(|wait| (tables.works[wait.owner as usize].place, wait.end, wait.owner)),
+        );
+        resumes.sort_unstable();
+    }
+    let caller = |call: &super::tables::Call| {
+        if call.caller != 0 {
+            return finishers.get(&call.caller).copied();
+        }
+        let earlier = &resumes[..resumes
+            .partition_point(|&(place, time, _)| (place, time) <= (call.processor, call.start))];
+        let &(place, _, index) = earlier.last()?;
+        (place == call.processor && call.stop <= tables.works[index as usize].stop).then_some(index)
+    };
+    tables.calls.iter().map(|call| caller(call).unwrap_or(NONE)).collect()
+}

@@ -1,0 +1,179 @@
+//! What things are called. Whatever the log does not name is called by its number.
+
+use tracewell_model::{Kind, legion as category};
+
+use super::channels::Channel;
+use super::machine::Machine;
+use super::path::Spent;
+use super::tables::{Callee, Fact, Of, Sort};
+use super::vocabulary::{MEMORIES, PARTITIONS, PROCESSORS, node_of, spelled};
+
+/// The most fields that an instance's name lists.
+const NAMED_FIELDS: usize = 4;
+
+impl Sort {
+    pub fn class(self) -> (&'static str, Kind) {
+        match self {
+            Self::Task => (category::TASK, Kind::Task),
+            Self::ImplicitTask => (category::IMPLICIT_TASK, Kind::Host),
+            Self::Kernel => (category::KERNEL, Kind::Kernel),
+            Self::MetaTask => (category::META_TASK, Kind::Host),
+            Self::Message => (category::MESSAGE, Kind::Host),
+            Self::Profiling => (category::PROFILING, Kind::Host),
+            Self::Effect => ("effect", Kind::Annotation),
+            Self::Copy => ("copy", Kind::Copy),
+            Self::Fill => ("fill", Kind::Memset),
+            Self::Partition => ("partition", Kind::Host),
+            Self::Instance => ("instance", Kind::Annotation),
+        }
+    }
+}
+
+impl Callee {
+    pub fn class(self) -> (&'static str, Kind) {
+        match self {
+            Self::Mapper(_) => (category::MAPPER_CALL, Kind::Host),
+            Self::Runtime(_) => (category::RUNTIME_CALL, Kind::Host),
+            Self::Application(_) => ("application call", Kind::Host),
+        }
+    }
+}
+
+impl Spent {
+    /// A stretch in which work runs is called as that is.
+    pub fn name(self) -> Option<&'static str> {
+        match self {
+            Self::Running => None,
+            Self::Queued => Some("(ready, not yet run)"),
+            Self::Signalling => Some("(event latency)"),
+            Self::InTransit => Some("(message in transit)"),
+            Self::Unexplained => Some("(cause not logged)"),
+        }
+    }
+}
+
+impl Machine {
+    fn text_or(&self, of: Of, what: &str, number: u64) -> String {
+        self.tables.text(of).map_or_else(|| format!("{what} {number}"), str::to_owned)
+    }
+
+    pub fn task_name(&self, task: u64) -> String {
+        self.tables
+            .text(Of::RenamedTask(task))
+            .map_or_else(|| self.text_or(Of::Task(task), "task", task), str::to_owned)
+    }
+
+    pub fn variant_name(&self, task: u64, variant: u32) -> String {
+        self.text_or(Of::Variant(task, variant), "variant", variant.into())
+    }
+
+    pub fn field_name(&self, space: u64, field: u32) -> String {
+        self.text_or(Of::Field(space, field), "field", field.into())
+    }
+
+    /// Its task's name, or else its kind's.
+    pub fn operation_name(&self, op: u64) -> Option<String> {
+        let of_kind = || {
+            self.tables
+                .operations
+                .get(op)
+                .map(|it| self.text_or(Of::OperationKind(it.kind), "operation", it.kind))
+        };
+        self.tables.tasks.get(op).map(|&task| self.task_name(task)).or_else(of_kind)
+    }
+
+    pub fn callee_name(&self, callee: Callee) -> String {
+        match callee {
+            Callee::Mapper(kind) => self.text_or(Of::Callee(callee), "mapper call", kind.into()),
+            Callee::Runtime(kind) => self.text_or(Of::Callee(callee), "runtime call", kind.into()),
+            Callee::Application(id) => {
+                self.provenances.get(&id).map_or("application call", |it| &it.text).into()
+            }
+        }
+    }
+
+    pub fn work_name(&self, index: u32) -> String {
+        let work = self.work(index);
+        let kind = |memory| self.memory_kind(memory);
+        match (work.sort, self.routes.get(&index).map(|route| route.channel)) {
+            (Sort::Task | Sort::ImplicitTask | Sort::Kernel, _) => self.task_name(work.code),
+            (Sort::MetaTask | Sort::Message, _) => {
+                self.text_or(Of::MetaTask(work.code), "meta task", work.code)
+            }
+            (Sort::Profiling, _) => "Profiler Response".into(),
+            (Sort::Effect, _) => self.callee_name(Callee::Application(work.code)),
+            (Sort::Instance, _) => self.instance_name(work.finish),
+            (_, Some(Channel::Copy(from, to))) => format!(
+                "{} {} to {}",
+                if work.variant == 0 { "Copy" } else { "Reduce" },
+                kind(from),
+                kind(to)
+            ),
+            (_, Some(Channel::Gather(to))) => format!("Gather to {}", kind(to)),
+            (_, Some(Channel::Scatter(from))) => format!("Scatter from {}", kind(from)),
+            (_, Some(Channel::Fill(memory))) => format!("Fill {}", kind(memory)),
+            (_, Some(Channel::Partition) | None) => spelled(&PARTITIONS, work.code, "Partition"),
+        }
+    }
+
+    /// Its region and the fields that have names. Futures and task buffers have no region.
+    pub fn instance_name(&self, instance: u64) -> String {
+        let facts = || self.tables.facts.all(instance);
+        let region = facts().find_map(|fact| match *fact {
+            Fact::Region { space, fields, tree } => Some(self.region_name(space, fields, tree)),
+            _ => None,
+        });
+        let fields = facts().filter_map(|fact| match *fact {
+            Fact::Field { space, field, .. } => self.tables.text(Of::Field(space, field)),
+            _ => None,
+        });
+        let (region, fields): (_, Vec<&str>) =
+            (region.unwrap_or_else(|| "instance".into()), fields.take(NAMED_FIELDS).collect());
+        if fields.is_empty() { region } else { format!("{region} {{{}}}", fields.join(", ")) }
+    }
+
+    /// Its own name, or that of the nearest region that it is part of.
+    pub fn region_name(&self, space: u64, fields: u64, tree: u32) -> String {
+        const DEEPEST: usize = 16;
+        let whole =
+            |part: &u64| self.tables.partitioned.get(*self.tables.partitions.get(*part)?).copied();
+        let named = std::iter::successors(Some(space), whole)
+            .take(DEEPEST)
+            .find_map(|space| self.tables.text(Of::Region(space, fields, tree)));
+        named.map_or_else(|| format!("region {tree}"), str::to_owned)
+    }
+
+    pub fn processor_kind(&self, id: u64) -> String {
+        self.tables
+            .processors
+            .get(&id)
+            .map_or("Processor".into(), |&kind| spelled(&PROCESSORS, kind, "Processor kind"))
+    }
+
+    pub fn memory_kind(&self, id: u64) -> String {
+        self.tables
+            .memories
+            .get(&id)
+            .map_or("Memory".into(), |&(kind, _)| spelled(&MEMORIES, kind, "Memory kind"))
+    }
+
+    /// As seen from `node`.
+    pub fn memory_name(&self, id: u64, node: u64) -> String {
+        match (id, node_of(id)) {
+            (0, _) => "unknown".into(),
+            (_, own) if own == node => format!("{} {}", self.memory_kind(id), id & 0xff),
+            (_, other) => format!("node {other} {} {}", self.memory_kind(id), id & 0xff),
+        }
+    }
+
+    pub fn channel_name(&self, channel: Channel, node: u64) -> String {
+        let name = |memory| self.memory_name(memory, node);
+        match channel {
+            Channel::Copy(from, to) => format!("{} to {}", name(from), name(to)),
+            Channel::Gather(to) => format!("Gather to {}", name(to)),
+            Channel::Scatter(from) => format!("Scatter from {}", name(from)),
+            Channel::Fill(memory) => format!("Fill {}", name(memory)),
+            Channel::Partition => "Partitioning".into(),
+        }
+    }
+}
