@@ -30,6 +30,14 @@ impl Object {
         &mut self.0
     }
 
+    /// Likewise, for a key that needs no escapes.
+    #[inline]
+    pub fn plain_key(&mut self, key: &str) -> &mut Vec<u8> {
+        self.0.push(if self.0.is_empty() { b'{' } else { b',' });
+        [b"\"", key.as_bytes(), b"\":"].iter().for_each(|part| self.0.extend_from_slice(part));
+        &mut self.0
+    }
+
     /// Adds the members of an unclosed `other`, unless they are too long to repeat.
     pub fn share(&mut self, other: &Self) {
         if let Some(members) =

@@ -26,10 +26,15 @@ enum Packed {
     Foreign(Box<dyn Unpack>),
 }
 
-/// A block that a file holds compressed already, and that is kept that way.
+/// A block that a reader holds in a compact form already, and that is kept that way.
 pub trait Unpack: std::fmt::Debug + Send + Sync {
     /// Appends each event's JSON and a zero byte.
     fn unpack(&self, raw: &mut Vec<u8>);
+
+    /// One member of its `index`th event, if that is to be had without unpacking.
+    fn shortcut(&self, _index: usize, _key: &str) -> Option<String> {
+        None
+    }
 }
 
 /// The arguments of all events of a draft or a trace.
@@ -166,6 +171,19 @@ impl Reader<'_> {
             (Some(own), Some(end)) => Some(json::merge(&own, &end)),
             (own, end) => own.or(end),
         }
+    }
+
+    /// One of the arguments of the slice that this event began, as text.
+    pub fn member(&mut self, event: u32, key: &str) -> Option<String> {
+        let blocks = &self.args.blocks;
+        if let Some(Block { first, packed: Packed::Foreign(packed), .. }) =
+            blocks.get(blocks.partition_point(|block| block.end <= event))
+            && let Some(text) =
+                event.checked_sub(*first).and_then(|index| packed.shortcut(index as usize, key))
+        {
+            return Some(text);
+        }
+        Some(json::lookup(&self.json(event)?, key)?.into_owned())
     }
 
     /// This one event's arguments as the file spelled them.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::Serialize;
-use tracewell_model::{Trace, json, legion};
+use tracewell_model::{Trace, legion};
 
 use super::{share, sum};
 
@@ -62,16 +62,9 @@ pub fn of<'a>(trace: &'a Trace, categories: &[&str]) -> Vec<Entry<'a>> {
     let group = |block: &[u32]| {
         let (mut groups, mut args) = (Groups::default(), trace.args.reader());
         for &slice in block {
-            let mut variant = || {
-                Some(
-                    json::lookup(
-                        str::from_utf8(args.raw(slices.event[slice as usize])?).ok()?,
-                        "variant",
-                    )?
-                    .into_owned(),
-                )
-            };
-            let variant = has_variants.then(&mut variant).flatten();
+            let variant = has_variants
+                .then(|| args.member(slices.event[slice as usize], "variant"))
+                .flatten();
             // Other producers have a category `task` too.
             if variant.is_some() == has_variants {
                 let (part, (lengths, running)) = (

@@ -12,6 +12,7 @@ use super::tables::{Call, Callee, Fact, Leg, Of, Sort, Wait};
 use super::vocabulary::{DIMENSIONS, spelled};
 use crate::object::{Object, put, shared_text};
 
+const VARIANT: &str = "variant";
 const BLOCK_EVENTS: usize = 128;
 /// A longer list is cut, and ends in an ellipsis.
 const LISTED: usize = 64;
@@ -41,7 +42,7 @@ impl Unpack for Block {
         let mut writer = Writer { machine, object: Object::default() };
         for event in self.1.clone() {
             if let Some(at) = event.checked_sub(machine.first_stretch()) {
-                writer.stretch(machine.path[at].work);
+                writer.stretch(machine.path[at]);
             } else if let Some(at) = event.checked_sub(machine.first_phase()) {
                 writer.wait(&machine.tables.waits[at / 2], at % 2 == 0);
             } else if let Some(at) = event.checked_sub(machine.first_call()) {
@@ -53,6 +54,11 @@ impl Unpack for Block {
             raw.push(0);
             writer.object.clear();
         }
+    }
+
+    fn shortcut(&self, index: usize, key: &str) -> Option<String> {
+        self.0
+            .variant_name(self.0.tables.works.get(self.1.start + index).filter(|_| key == VARIANT)?)
     }
 }
 
@@ -66,17 +72,13 @@ fn hex(id: u64) -> String {
 }
 
 impl Writer<'_> {
-    fn key(&mut self, key: &str) -> &mut Vec<u8> {
-        self.object.key(&[b"\"", key.as_bytes(), b"\""].concat())
-    }
-
     fn number(&mut self, key: &str, value: impl Serialize) {
-        put(self.key(key), value);
+        put(self.object.plain_key(key), value);
     }
 
     fn text(&mut self, key: &str, text: Option<impl AsRef<str>>) {
         if let Some(text) = text {
-            self.key(key).extend(shared_text(text.as_ref()));
+            self.object.plain_key(key).extend(shared_text(text.as_ref()));
         }
     }
 
@@ -122,11 +124,9 @@ impl Writer<'_> {
 
     fn work(&mut self, index: u32) {
         let (machine, work) = (self.machine, self.machine.work(index));
-        let is_task = matches!(work.sort, Sort::Task | Sort::ImplicitTask | Sort::Kernel);
-        if is_task {
-            self.text("variant", Some(machine.variant_name(work.code, work.variant)));
-        }
-        self.operation(work.op, is_task);
+        let variant = machine.variant_name(work);
+        self.text(VARIANT, variant.as_ref());
+        self.operation(work.op, variant.is_some());
         if !matches!(work.sort, Sort::Kernel | Sort::Profiling | Sort::Effect) {
             self.number("deferred_ns", work.ready - work.create);
             if work.sort != Sort::Instance {

@@ -1,10 +1,9 @@
 //! For each event, the work that decided when it fired.
 
-use foldhash::HashMap;
 use tracewell_model::NONE;
 
-use super::machine::Machine;
-use super::tables::{Input, Sort};
+use super::events::ByEvent;
+use super::tables::{Input, Sort, Work};
 
 #[derive(Clone, Copy)]
 pub(super) struct Cause {
@@ -26,64 +25,93 @@ enum State {
     Done(Cause),
 }
 
-pub(super) struct Causes<'a> {
-    machine: &'a Machine,
-    /// The events that have inputs, as indexes into `states`.
-    index: HashMap<u64, u32>,
+/// The events that have inputs. Each goes by the index of its last one.
+pub(super) struct Graph {
+    inputs: Vec<Input>,
+    last: ByEvent,
+    /// For each input, the one before it.
+    earlier: Vec<u32>,
     states: Vec<State>,
 }
 
-/// A barrier's generations fire in order.
-fn earlier_generation(event: u64) -> Option<u64> {
-    (event >> 60 == 2 && event & 0xf_ffff > 1).then(|| event - 1)
+impl Graph {
+    pub fn new(inputs: Vec<Input>) -> Self {
+        let (mut last, mut states) = (ByEvent::default(), vec![State::New; inputs.len()]);
+        let earlier: Vec<u32> =
+            inputs.iter().zip(0..).map(|(input, at)| last.set(input.result, at)).collect();
+        earlier
+            .iter()
+            .filter(|&&at| at != NONE)
+            .for_each(|&at| states[at as usize] = State::Done(UNKNOWN));
+        Self { inputs, last, earlier, states }
+    }
+
+    /// Lists the events that one needs, each also by its last input. Returns the input that was given latest.
+    fn gather(&self, at: u32, needed: &mut Vec<(u64, u32)>) -> Input {
+        let mut latest = self.inputs[at as usize];
+        needed.clear();
+        for at in std::iter::successors(Some(at), |&at| {
+            Some(self.earlier[at as usize]).filter(|&at| at != NONE)
+        }) {
+            let input = self.inputs[at as usize];
+            needed.extend((input.event != 0).then(|| (input.event, self.last.get(input.event))));
+            latest = if input.made > latest.made { input } else { latest };
+        }
+        // A barrier's generations fire in order.
+        if latest.result >> 60 == 2 && latest.result & 0xf_ffff > 1 {
+            let before = latest.result - 1;
+            needed.extend(Some((before, self.last.get(before))).filter(|&(_, at)| at != NONE));
+        }
+        latest
+    }
+}
+
+pub(super) struct Causes<'a> {
+    works: &'a [Work],
+    finishers: &'a ByEvent,
+    graph: Graph,
 }
 
 impl<'a> Causes<'a> {
-    pub fn new(machine: &'a Machine) -> Self {
-        let events: Vec<&[(u64, Input)]> =
-            machine.tables.inputs.0.chunk_by(|a, b| a.0 == b.0).collect();
-        let index = events.iter().zip(0..).map(|(inputs, at)| (inputs[0].0, at)).collect();
-        let mut causes = Self { machine, index, states: vec![State::New; events.len()] };
-        let mut waiting = Vec::new();
-        for first in 0..events.len() {
+    pub fn new(graph: Graph, works: &'a [Work], finishers: &'a ByEvent) -> Self {
+        let mut causes = Self { works, finishers, graph };
+        let (mut waiting, mut needed) = (Vec::new(), Vec::new());
+        for first in 0..causes.graph.inputs.len() as u32 {
             waiting.push(first);
-            while let Some(&at) = waiting.last() {
-                let (event, inputs) = (events[at][0].0, events[at].iter().map(|(_, input)| input));
-                let earlier =
-                    earlier_generation(event).filter(|earlier| causes.index.contains_key(earlier));
-                let needed = inputs
-                    .clone()
-                    .map(|input| input.event)
-                    .filter(|&event| event != 0)
-                    .chain(earlier);
-                match causes.states[at] {
-                    State::New => {
-                        causes.states[at] = State::Open;
-                        let others =
-                            needed.filter_map(|event| Some(*causes.index.get(&event)? as usize));
-                        waiting.extend(
-                            others.filter(|&other| matches!(causes.states[other], State::New)),
-                        );
-                        continue;
-                    }
-                    State::Open => {
-                        let last =
-                            inputs.max_by_key(|input| input.made).unwrap_or(&events[at][0].1);
-                        causes.states[at] = State::Done(causes.combine(last, needed));
-                    }
-                    State::Done(_) => {}
+            while let Some(at) = waiting.pop() {
+                let graph = &mut causes.graph;
+                let is_new = match graph.states[at as usize] {
+                    State::Done(_) => continue,
+                    state => matches!(state, State::New),
+                };
+                let made = graph.gather(at, &mut needed);
+                graph.states[at as usize] = State::Open;
+                let is_due = |&other: &u32| {
+                    is_new && matches!(graph.states.get(other as usize), Some(State::New))
+                };
+                let mut due = needed.iter().map(|&(_, other)| other).filter(is_due).peekable();
+                if due.peek().is_some() {
+                    waiting.extend([at].into_iter().chain(due));
+                } else {
+                    causes.graph.states[at as usize] = State::Done(causes.combine(&made, &needed));
                 }
-                waiting.pop();
             }
         }
+        (causes.graph.inputs, causes.graph.earlier) = Default::default();
         causes
     }
 
+    /// Whether the log has no event records.
+    pub fn is_empty(&self) -> bool {
+        self.graph.states.is_empty()
+    }
+
     /// The deciding input or, if the event was made after that, its maker.
-    fn combine(&self, made: &Input, inputs: impl Iterator<Item = u64>) -> Cause {
+    fn combine(&self, made: &Input, needed: &[(u64, u32)]) -> Cause {
         let mut is_sure = true;
-        let known = inputs
-            .map(|event| self.of(event))
+        let known = needed
+            .iter()
+            .map(|&(event, at)| self.known(event, at))
             .inspect(|cause| is_sure &= cause.is_sure)
             .filter(|cause| cause.at > 0);
         let deciding = if made.is_any {
@@ -93,29 +121,29 @@ impl<'a> Causes<'a> {
         };
         let (work, at) = match deciding.filter(|cause| cause.at > made.made) {
             Some(cause) => (cause.work, cause.at),
-            None => (self.machine.finishers.get(&made.maker).copied().unwrap_or(NONE), made.made),
+            None => (self.finishers.get(made.maker), made.made),
         };
         Cause { work, at, is_sure }
     }
 
+    #[inline]
     pub fn of(&self, event: u64) -> Cause {
-        if event == 0 {
-            return UNKNOWN;
+        if event == 0 { UNKNOWN } else { self.known(event, self.graph.last.get(event)) }
+    }
+
+    #[inline]
+    fn known(&self, event: u64, last_input: u32) -> Cause {
+        if let Some(&state) = self.graph.states.get(last_input as usize) {
+            return if let State::Done(cause) = state { cause } else { UNKNOWN };
         }
-        if let Some(&at) = self.index.get(&event) {
-            return if let State::Done(cause) = self.states[at as usize] { cause } else { UNKNOWN };
-        }
-        let Some(&index) = self.machine.finishers.get(&event) else { return UNKNOWN };
-        let (work, next) =
-            (self.machine.work(index), self.machine.tables.works.get(index as usize + 1));
-        match next.filter(|next| next.sort == Sort::Kernel && next.stop > work.stop) {
-            Some(kernel) => Cause { work: index + 1, at: kernel.stop, is_sure: true },
-            // The log does not say who destroyed an instance.
-            None => Cause {
-                work: if work.sort == Sort::Instance { NONE } else { index },
-                at: work.stop,
-                is_sure: true,
-            },
-        }
+        let index = self.finishers.get(event);
+        let Some(work) = self.works.get(index as usize) else { return UNKNOWN };
+        let (work, at) = match work.sort {
+            _ if work.is_outlasted => (index + 1, self.works[index as usize + 1].stop),
+            // The log does not say who destroyed it.
+            Sort::Instance => (NONE, work.stop),
+            _ => (index, work.stop),
+        };
+        Cause { work, at, is_sure: true }
     }
 }

@@ -40,29 +40,30 @@ impl Channel {
     }
 }
 
-/// The route of each such work. One that takes several is repeated, once for each further one.
-pub(super) fn route(tables: &mut Tables) -> HashMap<u32, Route> {
-    let mut routes = HashMap::default();
-    let mut taken = foldhash::HashSet::default();
-    for index in 0..tables.works.len() {
-        let work = tables.works[index];
-        if !matches!(work.sort, Sort::Copy | Sort::Fill | Sort::Partition) {
-            continue;
-        }
-        // Only in a damaged log do two works finish with one event.
-        let own = if work.finish != 0 && taken.insert(work.finish) {
-            tables.legs.range(work.finish)
-        } else {
-            0..0
-        };
-        let mut ways = ways(&work, own, &tables.legs.0).into_iter();
+/// The route of each such work. One that takes several is to be repeated after all others, once for
+/// each further one; the list says which.
+pub(super) fn route(tables: &Tables) -> (HashMap<u32, Route>, Vec<usize>) {
+    let (mut routes, mut repeats, legs) = (HashMap::default(), Vec::new(), &tables.legs.0);
+    let (mut start, mut unused) = (0, HashMap::default());
+    for own in legs.chunk_by(|a, b| a.0 == b.0) {
+        unused.insert(own[0].0, start..start + own.len());
+        start += own.len();
+    }
+    for (index, work) in tables
+        .works
+        .iter()
+        .enumerate()
+        .filter(|(_, work)| matches!(work.sort, Sort::Copy | Sort::Fill | Sort::Partition))
+    {
+        let mut ways =
+            ways(work, unused.remove(&work.finish).unwrap_or_default(), legs).into_iter();
         routes.extend(ways.next().map(|first| (index as u32, first)));
         for further in ways {
-            routes.insert(tables.works.len() as u32, further);
-            tables.works.push(Work { is_repeat: true, ..work });
+            routes.insert((tables.works.len() + repeats.len()) as u32, further);
+            repeats.push(index);
         }
     }
-    routes
+    (routes, repeats)
 }
 
 /// One for each run of legs between the same memories, and at least one.

@@ -29,6 +29,7 @@ struct Slot {
 pub(super) struct Record<'a> {
     slot: &'a Slot,
     bytes: &'a [u8],
+    pub kind: Kind,
     pub offset: u64,
     pub max_dim: usize,
 }
@@ -116,7 +117,7 @@ impl Decoder {
     pub fn run(
         &mut self,
         mut stream: impl Read,
-        mut visit: impl FnMut(Kind, &Record),
+        mut visit: impl FnMut(&Record),
     ) -> Result<(), (&'static str, String)> {
         let mut buffer = Vec::new();
         loop {
@@ -143,7 +144,7 @@ impl Decoder {
     fn records(
         &mut self,
         bytes: &[u8],
-        visit: &mut impl FnMut(Kind, &Record),
+        visit: &mut impl FnMut(&Record),
     ) -> Result<usize, (&'static str, String)> {
         let mut rest = bytes;
         while let Some(id) = rest.first_chunk().map(|&id| u32::from_le_bytes(id)) {
@@ -151,10 +152,18 @@ impl Decoder {
                 return Err(self.lost_sync(&format!("its header describes no record with id {id}")));
             };
             let Some(length) = slot.fill(rest, self.max_dim) else { break };
-            let record = Record { slot, bytes: rest, offset: self.offset, max_dim: self.max_dim };
+
             match slot.layout.kind {
-                Some(Kind::MaxDimDesc) => self.max_dim = record[Field::MaxDim] as usize,
-                Some(kind) => visit(kind, &record),
+                Some(Kind::MaxDimDesc) => {
+                    self.max_dim = slot.numbers[Field::MaxDim as usize] as usize
+                }
+                Some(kind) => visit(&Record {
+                    slot,
+                    bytes: rest,
+                    kind,
+                    offset: self.offset,
+                    max_dim: self.max_dim,
+                }),
                 None => {}
             }
             (rest, self.last_id) = (&rest[length..], Some(id));

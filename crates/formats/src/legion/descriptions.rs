@@ -4,12 +4,12 @@ use super::decode::Record;
 use super::tables::{Callee, Fact, Of, Tables};
 use super::vocabulary::{Field as F, Kind};
 
-pub(super) fn add(tables: &mut Tables, kind: Kind, it: &Record) {
+pub(super) fn add(tables: &mut Tables, it: &Record) {
     let (id, space, field) = (it[F::UniqueId], it[F::FspaceId], it[F::FieldId] as u32);
     let mut text = |of, text: &str| _ = tables.texts.entry(of).or_insert_with(|| text.into());
     let mut name = |of| text(of, &it.text(F::Name));
     let mut fact = |fact| tables.facts.add(it[F::InstUid], fact);
-    match kind {
+    match it.kind {
         Kind::TaskKind if it[F::Overwrite] != 0 => {
             _ = tables.texts.insert(Of::RenamedTask(it[F::TaskId]), it.text(F::Name).into())
         }

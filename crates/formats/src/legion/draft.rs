@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use rayon::prelude::*;
-use tracewell_model::draft::{DraftProcess, DraftTrack, Span};
+use foldhash::HashMap;
+
+use tracewell_model::draft::{DraftProcess, DraftTrack, RowSize, Span};
 use tracewell_model::{
     Draft, FlowKind, Kind, MAX_EVENTS, NONE, Names, Problems, Severity, Source, TooManyEvents,
     TrackKind, legion,
@@ -11,6 +12,7 @@ use tracewell_model::{
 
 use super::causes::{Cause, Causes};
 use super::machine::Machine;
+use super::path::{Spent, Stretch};
 use super::tables::Sort;
 use super::tracks::Sorted;
 use super::vocabulary::node_of;
@@ -28,7 +30,11 @@ pub(super) fn of(mut logs: Vec<Log>) -> Result<Draft, TooManyEvents> {
     let most: usize = logs
         .iter()
         .map(|Log { tables: it, .. }| {
-            6 * it.works.len() + it.legs.0.len() + it.calls.len() + 7 * it.waits.len()
+            6 * it.works.len()
+                + it.legs.0.len()
+                + it.inputs.len()
+                + it.calls.len()
+                + 7 * it.waits.len()
         })
         .sum();
     if most > MAX_EVENTS as usize {
@@ -36,18 +42,28 @@ pub(super) fn of(mut logs: Vec<Log>) -> Result<Draft, TooManyEvents> {
     }
     let mut tables = std::mem::take(&mut logs[0].tables);
     tables.join(logs[1..].iter_mut().map(|log| std::mem::take(&mut log.tables)).collect());
-    let mut machine = Machine::new(tables);
+    let (mut machine, finishers, graph) = Machine::new(tables);
 
+    // The events are done with before the tracks are laid out, so that the two share their memory.
     let mut names = Names::default();
-    let (mut tracks, (mut links, path)) = rayon::join(
-        || Sorted::new(&machine, &mut names).into_tracks(),
+    let ((mut links, path), mut sorted) = rayon::join(
         || {
-            let causes = Causes::new(&machine);
-            (links(&machine, &causes), path::find(&machine, &causes))
+            let causes = Causes::new(graph, &machine.tables.works, &finishers);
+            let (path, links) =
+                rayon::join(|| path::find(&machine, &causes), || links(&machine, &causes));
+            (links, path)
         },
+        || Sorted::new(&machine, &mut names),
     );
-    machine.path = path;
-    tracks.insert(0, (logs[0].node.id, path_track(&machine, &mut names, &mut links)));
+    drop(finishers);
+    let (labels, stretches) =
+        (std::mem::take(&mut sorted.labels), path.iter().map(|stretch| stretch.work).collect());
+    let (mut tracks, path) = rayon::join(
+        || sorted.into_tracks(),
+        || path_track(path, machine.first_stretch() as u32, &labels, &mut names, &mut links),
+    );
+    machine.path = stretches;
+    tracks.insert(0, (logs[0].node.id, path));
     let is_whole = logs.iter().all(|log| log.problems.first_loss().is_none());
     review(&machine, is_whole, &mut logs[0].problems);
 
@@ -82,7 +98,7 @@ pub(super) fn of(mut logs: Vec<Log>) -> Result<Draft, TooManyEvents> {
             stored_in: None,
         });
     }
-    (machine.tables.inputs, machine.finishers, machine.callers) = Default::default();
+    (machine.creators, machine.callers) = Default::default();
     draft.args = args::of(machine, events);
     Ok(draft)
 }
@@ -109,37 +125,51 @@ fn links(machine: &Machine, causes: &Causes) -> Vec<Link> {
         let Cause { work, at, is_sure } = causes.of(event);
         (is_sure && work != NONE && at > since).then_some((work, into, FlowKind::Dependency))
     };
-    let of_works = machine.tables.works.par_iter().enumerate().flat_map_iter(|(index, work)| {
-        let creator =
-            machine.creator(index as u32).map(|creator| (creator, index as u32, FlowKind::Other));
-        creator.into_iter().chain(dependency(work.critical, work.create, index as u32))
-    });
-    let of_waits =
-        machine.tables.waits.par_iter().enumerate().filter(|(_, wait)| wait.start < wait.ready);
-    let of_waits = of_waits.filter_map(|(at, wait)| {
-        dependency(wait.event, wait.start, (machine.first_phase() + 2 * at) as u32)
-    });
-    of_works.chain(of_waits).collect()
+    let mut links = Vec::new();
+    for (work, index) in machine.tables.works.iter().zip(0..) {
+        links.extend(machine.creator(index).map(|creator| (creator, index, FlowKind::Other)));
+        // What became ready as it was created waited for nothing.
+        links.extend(
+            (work.create < work.ready)
+                .then(|| dependency(work.critical, work.create, index))
+                .flatten(),
+        );
+    }
+    let waits = machine
+        .tables
+        .waits
+        .iter()
+        .zip((machine.first_phase() as u32..).step_by(2))
+        .filter(|(wait, _)| wait.start < wait.ready);
+    links.extend(waits.filter_map(|(wait, phase)| dependency(wait.event, wait.start, phase)));
+    links
 }
 
-/// Each stretch is linked to from its work.
-fn path_track(machine: &Machine, names: &mut Names, links: &mut Vec<Link>) -> DraftTrack {
+/// `of_works` are their labels. A stretch in which a work runs is linked to from that.
+fn path_track(
+    path: Vec<Stretch>,
+    first_event: u32,
+    of_works: &[u32],
+    names: &mut Names,
+    links: &mut Vec<Link>,
+) -> DraftTrack {
+    let (mut labels, row) =
+        (HashMap::default(), RowSize { lane: 0, depth: 0, slices: path.len() as u32 });
     let spans =
-        machine.path.iter().zip(machine.first_stretch() as u32..).map(|(stretch, event)| {
-            links.push((stretch.work, event, FlowKind::Other));
-            let name =
-                stretch.spent.name().map_or_else(|| machine.work_name(stretch.work), str::to_owned);
-            Span {
-                ts: stretch.start,
-                dur: stretch.stop - stretch.start,
-                label: names.intern(&name, legion::CRITICAL_PATH, Kind::Annotation),
-                event,
-            }
+        path.into_iter().zip(first_event..).map(|(Stretch { spent, work, start, stop }, event)| {
+            let own = (spent == Spent::Running).then(|| of_works[work as usize]);
+            links.extend(own.map(|_| (work, event, FlowKind::Other)));
+            let label = *labels.entry((spent, own)).or_insert_with(|| {
+                let name = own.map_or(spent.name(), |own| names.name(own)).to_owned();
+                names.intern(&name, legion::CRITICAL_PATH, Kind::Annotation)
+            });
+            Span { ts: start, dur: stop - start, label, event }
         });
     DraftTrack {
         kind: TrackKind::Async,
         name: Some("Critical path".into()),
         spans: spans.collect(),
+        rows: vec![row],
         ..Default::default()
     }
 }

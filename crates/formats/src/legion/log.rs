@@ -82,7 +82,7 @@ impl Log {
         log.node.version = version;
 
         let mut decoder = Decoder::new(layouts, (mark + length) as u64);
-        let result = decoder.run(content, |kind, record| log.add(kind, record));
+        let result = decoder.run(content, |record| log.add(record));
         log.node.length = decoder.offset;
         decoder.report_unknown(&mut log.problems);
         // The runtime writes this as it shuts down.
@@ -104,8 +104,8 @@ impl Log {
     }
 
     #[inline]
-    fn add(&mut self, kind: Kind, it: &Record) {
-        let (tables, node) = (&mut self.tables, self.node.id);
+    fn add(&mut self, it: &Record) {
+        let (kind, tables, node) = (it.kind, &mut self.tables, self.node.id);
         let (task, variant) = (it[F::TaskId], it[F::VariantId] as u32);
         let on_processor =
             |sort, code| Work { sort, code, variant, place: it[F::ProcId], ..Default::default() };
@@ -187,23 +187,16 @@ impl Log {
                     .into_iter()
                     .filter(|&field| field == F::Pre0 || it[field] != 0)
                 {
-                    self.input(
-                        it,
-                        [F::Fevent, F::Performed, field],
-                        kind == Kind::CompletionQueueInfo,
-                    );
+                    self.input(it, Some(F::Fevent), [F::Performed, field]);
                 }
             }
             Kind::EventTriggerInfo | Kind::BarrierArrivalInfo => {
-                self.input(it, [F::Fevent, F::Performed, F::Precondition], false)
+                self.input(it, Some(F::Fevent), [F::Performed, F::Precondition])
             }
             Kind::InstanceReadyInfo => {
-                self.input(it, [F::InstUid, F::Performed, F::Precondition], false)
+                self.input(it, Some(F::InstUid), [F::Performed, F::Precondition])
             }
-            Kind::ExternalEventInfo => tables.inputs.add(
-                it[F::Result],
-                Input { maker: 0, made: bounded(it[F::Trigger]), event: 0, is_any: false },
-            ),
+            Kind::ExternalEventInfo => self.input(it, None, [F::Trigger, F::Precondition]),
             Kind::EventWaitInfo => tables
                 .wait_sites
                 .add((it[F::Fevent], it[F::WaitEvent]), (it[F::BacktraceId], it[F::Provenance])),
@@ -231,16 +224,14 @@ impl Log {
             Kind::PhysicalInstanceUsage => tables
                 .uses
                 .add(it[F::OpId], (it[F::IndexId] as i32, it[F::InstUid], it[F::FieldId] as u32)),
-            Kind::MachineDesc | Kind::ZeroTime | Kind::RuntimeConfig => {
-                self.describe_node(kind, it)
-            }
-            _ => super::descriptions::add(tables, kind, it),
+            Kind::MachineDesc | Kind::ZeroTime | Kind::RuntimeConfig => self.describe_node(it),
+            _ => super::descriptions::add(tables, it),
         }
     }
 
-    fn describe_node(&mut self, kind: Kind, it: &Record) {
+    fn describe_node(&mut self, it: &Record) {
         let node = &mut self.node;
-        match kind {
+        match it.kind {
             Kind::MachineDesc => {
                 (node.id, node.count) =
                     (it[F::NodeId] & 0xffff, Some(it[F::NumNodes].min(1 << 16)));
@@ -314,7 +305,9 @@ impl Log {
         };
         let Some((start, stop)) = self.period(it, fields) else { return };
         let start = if fields[0] == F::GpuStop { (start - 1).max(0) } else { start };
-        let task = self.tables.works[self.tables.works.len() - 1];
+        let Some(task) = self.tables.works.last_mut() else { return };
+        task.is_outlasted = stop > task.stop;
+        let task = *task;
         let ready = task.stop.min(start);
         self.tables.works.push(Work {
             sort: Sort::Kernel,
@@ -368,12 +361,16 @@ impl Log {
     }
 
     #[inline]
-    fn input(&mut self, it: &Record, [maker, made, event]: [F; 3], is_any: bool) {
+    fn input(&mut self, it: &Record, maker: Option<F>, [made, event]: [F; 2]) {
         if it[F::Result] != 0 {
-            self.tables.inputs.add(
-                it[F::Result],
-                Input { maker: it[maker], made: bounded(it[made]), event: it[event], is_any },
-            );
+            self.tables.inputs.push(Input {
+                result: it[F::Result],
+
+                maker: maker.map_or(0, |maker| it[maker]),
+                made: bounded(it[made]),
+                event: it[event],
+                is_any: it.kind == Kind::CompletionQueueInfo,
+            });
         }
     }
 

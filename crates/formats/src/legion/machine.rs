@@ -4,9 +4,11 @@ use foldhash::HashMap;
 use serde_json::Value;
 use tracewell_model::NONE;
 
+use super::causes::Graph;
 use super::channels::{self, Route};
-use super::path::Stretch;
-use super::tables::{Callee, Of, Sort, Tables, Work};
+use super::events::ByEvent;
+
+use super::tables::{Call, Callee, Of, Sort, Tables, Work};
 use crate::object::{Object, put};
 
 /// Where the program asked for something.
@@ -21,40 +23,49 @@ pub(super) struct Machine {
     pub tables: Tables,
     pub routes: HashMap<u32, Route>,
     pub provenances: HashMap<u64, Provenance>,
-    /// The work that finishes with each event.
-    pub finishers: HashMap<u64, u32>,
-    /// For each call, the work that made it, or [`NONE`].
+
+    /// For each work and each call, the work that made it, or [`NONE`].
+    pub creators: Vec<u32>,
     pub callers: Vec<u32>,
-    pub path: Vec<Stretch>,
+    /// The work of each stretch of the critical path.
+    pub path: Vec<u32>,
 }
 
 impl Machine {
-    pub fn new(mut tables: Tables) -> Self {
-        let routes = channels::route(&mut tables);
-        let mut finishers =
-            HashMap::with_capacity_and_hasher(tables.works.len(), Default::default());
-        finishers.extend(
-            tables
-                .works
-                .iter()
-                .zip(0..)
-                .filter(|(work, _)| work.finish != 0 && !work.is_repeat)
-                .map(|(work, index)| (work.finish, index)),
+    /// Also gives the work that finishes with each event, and the graph of the other events.
+    pub fn new(mut tables: Tables) -> (Self, ByEvent, Graph) {
+        let inputs = std::mem::take(&mut tables.inputs);
+        let ((finishers, (mut creators, callers)), (graph, (routes, repeats))) = rayon::join(
+            || {
+                let mut finishers = ByEvent::default();
+                tables
+                    .works
+                    .iter()
+                    .zip(0..)
+                    .filter(|(work, _)| work.finish != 0)
+                    .for_each(|(work, index)| _ = finishers.set(work.finish, index));
+                let makers =
+                    rayon::join(|| creators(&tables, &finishers), || callers(&tables, &finishers));
+                (finishers, makers)
+            },
+            || (Graph::new(inputs), channels::route(&tables)),
         );
+        for original in repeats {
+            tables.works.push(Work { is_repeat: true, ..tables.works[original] });
+            creators.push(creators[original]);
+        }
         let provenances = tables.texts.iter().filter_map(|(of, text)| match of {
             Of::Callee(Callee::Application(id)) if !text.is_empty() => {
                 Some((*id, provenance(text)))
             }
             _ => None,
         });
-        Self {
-            routes,
-            provenances: provenances.collect(),
-            callers: callers(&tables, &finishers),
+        let provenances = provenances.collect();
+        (
+            Self { routes, provenances, creators, callers, tables, path: Vec::new() },
             finishers,
-            tables,
-            path: Vec::new(),
-        }
+            graph,
+        )
     }
 
     pub fn work(&self, index: u32) -> &Work {
@@ -62,11 +73,7 @@ impl Machine {
     }
 
     pub fn creator(&self, index: u32) -> Option<u32> {
-        match self.work(index) {
-            Work { sort: Sort::Kernel, .. } => Some(index - 1),
-            Work { creator: 0, .. } => None,
-            Work { creator, .. } => self.finishers.get(creator).copied(),
-        }
+        Some(self.creators[index as usize]).filter(|&creator| creator != NONE)
     }
 
     pub fn first_call(&self) -> usize {
@@ -96,8 +103,15 @@ fn provenance(text: &str) -> Provenance {
     Provenance { text, args }
 }
 
+fn creators(tables: &Tables, finishers: &ByEvent) -> Vec<u32> {
+    let creator = |(work, index): (&Work, u32)| {
+        if work.sort == Sort::Kernel { index - 1 } else { finishers.get(work.creator) }
+    };
+    tables.works.iter().zip(0..).map(creator).collect()
+}
+
 /// An old log does not say which task made a call. It is the last to start or resume on its processor.
-fn callers(tables: &Tables, finishers: &HashMap<u64, u32>) -> Vec<u32> {
+fn callers(tables: &Tables, finishers: &ByEvent) -> Vec<u32> {
     let mut resumes = Vec::new();
     if tables.calls.iter().any(|call| call.caller == 0) {
         let may_call = |work: &Work| {
@@ -119,9 +133,9 @@ fn callers(tables: &Tables, finishers: &HashMap<u64, u32>) -> Vec<u32> {
         );
         resumes.sort_unstable();
     }
-    let caller = |call: &super::tables::Call| {
+    let caller = |call: &Call| {
         if call.caller != 0 {
-            return finishers.get(&call.caller).copied();
+            return Some(finishers.get(call.caller));
         }
         let earlier = &resumes[..resumes
             .partition_point(|&(place, time, _)| (place, time) <= (call.processor, call.start))];

@@ -9,6 +9,7 @@ mod channels;
 mod decode;
 mod descriptions;
 mod draft;
+mod events;
 mod header;
 mod lanes;
 mod log;

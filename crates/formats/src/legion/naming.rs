@@ -5,7 +5,7 @@ use tracewell_model::{Kind, legion as category};
 use super::channels::Channel;
 use super::machine::Machine;
 use super::path::Spent;
-use super::tables::{Callee, Fact, Of, Sort};
+use super::tables::{Callee, Fact, Of, Sort, Work};
 use super::vocabulary::{MEMORIES, PARTITIONS, PROCESSORS, node_of, spelled};
 
 /// The most fields that an instance's name lists.
@@ -40,14 +40,13 @@ impl Callee {
 }
 
 impl Spent {
-    /// A stretch in which work runs is called as that is.
-    pub fn name(self) -> Option<&'static str> {
+    pub fn name(self) -> &'static str {
         match self {
-            Self::Running => None,
-            Self::Queued => Some("(ready, not yet run)"),
-            Self::Signalling => Some("(event latency)"),
-            Self::InTransit => Some("(message in transit)"),
-            Self::Unexplained => Some("(cause not logged)"),
+            Self::Running => "(running)",
+            Self::Queued => "(ready, not yet run)",
+            Self::Signalling => "(event latency)",
+            Self::InTransit => "(message in transit)",
+            Self::Unexplained => "(cause not logged)",
         }
     }
 }
@@ -63,8 +62,10 @@ impl Machine {
             .map_or_else(|| self.text_or(Of::Task(task), "task", task), str::to_owned)
     }
 
-    pub fn variant_name(&self, task: u64, variant: u32) -> String {
-        self.text_or(Of::Variant(task, variant), "variant", variant.into())
+    /// `None` if it is no task.
+    pub fn variant_name(&self, &Work { sort, code, variant, .. }: &Work) -> Option<String> {
+        matches!(sort, Sort::Task | Sort::ImplicitTask | Sort::Kernel)
+            .then(|| self.text_or(Of::Variant(code, variant), "variant", variant.into()))
     }
 
     pub fn field_name(&self, space: u64, field: u32) -> String {

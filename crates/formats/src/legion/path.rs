@@ -8,7 +8,7 @@ use super::machine::Machine;
 use super::tables::Sort;
 
 /// How the time of a stretch was spent.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Spent {
     Running,
     /// Ready, while its processor or channel did something else.
@@ -63,7 +63,7 @@ impl Walk {
 /// Empty if the log has no event records.
 pub(super) fn find(machine: &Machine, causes: &Causes) -> Vec<Stretch> {
     let tables = &machine.tables;
-    let Some(work) = last_work(machine).filter(|_| !tables.inputs.0.is_empty()) else {
+    let Some(work) = last_work(machine).filter(|_| !causes.is_empty()) else {
         return Vec::new();
     };
     let mut walk = Walk { stretches: Vec::new(), work, time: machine.work(work).stop };

@@ -28,6 +28,8 @@ pub(super) struct Work {
     pub sort: Sort,
     /// A further box of a copy or a fill that takes several channels.
     pub is_repeat: bool,
+    /// A GPU task whose kernel stops after it.
+    pub is_outlasted: bool,
     /// A task's variant, or a copy's reduction operator.
     pub variant: u32,
     /// Which task, meta task or partition it is; an effect's provenance; or a copy's collective.
@@ -80,6 +82,7 @@ pub(super) struct Wait {
 /// One input of an event that no work finishes with.
 #[derive(Clone, Copy)]
 pub(super) struct Input {
+    pub result: u64,
     /// The event that the work which made it finishes with, or 0.
     pub maker: u64,
     pub made: i64,
@@ -157,12 +160,7 @@ impl<K: Ord + Copy + Send, V: Send> Keyed<K, V> {
         self.0.par_sort_by_key(|&(key, _)| key);
     }
 
-    /// Where the rows of a key lie. They are in the order of the log.
-    pub fn range(&self, key: K) -> std::ops::Range<usize> {
-        let start = self.0.partition_point(|row| row.0 < key);
-        start..start + self.0[start..].iter().take_while(|row| row.0 == key).count()
-    }
-
+    /// In the order of the log.
     pub fn all(&self, key: K) -> impl Iterator<Item = &V> {
         let later = &self.0[self.0.partition_point(|row| row.0 < key)..];
         later.iter().take_while(move |row| row.0 == key).map(|row| &row.1)
@@ -185,8 +183,7 @@ pub(super) struct Tables {
     /// For each memory, the processor with the most bandwidth to it, after that bandwidth.
     pub nearest: HashMap<u64, (u64, u64)>,
     pub texts: HashMap<Of, Box<str>>,
-    /// By the event that they make.
-    pub inputs: Keyed<u64, Input>,
+    pub inputs: Vec<Input>,
     /// By the event that their work finishes with.
     pub legs: Keyed<u64, Leg>,
     /// By instance.
@@ -215,6 +212,7 @@ impl Tables {
                     .into_iter()
                     .map(|wait| Wait { owner: wait.owner + first, ..wait }),
             );
+            self.inputs.extend(std::mem::take(&mut other.inputs));
             self.processors.append(&mut other.processors);
             self.memories.append(&mut other.memories);
             self.nearest.extend(other.nearest.drain());
@@ -231,7 +229,7 @@ impl Tables {
                 )*})
             };
         }
-        join!(inputs legs facts partitions partitioned operations launches tasks uses wait_sites);
+        join!(legs facts partitions partitioned operations launches tasks uses wait_sites);
     }
 
     pub fn text(&self, of: Of) -> Option<&str> {

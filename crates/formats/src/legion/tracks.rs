@@ -10,7 +10,7 @@ use tracewell_model::{Kind, NONE, Names, TrackKind};
 use super::channels::Channel;
 use super::lanes::{self, Item};
 use super::machine::Machine;
-use super::tables::Sort;
+use super::tables::{Fact, Sort};
 use super::utilisation::{self, Point};
 use super::vocabulary::{GPU, ON_GPU, node_of};
 
@@ -34,6 +34,8 @@ pub(super) struct Sorted<'a> {
     items: Vec<Vec<Item>>,
     places: BTreeMap<Place, usize>,
     processors: HashMap<(u64, bool), usize>,
+    /// That of each work.
+    pub labels: Vec<u32>,
 }
 
 impl<'a> Sorted<'a> {
@@ -43,6 +45,7 @@ impl<'a> Sorted<'a> {
             items: Vec::new(),
             places: BTreeMap::new(),
             processors: HashMap::default(),
+            labels: Vec::with_capacity(machine.tables.works.len()),
         };
         sorted.add_works(names);
         sorted.add_calls(names);
@@ -95,13 +98,22 @@ impl<'a> Sorted<'a> {
     fn add_works(&mut self, names: &mut Names) {
         let (machine, mut labels) = (self.machine, HashMap::default());
         for (work, event) in machine.tables.works.iter().zip(0..) {
-            let mut label = || {
+            let label = || {
                 let (category, kind) = work.sort.class();
                 names.intern(&machine.work_name(event), category, kind)
             };
             let (track, label) = match work.sort {
                 Sort::Instance => {
-                    (self.track((node_of(work.place), Group::Memory(work.place), 0)), label())
+                    // Most have no region, and so share a name.
+                    let has_region = machine
+                        .tables
+                        .facts
+                        .all(work.finish)
+                        .any(|fact| matches!(fact, Fact::Region { .. }));
+                    let label = *labels
+                        .entry((work.sort, if has_region { work.finish } else { 0 }, None))
+                        .or_insert_with(label);
+                    (self.track((node_of(work.place), Group::Memory(work.place), 0)), label)
                 }
                 Sort::Copy | Sort::Fill | Sort::Partition => {
                     let route = &machine.routes[&event];
@@ -116,6 +128,7 @@ impl<'a> Sorted<'a> {
                     *labels.entry((sort, work.code, None)).or_insert_with(label),
                 ),
             };
+            self.labels.push(label);
             self.items[track].push(Item {
                 start: work.start,
                 stop: work.stop,

@@ -116,9 +116,11 @@ pub(super) fn resolve(
     let launched: foldhash::HashSet<u32> = launches.iter().map(|&(_, slice, _)| slice).collect();
 
     // Flow events find their slices by time alone, so a correlation id overrules them.
-    let drawn = links.iter().filter_map(|&(out, into, meaning)| {
+    let drawn = links.par_iter().filter_map(|&(out, into, meaning)| {
         let (out, into) = (slice_of[out as usize], slice_of[into as usize]);
-        let is_launch = kind(into).is_device_work() && !kind(out).is_device_work();
+        let is_launch = meaning != FlowKind::Dependency
+            && kind(into).is_device_work()
+            && !kind(out).is_device_work();
         let meaning = match meaning {
             FlowKind::Dependency => meaning,
             _ if is_launch && launched.contains(&into) => return None,
@@ -127,13 +129,17 @@ pub(super) fn resolve(
         };
         (out != into).then_some((out, into, meaning))
     });
-    launches.extend(drawn);
+    launches.par_extend(drawn);
     launches
 }
 
 pub(super) fn columns(mut links: Vec<Link>) -> Flows {
-    links.par_sort_unstable();
-    links.dedup_by_key(|&mut (out, into, _)| (out, into));
+    links.par_sort_unstable_by_key(|&(out, into, _)| u64::from(out) << 32 | u64::from(into));
+    links.dedup_by(|next, kept| {
+        let is_same = (next.0, next.1) == (kept.0, kept.1);
+        kept.2 = if is_same { kept.2.min(next.2) } else { kept.2 };
+        is_same
+    });
     Flows {
         slice_out: links.iter().map(|link| link.0).collect(),
         slice_in: links.iter().map(|link| link.1).collect(),

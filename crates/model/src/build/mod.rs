@@ -67,7 +67,7 @@ impl Trace {
                     .for_each(|(source, ids)| source.chain_flows(&names, ids))
             },
         );
-        let links = resolve_events(&prepared, &mut slices, &names);
+        let links = resolve_events(&mut prepared, &mut slices, &names);
         let (counters, samples) = tables.points.into_columns();
 
         let covered = || {
@@ -130,7 +130,11 @@ fn align_clocks(sources: &mut [Prepared]) -> Vec<i64> {
 }
 
 /// Settles all that names a slice by its event number: marks the unfinished and returns the links.
-fn resolve_events(sources: &[Prepared], slices: &mut Slices, names: &Names) -> Vec<flows::Link> {
+fn resolve_events(
+    sources: &mut [Prepared],
+    slices: &mut Slices,
+    names: &Names,
+) -> Vec<flows::Link> {
     let is_settled = |source: &Prepared| {
         source.unfinished.is_empty()
             && source.draft.links.is_empty()
@@ -152,13 +156,14 @@ fn resolve_events(sources: &[Prepared], slices: &mut Slices, names: &Names) -> V
         for &event in &source.unfinished {
             unfinished.set_bit(own[event as usize] as usize, true);
         }
-        links.extend(flows::resolve(
-            &source.draft.links,
+        let found = flows::resolve(
+            &std::mem::take(&mut source.draft.links),
             &source.draft.correlations,
             own,
             slices,
             names,
-        ));
+        );
+        if links.is_empty() { links = found } else { links.extend(found) }
     }
     slices.unfinished = unfinished.finish();
     links
