@@ -1,0 +1,86 @@
+"""Finds and runs the `tracewell` binary."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Union
+
+from ._error import Error
+
+StrPath = Union[str, "os.PathLike[str]"]
+Paths = Union[StrPath, Iterable[StrPath]]
+
+
+def find() -> str:
+    """The binary that `$TRACEWELL` names, or else the one that came with this package."""
+    override = os.environ.get("TRACEWELL")
+    if not override:
+        return _installed()
+    found = shutil.which(override)
+    if found is None:
+        raise Error(f"TRACEWELL is set to {override}, which is not a program")
+    return found
+
+
+@functools.cache
+def _installed() -> str:
+    from importlib import metadata
+
+    site = Path(__file__).parents[1]
+    listed = [
+        site / file
+        for distribution in metadata.distributions(name="tracewell", path=[str(site)])
+        for file in distribution.files or ()
+        if file.name == "tracewell"
+    ]
+    # `pip install --target` moves the binary after it has listed it.
+    for path in (site / "bin/tracewell", *listed):
+        if path.is_file():
+            return os.path.realpath(path)
+    raise Error("this package lacks its binary: install the wheel again, or set TRACEWELL")
+
+
+def start(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    """Starts a process in a session of its own, where the program's Ctrl-C does not reach it."""
+    try:
+        return subprocess.Popen(command, start_new_session=True, **options)
+    except OSError as error:
+        raise Error(f"cannot run {command[0]}: {error.strerror}") from error
+
+
+def run(*arguments: str) -> subprocess.CompletedProcess[bytes]:
+    """Runs one command of the binary to its end."""
+    command = [find(), *arguments]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError as error:
+        raise Error(f"cannot run {command[0]}: {error.strerror}") from error
+    if done.returncode != 0:
+        raise failure(done.returncode, done.stderr)
+    return done
+
+
+def failure(status: int, stderr: bytes) -> Error:
+    """The binary's message, without the warnings before it or the command-line help after it."""
+    # A Jupyter kernel asks its children for colours, terminal or not.
+    text = "\n" + re.sub(r"\x1b\[[0-9;]*m", "", stderr.decode(errors="replace"))
+    message = text.split("\nerror: ", 1)[-1]
+    for advice in ("\n\nUsage:", "\n\nFor more information"):
+        message = message.partition(advice)[0]
+    return Error(message.strip() or f"tracewell {ending(status)}")
+
+
+def ending(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
+def paths(given: Paths) -> list[str]:
+    """One path or several, as arguments."""
+    several = [given] if isinstance(given, (str, os.PathLike)) else given
+    return [os.fspath(path) for path in several]

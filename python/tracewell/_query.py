@@ -1,0 +1,29 @@
+"""`query`: SQL on a trace."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING
+
+from . import _binary
+
+if TYPE_CHECKING:
+    import pyarrow
+
+
+def query(trace: _binary.Paths, sql: str) -> pyarrow.Table:
+    """Runs one statement on a trace, or on several as one timeline.
+
+    What was repaired or lost in the trace is told in a `RuntimeWarning`.
+    """
+    try:
+        import pyarrow.ipc
+    except ImportError as error:
+        message = "tracewell.query needs pyarrow: pip install pyarrow"
+        raise ImportError(message, name="pyarrow") from error
+
+    done = _binary.run("query", "--format=arrow", f"--sql={sql}", "--", *_binary.paths(trace))
+    for line in done.stderr.decode(errors="replace").splitlines():
+        if line.startswith("warning: "):
+            warnings.warn(line.removeprefix("warning: "), RuntimeWarning, stacklevel=2)
+    return pyarrow.ipc.open_stream(done.stdout).read_all()

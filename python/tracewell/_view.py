@@ -1,0 +1,49 @@
+"""`view`: the viewer, by link or inline in a notebook."""
+
+from __future__ import annotations
+
+import html
+
+from . import _binary, _jupyter
+from ._server import Server
+
+
+class View:
+    """A running viewer. It serves until `close`, or until this process ends."""
+
+    def __init__(self, server: Server, height: int) -> None:
+        self._server = server
+        self._height = height
+
+    @property
+    def url(self) -> str:
+        """The link to open on this machine. Whoever has it can see the trace."""
+        return self._server.url
+
+    def close(self) -> None:
+        self._server.close()
+
+    def __enter__(self) -> View:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<tracewell.View at {self.url}>"
+
+    def _repr_html_(self) -> str:
+        source = html.escape(_jupyter.address(self.url))
+        return (
+            f'<iframe src="{source}" title="tracewell" width="100%" height="{self._height}" '
+            'style="border: 0" allowfullscreen></iframe>'
+        )
+
+
+def view(trace: _binary.Paths, *, port: int | None = None, height: int = 600) -> View:
+    """Serves the viewer for a trace, or for several as one timeline, and waits for the load.
+
+    As the value of a notebook's cell, the result is shown inline, `height` pixels high.
+    """
+    flags = [] if port is None else [f"--port={port}"]
+    return View(Server([*flags, "--", *_binary.paths(trace)]), int(height))
