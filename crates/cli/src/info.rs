@@ -6,10 +6,10 @@ use anyhow::Result;
 use serde::Serialize;
 use tracewell_formats::Progress;
 use tracewell_model::text::printable;
-use tracewell_model::{Problem, Trace};
+use tracewell_model::{Ending, Problem, Trace};
 
 use crate::input::{self, Input};
-use crate::terminal;
+use crate::{endings, terminal};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,8 +33,7 @@ struct Info<'a> {
     end_ns: Option<i64>,
     complete: bool,
     problems: &'a [Problem],
-    /// How each process ended. No format that is read says so.
-    endings: [(); 0],
+    endings: Vec<&'a Ending>,
 }
 
 #[derive(Serialize)]
@@ -83,7 +82,7 @@ impl<'a> Info<'a> {
             end_ns: trace.span.map(|span| span.end),
             complete: trace.is_complete(),
             problems: &trace.problems,
-            endings: [],
+            endings: trace.endings().collect(),
         }
     }
 
@@ -112,6 +111,12 @@ impl<'a> Info<'a> {
             line(title, &terminal::grouped(count as u64))?;
         }
         line("complete", if self.complete { "yes" } else { "no" })?;
-        self.problems.iter().try_for_each(|problem| line("problem", &terminal::describe(problem)))
+        self.problems
+            .iter()
+            .try_for_each(|problem| line("problem", &terminal::describe(problem)))?;
+        for text in endings::report(&self.endings, |_| true) {
+            line(if text.starts_with(' ') { "" } else { "ending" }, &printable(&text))?;
+        }
+        Ok(())
     }
 }

@@ -29,6 +29,11 @@ pub struct Input {
 }
 
 impl Input {
+    /// All of one file.
+    pub fn whole(path: &Path) -> Self {
+        Self { paths: vec![path.into()], strict: false, selection: selection::Flags::default() }
+    }
+
     /// Loads the trace, with a progress bar if that takes long and someone is watching.
     pub fn load(&self, progress: &Progress) -> Result<Trace> {
         let (running, ended) = mpsc::channel::<()>();

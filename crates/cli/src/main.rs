@@ -1,11 +1,14 @@
 //! The `tracewell` command: flags in, text out.
 
+mod compat;
 mod convert;
+mod endings;
 mod info;
 mod input;
-mod legion_prof;
 mod place;
 mod query;
+#[cfg(target_os = "linux")]
+mod record;
 mod remote;
 mod selection;
 mod stats;
@@ -17,7 +20,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// Opens any trace, however big or damaged.
+/// Records any program, and opens any trace, however big or damaged.
 ///
 /// `tracewell TRACE...` is short for `tracewell view TRACE...`.
 #[derive(Parser)]
@@ -46,16 +49,27 @@ enum Command {
     Query(query::Arguments),
     /// Write a trace, or a part of one, in another format
     Convert(convert::Arguments),
+    /// Record a program into a file that no crash can lose
+    #[cfg(target_os = "linux")]
+    Record(record::Arguments),
+    /// Print what each thread of a running process is in
+    #[cfg(target_os = "linux")]
+    Dump(record::dump::Arguments),
+    /// Start a recording that is paused or stopped
+    #[cfg(target_os = "linux")]
+    Start(record::control::Arguments),
+    /// Stop a recording until the next start; the program runs on
+    #[cfg(target_os = "linux")]
+    Stop(record::control::Arguments),
+    #[cfg(not(target_os = "linux"))]
+    #[command(hide = true, aliases = ["dump", "start", "stop"])]
+    Record {
+        #[arg(allow_hyphen_values = true)]
+        words: Vec<std::ffi::OsString>,
+    },
     /// Take another tool's command line
     #[command(subcommand)]
-    As(Tool),
-}
-
-#[derive(Subcommand)]
-enum Tool {
-    /// View, summarise or convert Legion logs of any version
-    #[command(name = "legion_prof")]
-    LegionProf(legion_prof::Arguments),
+    As(compat::Tool),
 }
 
 impl Command {
@@ -67,27 +81,53 @@ impl Command {
             | Self::Stats(stats::Arguments { input, .. })
             | Self::Query(query::Arguments { input, .. }) => input.selection.mistake(),
             Self::Convert(arguments) => arguments.input.selection.mistake().or(arguments.mistake()),
-            Self::As(Tool::LegionProf(arguments)) => arguments.mistake(),
+            #[cfg(target_os = "linux")]
+            Self::Record(arguments) => arguments.mistake(),
+            #[cfg(target_os = "linux")]
+            Self::Dump(_) | Self::Start(_) | Self::Stop(_) => None,
+            #[cfg(not(target_os = "linux"))]
+            Self::Record { .. } => None,
+            Self::As(tool) => tool.mistake(),
         }
+    }
+
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::View(arguments) => view::run(arguments),
+            Self::Info(arguments) => info::run(&arguments),
+            Self::Stats(arguments) => stats::run(&arguments),
+            Self::Query(arguments) => query::run(&arguments),
+            Self::Convert(arguments) => convert::run(&arguments),
+            #[cfg(target_os = "linux")]
+            Self::Record(arguments) => return record::run(arguments),
+            #[cfg(target_os = "linux")]
+            Self::Dump(arguments) => record::dump::run(&arguments),
+            #[cfg(target_os = "linux")]
+            Self::Start(arguments) => {
+                record::control::run(&arguments, tracewell_journal::State::Recording)
+            }
+            #[cfg(target_os = "linux")]
+            Self::Stop(arguments) => {
+                record::control::run(&arguments, tracewell_journal::State::Paused)
+            }
+            #[cfg(not(target_os = "linux"))]
+            Self::Record { .. } => {
+                Err(anyhow::anyhow!("recording needs Linux; what is recorded there opens here"))
+            }
+            Self::As(tool) => return tool.run(),
+        }
+        .map(|()| ExitCode::SUCCESS)
     }
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(compat::command_line());
     let command = cli.command.unwrap_or(Command::View(cli.view));
     if let Some(mistake) = command.mistake() {
         clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{mistake}\n")).exit();
     }
-    let result = match command {
-        Command::View(arguments) => view::run(arguments),
-        Command::Info(arguments) => info::run(&arguments),
-        Command::Stats(arguments) => stats::run(&arguments),
-        Command::Query(arguments) => query::run(&arguments),
-        Command::Convert(arguments) => convert::run(&arguments),
-        Command::As(Tool::LegionProf(arguments)) => legion_prof::run(arguments),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
+    match command.run() {
+        Ok(status) => status,
         // Whoever reads the output has seen enough.
         Err(error)
             if error
@@ -98,6 +138,10 @@ fn main() -> ExitCode {
         }
         Err(error) => {
             terminal::say(&format!("error: {error}"));
+            #[cfg(target_os = "linux")]
+            if let Some(status) = record::launch_failure(&error) {
+                return status;
+            }
             ExitCode::FAILURE
         }
     }

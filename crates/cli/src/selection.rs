@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use tracewell_model::Selection;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Flags {
     /// Leave out what ends before this time from the trace's start, such as 1.5s or 200ms
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Selection")]
@@ -19,6 +19,9 @@ pub struct Flags {
     /// Keep these ranks, such as 0,2,4..7
     #[arg(long, value_name = "LIST", value_parser = range::<i32>, value_delimiter = ',', help_heading = "Selection")]
     pub rank: Vec<RangeInclusive<i32>>,
+    /// Leave out the slices that are shorter than this
+    #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Selection")]
+    pub min_duration: Option<i64>,
 }
 
 impl Flags {
@@ -28,6 +31,7 @@ impl Flags {
             until: self.until,
             steps: self.step.clone(),
             ranks: self.rank.clone(),
+            least_ns: self.min_duration,
         }
     }
 
@@ -38,7 +42,7 @@ impl Flags {
     }
 }
 
-fn time(text: &str) -> Result<i64, String> {
+pub fn time(text: &str) -> Result<i64, String> {
     let time = humantime::parse_duration(text)
         .map_err(|error| format!("{error}; write a time as 1.5s, 200ms, 30us or 2m"))?;
     Ok(time.as_nanos().try_into().unwrap_or(i64::MAX))

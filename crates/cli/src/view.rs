@@ -2,9 +2,10 @@
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use tracewell_server::{Server, Session};
@@ -19,6 +20,10 @@ pub const HOST: &str = "127.0.0.1";
 const BEFORE_OPENING: Duration = Duration::from_millis(150);
 /// Long enough for an open page to learn why a load failed.
 const BEFORE_EXITING: Duration = Duration::from_secs(1);
+
+/// How much of a growing recording is shown: over a million calls.
+const LIVE_BYTES: usize = 8 << 20;
+const LIVE_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,7 +40,18 @@ pub struct Arguments {
     pub no_open: bool,
 }
 
-pub fn run(Arguments { input, port, host, no_open }: Arguments) -> Result<()> {
+pub fn run(arguments: Arguments) -> Result<()> {
+    let failure = start(arguments, &mut io::stdout())?;
+    let error = failure.recv()?;
+    thread::sleep(BEFORE_EXITING);
+    Err(error)
+}
+
+/// Writes the link to `out`, and goes on serving in the background. What ends that is sent to the result.
+pub fn start(
+    Arguments { input, port, host, no_open }: Arguments,
+    out: &mut dyn Write,
+) -> Result<mpsc::Receiver<anyhow::Error>> {
     let server = Server::bind(&host, port).map_err(|error| match port {
         Some(port) => anyhow!(
             "cannot listen on {host} port {port}: {error}; without --port, a free one is taken"
@@ -44,7 +60,7 @@ pub fn run(Arguments { input, port, host, no_open }: Arguments) -> Result<()> {
     })?;
     let (address, path) = (server.address()?, server.path());
     let url = format!("http://{}{path}", authority(address));
-    writeln!(io::stdout(), "{url}")?;
+    out.write_all(format!("{url}\n").as_bytes())?;
 
     let session = Arc::new(Session::new(input.title()));
     let (fail, failure) = mpsc::channel::<anyhow::Error>();
@@ -74,12 +90,28 @@ pub fn run(Arguments { input, port, host, no_open }: Arguments) -> Result<()> {
     if !no_open && remote.is_none() && (!has_display() || open::that_detached(&url).is_err()) {
         terminal::say("Open the link in a browser.");
     }
-    let error = failure.recv()?;
-    thread::sleep(BEFORE_EXITING);
-    Err(error)
+    Ok(failure)
+}
+
+/// Shows the latest part of a recording again and again, for as long as it is written.
+fn follow(path: &Path, input: &Input, session: &Session) {
+    while tracewell_journal::is_live(path) {
+        let start = Instant::now();
+        // What a selection asks for may be yet to come. Any lasting fault is told by the last load.
+        if let Some(trace) = tracewell_formats::latest(path, LIVE_BYTES)
+            .ok()
+            .and_then(|trace| trace.select(&input.selection.get()).ok())
+        {
+            session.show(trace, true);
+        }
+        thread::sleep(LIVE_PAUSE.max(start.elapsed() * 2));
+    }
 }
 
 fn load(input: &Input, session: &Session) -> Result<()> {
+    if let [path] = &input.paths[..] {
+        follow(path, input, session);
+    }
     let trace = input.load(session.progress())?;
     input::warn(&trace);
     input.check(&trace)?;
@@ -87,7 +119,7 @@ fn load(input: &Input, session: &Session) -> Result<()> {
         (0, samples @ 1..) => (samples, "samples"),
         (slices, _) => (slices, "slices"),
     };
-    session.show(trace);
+    session.show(trace, false);
     terminal::say(&format!(
         "Serving {} {what}. Press Ctrl-C to stop.",
         terminal::grouped(count as u64)

@@ -203,23 +203,27 @@ impl Builder {
     }
 
     /// The draft, unless damage has left it no event at all.
-    pub fn finish(mut self) -> Result<Draft, Cause> {
+    pub fn finish(self) -> Result<Draft, Cause> {
+        match self.draft.problems.first_loss().filter(|_| self.is_empty()) {
+            Some(loss) => Err(Cause::Ruined {
+                offset: loss.offset.unwrap_or(0),
+                message: loss.message.clone(),
+            }),
+            None => Ok(self.finish_anyway()),
+        }
+    }
+
+    pub fn finish_anyway(mut self) -> Draft {
         self.draft.args.append(self.args.finish(), 0);
-        if self.draft.events == 0
-            && self
-                .draft
-                .tracks
-                .iter()
-                .all(|track| track.samples.is_empty() && track.values.is_empty())
-        {
-            if let Some(loss) = self.draft.problems.first_loss() {
-                return Err(Cause::Ruined {
-                    offset: loss.offset.unwrap_or(0),
-                    message: loss.message.clone(),
-                });
-            }
+        if self.is_empty() {
             self.note("no_events", 1, "the trace has no events");
         }
-        Ok(self.draft)
+        self.draft
+    }
+
+    fn is_empty(&self) -> bool {
+        let has_points =
+            |track: &DraftTrack| !(track.samples.is_empty() && track.values.is_empty());
+        self.draft.events == 0 && !self.draft.tracks.iter().any(has_points)
     }
 }

@@ -19,6 +19,7 @@ mod folded;
 mod found;
 mod gzip;
 mod inputs;
+mod journal;
 mod legion;
 mod lines;
 mod load;
@@ -44,6 +45,7 @@ pub use archive::{MAX_EXPANSION, MAX_MEMBERS};
 pub use chrome::{MAX_EVENT_BYTES, MAX_NESTING};
 pub use error::{Cause, Error};
 pub use inputs::{files, name_of};
+pub use journal::latest;
 pub use load::load;
 pub use progress::Progress;
 

@@ -5,8 +5,8 @@ use tracewell_model::Draft;
 
 use crate::container::Content;
 use crate::{
-    Cause, Options, chrome, cpuprofile, firefox, folded, legion, lines, nsys, parquet, perf,
-    perfetto, pprof, speedscope, xplane,
+    Cause, Options, chrome, cpuprofile, firefox, folded, journal, legion, lines, nsys, parquet,
+    perf, perfetto, pprof, speedscope, xplane,
 };
 
 pub(crate) struct Format {
@@ -20,6 +20,7 @@ pub(crate) struct Format {
 /// texts may look like anything, then JSON, of which Chrome's takes any, and last plain text.
 const FORMATS: &[Format] = &[
     parquet::FORMAT,
+    journal::FORMAT,
     nsys::FORMAT,
     nsys::REPORT,
     xplane::FORMAT,

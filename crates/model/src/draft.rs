@@ -8,7 +8,9 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::args::Args;
-use crate::{FlowKind, Frame, Ids, Names, Problems, Process, Source, Track, TrackKind, Unit};
+use crate::{
+    Ending, FlowKind, Frame, Ids, Names, Problems, Process, Source, Track, TrackKind, Unit,
+};
 
 /// One source, ready for [`Trace::build`](crate::Trace::build).
 #[derive(Debug, Default)]
@@ -49,6 +51,8 @@ pub struct Draft {
     pub selected: Option<Selected>,
     /// The call tree that samples point into. It has no cycle.
     pub frames: Vec<Frame>,
+    /// How its processes ended.
+    pub endings: Vec<Ending>,
     /// What the reader noticed.
     pub problems: Problems,
 }

@@ -10,6 +10,7 @@ mod build;
 pub mod calls;
 pub mod columns;
 pub mod draft;
+mod ending;
 pub mod json;
 mod kind;
 pub mod legion;
@@ -22,6 +23,7 @@ mod trace;
 
 pub use build::TooManyEvents;
 pub use draft::Draft;
+pub use ending::{Ending, InFlight};
 pub use kind::{FlowKind, Kind, TrackKind, Unit};
 pub use names::{Label, Names, Strings};
 pub use problem::{Problem, Problems, Severity};

@@ -84,6 +84,18 @@ impl Problems {
         }
     }
 
+    /// Adds a note whose kind the file gives.
+    pub fn add_note(&mut self, kind: &str, message: &str) {
+        self.rows.push(Problem {
+            source: String::new(),
+            severity: Severity::Note,
+            kind: kind.to_owned().into(),
+            count: 1,
+            offset: None,
+            message: message.into(),
+        });
+    }
+
     /// Notes what the profiler itself reported. The first distinct messages get a row each.
     pub fn quote(&mut self, message: String) {
         const KIND: &str = "profiler_message";

@@ -6,7 +6,7 @@ use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use serde::{Deserialize, Serialize};
 
 use crate::args::Args;
-use crate::{Clipped, FlowKind, Label, Names, Problem, Severity, TrackKind, Unit};
+use crate::{Clipped, Ending, FlowKind, Label, Names, Problem, Severity, TrackKind, Unit};
 
 /// An immutable snapshot of one or more sources. Its tables refer to one another by index.
 #[derive(Debug)]
@@ -49,6 +49,11 @@ impl Trace {
     /// Whether nothing was lost and no source ends early.
     pub fn is_complete(&self) -> bool {
         self.problems.iter().all(|problem| problem.severity != Severity::Loss)
+    }
+
+    /// How processes ended, by source.
+    pub fn endings(&self) -> impl Iterator<Item = &Ending> {
+        self.sources.iter().flat_map(|source| &source.endings)
     }
 
     /// A slice's name, category and kind.
@@ -143,6 +148,9 @@ pub struct Source {
     /// The stored trace that it was read from, if not from the file itself.
     #[serde(skip)]
     pub stored_in: Option<String>,
+    /// How its processes ended, where it says.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub endings: Vec<Ending>,
 }
 
 /// A process, or a device that the file shows as one.

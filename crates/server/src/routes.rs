@@ -41,19 +41,28 @@ pub fn router(session: Arc<Session>) -> Router {
 struct StatusQuery {
     #[serde(default)]
     wait: u64,
+    #[serde(default)]
+    after: u64,
 }
 
 async fn status(State(session): State<Arc<Session>>, Query(query): Query<StatusQuery>) -> Response {
     let mut load = session.load.subscribe();
     let wait = Duration::from_millis(query.wait.min(LONGEST_WAIT_MS));
-    _ = tokio::time::timeout(wait, load.wait_for(|load| !matches!(load, Load::Running))).await;
-    let (state, error) = match &*load.borrow() {
+    let is_news = |load: &Load| {
+        matches!(load, Load::Failed(_))
+            || load.snapshot().is_some_and(|it| it.generation > query.after)
+    };
+    _ = tokio::time::timeout(wait, load.wait_for(is_news)).await;
+    let load = load.borrow().clone();
+    let (generation, live) =
+        (load.snapshot().map(|it| it.generation), load.snapshot().is_some_and(|it| it.is_live));
+    let (state, error) = match &load {
         Load::Running => ("loading", None),
-        Load::Ready(_) => ("ready", None),
+        Load::Ready(..) => ("ready", None),
         Load::Failed(reason) => ("failed", Some(reason.clone())),
     };
     let (done, total) = (session.progress().done(), session.progress().total());
-    Json(json!({"state": state, "title": session.title, "done": done, "total": total, "error": error})).into_response()
+    Json(json!({"state": state, "title": session.title, "done": done, "total": total, "error": error, "generation": generation, "live": live})).into_response()
 }
 
 async fn trace(State(session): State<Arc<Session>>) -> Answer {
@@ -145,12 +154,14 @@ async fn answer(
     generation: Option<u64>,
     work: impl FnOnce(&Snapshot) -> Answer + Send + 'static,
 ) -> Answer {
-    let Load::Ready(snapshot) = session.load.borrow().clone() else {
+    let Load::Ready(latest, earlier) = session.load.borrow().clone() else {
         return Err((StatusCode::SERVICE_UNAVAILABLE, "The trace is not loaded.\n".into()));
     };
-    if generation.is_some_and(|generation| generation != snapshot.generation) {
+    let is_wanted =
+        |it: &Arc<Snapshot>| generation.is_none_or(|generation| generation == it.generation);
+    let Some(snapshot) = [latest].into_iter().chain(earlier).find(is_wanted) else {
         return Err((StatusCode::CONFLICT, "The trace has changed; load the page again.\n".into()));
-    }
+    };
     let done = tokio::task::spawn_blocking(move || work(&snapshot)).await;
     done.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")))?
 }

@@ -18,13 +18,22 @@ pub struct Session {
 #[derive(Clone)]
 pub(crate) enum Load {
     Running,
-    Ready(Arc<Snapshot>),
+    /// With the one before, which a browser may still be drawing.
+    Ready(Arc<Snapshot>, Option<Arc<Snapshot>>),
     Failed(String),
+}
+
+impl Load {
+    pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
+        if let Self::Ready(snapshot, _) = self { Some(snapshot) } else { None }
+    }
 }
 
 /// A trace that is ready to draw.
 pub(crate) struct Snapshot {
     pub generation: u64,
+    /// Whether a later one will follow.
+    pub is_live: bool,
     pub trace: Trace,
     pub index: Index,
 }
@@ -53,14 +62,15 @@ impl Session {
         &self.progress
     }
 
-    /// Indexes `trace` and starts to serve it.
-    pub fn show(&self, trace: Trace) {
-        let generation = match &*self.load.borrow() {
-            Load::Ready(earlier) => earlier.generation + 1,
-            _ => 1,
-        };
+    /// Indexes `trace` and starts to serve it. If it `is_live`, browsers wait for the next.
+    pub fn show(&self, trace: Trace, is_live: bool) {
+        let earlier = self.load.borrow().snapshot().cloned();
+        let generation = earlier.as_ref().map_or(1, |earlier| earlier.generation + 1);
         let index = Index::new(&trace);
-        self.load.send_replace(Load::Ready(Arc::new(Snapshot { generation, trace, index })));
+        self.load.send_replace(Load::Ready(
+            Arc::new(Snapshot { generation, is_live, trace, index }),
+            earlier,
+        ));
     }
 
     /// Tells the browsers that are waiting why there will be no trace.

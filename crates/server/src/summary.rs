@@ -1,7 +1,7 @@
 //! What the viewer needs before its first tile: the span, the problems, and the tracks with their titles.
 
 use serde::Serialize;
-use tracewell_model::{NO_TIME, Problem, Process, Trace, Track, TrackKind};
+use tracewell_model::{Ending, NO_TIME, Problem, Process, Trace, Track, TrackKind};
 
 use crate::session::Snapshot;
 
@@ -18,9 +18,19 @@ pub struct Summary<'a> {
     untimed_samples: usize,
     counters: usize,
     complete: bool,
+    live: bool,
     problems: &'a [Problem],
+    endings: Vec<Told<'a>>,
     processes: Processes,
     tracks: Tracks,
+}
+
+#[derive(Serialize)]
+struct Told<'a> {
+    #[serde(flatten)]
+    ending: &'a Ending,
+    summary: String,
+    abnormal: bool,
 }
 
 #[derive(Serialize)]
@@ -55,7 +65,16 @@ pub fn of<'a>(snapshot: &'a Snapshot, title: &'a str) -> Summary<'a> {
         untimed_samples: trace.samples.ts.iter().filter(|&&ts| ts == NO_TIME).count(),
         counters: trace.counters.ts.len(),
         complete: trace.is_complete(),
+        live: snapshot.is_live,
         problems: &trace.problems,
+        endings: trace
+            .endings()
+            .map(|ending| Told {
+                ending,
+                summary: ending.summary(),
+                abnormal: ending.is_abnormal(),
+            })
+            .collect(),
         processes: Processes { name, detail },
         tracks: Tracks {
             process: trace.tracks.iter().map(|track| track.process).collect(),

@@ -96,6 +96,7 @@ pub(super) fn of(mut logs: Vec<Log>) -> Result<Draft, TooManyEvents> {
             format: FORMAT.into(),
             rank: Some(node.id as i32),
             stored_in: None,
+            endings: Vec::new(),
         });
     }
     (machine.creators, machine.callers) = Default::default();

@@ -146,7 +146,14 @@ fn sources(draft: &mut Draft) -> Vec<Source> {
     }
     let ranks = || draft.processes.iter().filter_map(|process| process.rank).chain(draft.rank);
     let rank = ranks().min().filter(|&least| ranks().all(|rank| rank == least));
-    vec![Source { path: draft.path.clone(), format: draft.format.into(), rank, stored_in: None }]
+    let endings = std::mem::take(&mut draft.endings);
+    vec![Source {
+        path: draft.path.clone(),
+        format: draft.format.into(),
+        rank,
+        stored_in: None,
+        endings,
+    }]
 }
 
 fn has_events(track: &DraftTrack) -> bool {

@@ -20,6 +20,8 @@ pub struct Selection {
     pub steps: Option<RangeInclusive<i64>>,
     /// All, if empty.
     pub ranks: Vec<RangeInclusive<i32>>,
+    /// The least length of a slice. Instants and unfinished slices stay, unless their parent goes.
+    pub least_ns: Option<i64>,
 }
 
 /// A selection asks for what the trace does not have.
@@ -80,7 +82,7 @@ impl Trace {
     pub fn select(self, selection: &Selection) -> Result<Self, Unselectable> {
         let is_timed =
             selection.from.is_some() || selection.until.is_some() || selection.steps.is_some();
-        if !is_timed && selection.ranks.is_empty() {
+        if !is_timed && selection.ranks.is_empty() && selection.least_ns.is_none() {
             return Ok(self);
         }
         let window = self.window(selection)?;
@@ -101,6 +103,10 @@ impl Trace {
             *keep = kept.periods[self.slices.track[at] as usize].is_some()
                 && start < window.end
                 && (end > window.start || start >= window.start);
+        }
+
+        if let Some(least_ns) = selection.least_ns {
+            self.drop_short(least_ns, &mut kept.slices);
         }
 
         let untimed = if is_timed { self.untimed_samples(&kept) } else { Vec::new() };
@@ -133,6 +139,15 @@ impl Trace {
                 dur: slices.dur[at],
                 self_dur: slices.self_dur[at],
             },
+        }
+    }
+
+    fn drop_short(&self, least_ns: i64, kept: &mut [bool]) {
+        let (slices, mut is_short) = (&self.slices, vec![false; kept.len()]);
+        for (at, keep) in kept.iter_mut().enumerate() {
+            is_short[at] = (1..least_ns).contains(&slices.dur[at]) && !slices.unfinished.value(at)
+                || is_short.get(slices.parent[at] as usize) == Some(&true);
+            *keep &= !is_short[at];
         }
     }
 

@@ -202,7 +202,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let (mode, logs) = arguments.mode();
     let mode = mode.map_err(anyhow::Error::msg)?;
     for option in arguments.unhonoured(mode) {
-        terminal::say(&format!("warning: {option} is not honoured"));
+        super::warn_unhonoured(option);
     }
     // A log's trace starts at Legion's own time 0.
     let [from, until] = [arguments.start_trim, arguments.stop_trim]
@@ -210,7 +210,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let input = Input {
         paths: logs.to_vec(),
         strict: false,
-        selection: selection::Flags { from, until, step: None, rank: arguments.nodes },
+        selection: selection::Flags { from, until, rank: arguments.nodes, ..Default::default() },
     };
     match mode {
         Mode::View | Mode::Serve => view::run(view::Arguments {

@@ -1,0 +1,69 @@
+//! `tracewell as`: other tools' command lines. An option that is not honoured is named.
+
+mod legion_prof;
+#[cfg(target_os = "linux")]
+mod py_spy;
+#[cfg(target_os = "linux")]
+mod scratch;
+#[cfg(target_os = "linux")]
+mod viztracer;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use crate::terminal;
+
+#[derive(Subcommand)]
+pub enum Tool {
+    /// View, summarise or convert Legion logs of any version
+    #[command(name = "legion_prof")]
+    LegionProf(legion_prof::Arguments),
+    /// Sample a Python program into py-spy's files, or print its stacks
+    #[cfg(target_os = "linux")]
+    #[command(subcommand, version, infer_subcommands = true)]
+    PySpy(py_spy::Command),
+    /// Record a Python program's calls into VizTracer's file
+    #[cfg(target_os = "linux")]
+    #[command(disable_help_flag = true)]
+    Viztracer(viztracer::Words),
+}
+
+/// The command line, as `tracewell as TOOL` if the binary was called by a link with that name.
+pub fn command_line() -> Vec<OsString> {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let called = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
+    if let Some(tool) = called.filter(|name| Tool::has_subcommand(name)).map(OsString::from) {
+        words.splice(..1, ["tracewell".into(), "as".into(), tool]);
+    }
+    words
+}
+
+fn warn_unhonoured(option: &str) {
+    terminal::say(&format!("warning: {option} is not honoured"));
+}
+
+impl Tool {
+    pub fn mistake(&self) -> Option<&'static str> {
+        match self {
+            Self::LegionProf(arguments) => arguments.mistake(),
+            #[cfg(target_os = "linux")]
+            Self::PySpy(command) => command.mistake(),
+            #[cfg(target_os = "linux")]
+            Self::Viztracer(_) => None,
+        }
+    }
+
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::LegionProf(arguments) => legion_prof::run(arguments).map(|()| ExitCode::SUCCESS),
+            #[cfg(target_os = "linux")]
+            Self::PySpy(command) => py_spy::run(command),
+            #[cfg(target_os = "linux")]
+            Self::Viztracer(words) => viztracer::run(words),
+        }
+    }
+}

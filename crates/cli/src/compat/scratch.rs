@@ -1,0 +1,59 @@
+//! Records into a journal, and then writes another tool's file from it.
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use tracewell_formats::Progress;
+use tracewell_model::{Severity, Trace};
+use tracewell_recorder::{Options, Outcome, Recording, Target};
+
+use crate::input::Input;
+use crate::place::Place;
+use crate::{record, terminal};
+
+/// The journal lies beside `output`, and stays there if we are killed or the output cannot be written.
+pub fn record(
+    options: Options,
+    target: Target,
+    output: &Path,
+    least_ns: Option<i64>,
+    write: impl FnOnce(&Trace, &mut (dyn Write + Send)) -> io::Result<()>,
+) -> Result<(Outcome, Trace)> {
+    let place = Place::new(output, &[])?;
+    let folder = match &place {
+        Place::File(path) => std::path::absolute(path)?.with_file_name(""),
+        Place::Stream(_) => std::env::temp_dir(),
+    };
+    let folder = folder.to_string_lossy().replace('%', "%%");
+    let recording =
+        Recording::new(Options { output: Some(folder.into()), ..options }, target, record::say)?;
+    let journal = recording.path().to_owned();
+    let outcome = recording.run(|| ())?;
+    record::report(&journal, &outcome);
+
+    let mut input = Input::whole(&journal);
+    input.selection.min_duration = least_ns;
+    let trace = input.load(&Progress::default())?;
+    for loss in trace.problems.iter().filter(|problem| problem.severity == Severity::Loss) {
+        terminal::say(&format!("warning: {}", loss.message));
+    }
+    let written = place.fill(|out| {
+        let mut out = BufWriter::with_capacity(256 << 10, out);
+        write(&trace, &mut out).and_then(|()| out.flush())
+    });
+    written.map_err(|error| {
+        anyhow!(
+            "cannot write {}: {error}; the recording is kept as {}",
+            output.display(),
+            journal.display()
+        )
+    })?;
+    std::fs::remove_file(journal)?;
+    Ok((outcome, trace))
+}
+
+/// The time in UTC, fit for a file's name.
+pub fn now() -> String {
+    humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string().replace(':', "-")
+}

@@ -1,0 +1,134 @@
+//! `tracewell as viztracer`.
+
+mod flags;
+mod write;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use tracewell_journal::Calls;
+use tracewell_recorder::{Options, Target};
+
+use self::flags::Flags;
+use super::scratch;
+use crate::input::Input;
+use crate::{record, view};
+
+/// No call takes more of a journal, unless seconds pass between events.
+const ENTRY_BYTES: u64 = 16;
+/// For names, and for the half-filled chunks of threads.
+const SPARE_BYTES: u64 = 16 << 20;
+
+#[derive(clap::Args)]
+pub struct Words {
+    #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+    words: Vec<OsString>,
+}
+
+pub fn run(Words { words }: Words) -> Result<ExitCode> {
+    // The parser above has dropped a `--` that came first.
+    let all = super::command_line();
+    let words = all.get(3..).filter(|all| all.len() > words.len()).unwrap_or(&words);
+    let (flags, rest) = Flags::split(words);
+    let output = output(&flags, &rest)?;
+    let mut command: Vec<OsString> = vec![python()];
+    command.extend(flags.module.iter().flat_map(|module| ["-m".into(), module.clone()]));
+    command.extend(flags.cmd_string.iter().flat_map(|text| ["-c".into(), text.clone()]));
+    if let ([_], Some(script)) = (&command[..], rest.first()) {
+        command.push(find_script(script));
+        command.extend_from_slice(&rest[1..]);
+    } else {
+        command.extend(rest);
+    }
+
+    let mut exclude = record::prefixes(&flags.exclude_files);
+    exclude.extend(flags.ignore_frozen.then(|| "<frozen".into()));
+    let calls = Calls {
+        max_depth: flags.max_stack_depth.try_into().ok(),
+        include: record::prefixes(&flags.include_files),
+        exclude,
+        no_c: flags.ignore_c_function,
+        no_gc: !flags.log_gc,
+    };
+    // A least duration is applied on reading, so no ring could be sized for it.
+    let least_ns = Some(flags.min_duration).filter(|&least| least > 0);
+    let options = Options {
+        calls: Some(calls),
+        subprocesses: true,
+        ring: least_ns
+            .is_none()
+            .then(|| flags.tracer_entries.saturating_mul(ENTRY_BYTES).saturating_add(SPARE_BYTES)),
+        ..Default::default()
+    };
+    let write = |trace: &_, out: &mut (dyn Write + Send)| match output
+        .extension()
+        .is_some_and(|it| it == "gz")
+    {
+        true => {
+            let mut packed =
+                io::BufWriter::new(flate2::write::GzEncoder::new(out, flate2::Compression::fast()));
+            write::json(trace, &flags, &mut packed)?;
+            packed.into_inner()?.try_finish()
+        }
+        false => write::json(trace, &flags, out),
+    };
+    let (outcome, _) =
+        scratch::record(options, Target::Command(command), &output, least_ns, write)?;
+    if !flags.quiet {
+        let shown = shell_words::quote(&output.to_string_lossy()).into_owned();
+        record::say(&format!("wrote {shown}; `tracewell {shown}` or `vizviewer {shown}` shows it"));
+    }
+    let (status, mut signals) = (record::exit_code(&outcome), outcome.signals);
+    if flags.open {
+        let arguments = view::Arguments {
+            input: Input::whole(&output),
+            port: None,
+            host: view::HOST.into(),
+            no_open: false,
+        };
+        view::start(arguments, &mut io::stdout())?;
+        signals.wait();
+    }
+    Ok(status)
+}
+
+fn output(flags: &Flags, rest: &[OsString]) -> Result<PathBuf> {
+    let name = flags.output_file.clone().unwrap_or_else(|| {
+        let program =
+            flags.module.as_ref().or(rest.first()).and_then(|name| Path::new(name).file_stem());
+        let program = program.map_or("python".into(), |name| name.to_string_lossy());
+        let unique = format!("{program}_{}_{}.json", scratch::now(), std::process::id());
+        if flags.unique_output_file { unique } else { "result.json".into() }.into()
+    });
+    flags.output_dir.iter().try_for_each(std::fs::create_dir_all)?;
+    Ok(flags.output_dir.clone().unwrap_or_default().join(name))
+}
+
+fn on_path(name: &OsString) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
+}
+
+/// VizTracer runs in the Python that it was installed for, which lies beside it.
+fn python() -> OsString {
+    let called = std::env::args_os().next().unwrap_or_default();
+    let own = if Path::new(&called).components().count() > 1 {
+        Some(called.into())
+    } else {
+        on_path(&called)
+    };
+    let in_environment =
+        |python: &PathBuf| python.is_file() && python.with_file_name("activate").is_file();
+    own.map(|own: PathBuf| own.with_file_name("python3"))
+        .filter(in_environment)
+        .map_or("python3".into(), Into::into)
+}
+
+/// As with VizTracer, a script may be named as a command, such as `pytest`.
+fn find_script(name: &OsString) -> OsString {
+    on_path(name).filter(|_| !Path::new(name).exists()).map_or(name.clone(), Into::into)
+}

@@ -1,0 +1,89 @@
+//! `tracewell dump`, in py-spy's layout, which scripts and Ray's dashboard read.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, bail};
+use tracewell_model::text::printable;
+use tracewell_recorder::{Dump, Frame, Sampling, StackTrace};
+
+use super::PauseFlags;
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The process
+    #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
+    pid: u32,
+    /// Its descendants too
+    #[arg(short, long)]
+    subprocesses: bool,
+    /// Show local variables; twice for more of their values
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    locals: u8,
+    /// Print one JSON array of threads
+    #[arg(short, long)]
+    json: bool,
+    #[command(flatten)]
+    pausing: PauseFlags,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let sampling = Sampling { locals: arguments.locals, ..arguments.pausing.get() };
+    print(arguments.pid, sampling, arguments.subprocesses, arguments.json)
+}
+
+pub fn print(pid: u32, sampling: Sampling, subprocesses: bool, json: bool) -> Result<()> {
+    let dumps = tracewell_recorder::dump(pid, sampling, subprocesses)?;
+    let failures = dumps
+        .iter()
+        .filter_map(|dump| Some(format!("process {}: {}", dump.pid, dump.threads.as_ref().err()?)));
+    let failures: Vec<String> = failures.collect();
+    if failures.len() == dumps.len() {
+        bail!(failures.into_iter().next().unwrap_or_else(|| format!("process {pid} has ended")));
+    }
+    failures.iter().for_each(|failure| terminal::say(&format!("warning: {failure}")));
+    let mut out = terminal::output();
+    if json {
+        let threads: Vec<&StackTrace> =
+            dumps.iter().flat_map(|dump| &dump.threads).flatten().collect();
+        writeln!(out, "{}", serde_json::to_string_pretty(&threads)?)?;
+    } else {
+        for (dump, at) in dumps.iter().filter(|dump| dump.threads.is_ok()).zip(0..) {
+            write(dump, at > 0, &mut out)?;
+        }
+    }
+    Ok(out.flush()?)
+}
+
+fn write(dump: &Dump, follows: bool, out: &mut dyn Write) -> io::Result<()> {
+    let mut line = |text: String| writeln!(out, "{}", printable(&text));
+    if follows {
+        line(String::new())?;
+    }
+    line(format!("Process {}: {}", dump.pid, dump.command.join(" ")))?;
+    line(match &dump.python {
+        Some(version) => format!("Python v{version} ({})", dump.program),
+        None => format!("Native ({})", dump.program),
+    })?;
+    line(String::new())?;
+    for thread in dump.threads.iter().flatten() {
+        let name =
+            thread.thread_name.as_ref().map(|name| format!(": \"{name}\"")).unwrap_or_default();
+        line(format!("Thread {} ({}){name}", thread.format_threadid(), thread.status_str()))?;
+        for Frame { name, filename, short_filename, line: number, locals, .. } in &thread.frames {
+            let number = if *number == 0 { String::new() } else { format!(":{number}") };
+            line(format!("    {name} ({}{number})", short_filename.as_ref().unwrap_or(filename)))?;
+            for group in locals.as_deref().unwrap_or_default().chunk_by(|a, b| a.arg == b.arg) {
+                line(format!("        {}:", if group[0].arg { "Arguments" } else { "Locals" }))?;
+                for local in group {
+                    line(format!(
+                        "            {}: {}",
+                        local.name,
+                        local.repr.as_deref().unwrap_or("?")
+                    ))?;
+                }
+            }
+        }
+    }
+    Ok(())
+}

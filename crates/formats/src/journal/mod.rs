@@ -1,0 +1,110 @@
+//! Our own recordings.
+
+mod clock;
+mod definitions;
+mod endings;
+mod events;
+mod names;
+
+use std::io;
+use std::path::Path;
+
+use tracewell_journal::{Contents, Fault, Kind};
+use tracewell_model::{Draft, Trace};
+
+use self::clock::Clock;
+use self::definitions::Definitions;
+use self::events::Replay;
+use crate::builder::Builder;
+use crate::registry::Format;
+use crate::{Cause, name_of};
+
+pub(crate) const FORMAT: Format = Format {
+    name: "tracewell",
+    sniff: tracewell_journal::is_journal,
+    read: |content, _| {
+        let contents =
+            Contents::read(content).map_err(|error| Cause::Unsupported(error.to_string()))?;
+        draft(&contents, false)
+    },
+};
+
+/// The latest part of a recording that may still grow: about `bytes` of it, and all that is open.
+pub fn latest(path: &Path, bytes: usize) -> io::Result<Trace> {
+    let contents = Contents::latest(path, bytes / tracewell_journal::CHUNK)?;
+    let draft = draft(&contents, true).map_err(io::Error::other)?;
+    Trace::build(vec![Draft { path: name_of(path), format: FORMAT.name, ..draft }])
+        .map_err(io::Error::other)
+}
+
+fn draft(contents: &Contents, is_live: bool) -> Result<Draft, Cause> {
+    let mut builder = Builder::default();
+    builder.draft.host = Some(contents.settings.host.clone()).filter(|host| !host.is_empty());
+    report_faults(contents, &mut builder);
+    let definitions = Definitions::read(contents, &mut builder);
+    let mut replay = Replay::new(builder, &definitions, Clock::new(&contents.chunks));
+    for chunk in contents.chunks.iter().filter(|chunk| chunk.kind == Kind::Events) {
+        replay.chunk(chunk, &contents.layouts);
+    }
+    let is_finished = contents.status.is_some_and(|status| status.final_length.is_some());
+    let gaps = replay.gaps;
+    let mut builder = replay.finish(is_finished, is_live);
+    report_status(contents, gaps, is_live, &mut builder);
+    // That nothing had been recorded when the writers died is an answer too.
+    if contents.faults.is_empty() { Ok(builder.finish_anyway()) } else { builder.finish() }
+}
+
+fn report_faults(contents: &Contents, builder: &mut Builder) {
+    for fault in &contents.faults {
+        match fault {
+            Fault::Header => builder.lose(
+                "damaged_header",
+                Some(0),
+                "the header is damaged, so it is not known whether the recording is whole",
+            ),
+            Fault::Damage(offset) => {
+                builder.lose("damaged_chunk", Some(*offset), "a chunk is damaged or cut")
+            }
+            Fault::Stopped(offset, error) => {
+                builder.lose("unreadable", Some(*offset), format!("reading stopped here: {error}"))
+            }
+        }
+    }
+}
+
+fn report_status(contents: &Contents, gaps: u64, is_live: bool, builder: &mut Builder) {
+    let status = contents.status.unwrap_or_default();
+    if let Some(errno) = status.errno {
+        let error = io::Error::from_raw_os_error(errno);
+        builder.lose(
+            "disk_full",
+            None,
+            format!("the file could not grow, which ended the recording: {error}"),
+        );
+    }
+    match status.final_length {
+        Some(length) if contents.length < length => {
+            builder.lose(
+                "ends_early",
+                Some(contents.length),
+                format!("the file is cut; it had {length} bytes"),
+            );
+        }
+        None if contents.status.is_some() && !is_live && !status.is_ended => {
+            builder.lose(
+                "ends_early",
+                None,
+                "no recorder has finished the recording: it was killed, or still runs",
+            );
+        }
+        _ => {}
+    }
+    if status.recycled > 0 {
+        builder.note("ring", 1, "the ring was full, so only the latest events are kept");
+    }
+    if contents.left_out > 0 {
+        builder.note("latest_part", 1, "only the latest part is shown while the recording runs");
+    } else if status.recycled == 0 && contents.faults.is_empty() && !is_live {
+        builder.lose_often("missing_chunk", gaps, "a thread's chunk is missing, with its events");
+    }
+}

@@ -1,0 +1,321 @@
+//! The records: a tag byte, and then fields whose types the header lists.
+
+/// A longer text is cut.
+const MOST_TEXT: usize = 8 << 10;
+
+/// The longest arguments that a record holds whole.
+pub const MOST_ARGS: usize = MOST_TEXT;
+
+/// A reading of the journal's clock. A chunk of events stores the step from the one before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticks(pub u64);
+
+/// What a name is the name of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Category {
+    /// A counter, or something that a later version knows.
+    Other = 0,
+    /// A Python function.
+    Python = 1,
+    /// A native function.
+    Native = 2,
+    /// A garbage collection.
+    Collection = 3,
+    /// A range that the program named.
+    Span = 4,
+    /// A moment that the program named.
+    Mark = 5,
+}
+
+/// Room for one record, which is never overrun.
+pub(crate) struct Encoder<'a> {
+    pub room: &'a mut [u8],
+    pub used: usize,
+    pub clock: u64,
+}
+
+impl Encoder<'_> {
+    #[inline(always)]
+    fn byte(&mut self, byte: u8) {
+        if let Some(place) = self.room.get_mut(self.used) {
+            *place = byte;
+        }
+        self.used += 1;
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) {
+        if let Some(place) = self.room.get_mut(self.used..self.used + bytes.len()) {
+            place.copy_from_slice(bytes);
+        }
+        self.used += bytes.len();
+    }
+}
+
+/// Takes records off the bytes of one chunk.
+pub struct Decoder<'a> {
+    rest: &'a [u8],
+    clock: u64,
+    layouts: &'a Layouts,
+}
+
+trait Field<'a>: Sized {
+    const TYPE: u8;
+    fn put(self, out: &mut Encoder);
+    fn take(from: &mut Decoder<'a>) -> Option<Self>;
+}
+
+impl Field<'_> for u64 {
+    const TYPE: u8 = b'u';
+
+    #[inline(always)]
+    fn put(mut self, out: &mut Encoder) {
+        while self >= 0x80 {
+            out.byte(self as u8 | 0x80);
+            self >>= 7;
+        }
+        out.byte(self as u8);
+    }
+
+    #[inline(always)]
+    fn take(from: &mut Decoder) -> Option<Self> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = *from.rest.split_off_first()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+        }
+        None
+    }
+}
+
+impl Field<'_> for Ticks {
+    const TYPE: u8 = b't';
+
+    #[inline(always)]
+    fn put(self, out: &mut Encoder) {
+        // A thread that moves to another processor may see the clock step back a little.
+        let step = self.0.saturating_sub(out.clock);
+        out.clock += step;
+        step.put(out);
+    }
+
+    #[inline(always)]
+    fn take(from: &mut Decoder) -> Option<Self> {
+        from.clock = u64::take(from)?.checked_add(from.clock)?;
+        Some(Self(from.clock))
+    }
+}
+
+impl Field<'_> for f64 {
+    const TYPE: u8 = b'f';
+
+    fn put(self, out: &mut Encoder) {
+        out.bytes(&self.to_le_bytes());
+    }
+
+    fn take(from: &mut Decoder) -> Option<Self> {
+        Some(Self::from_le_bytes(from.rest.split_off(..8)?.try_into().ok()?))
+    }
+}
+
+impl<'a> Field<'a> for &'a str {
+    const TYPE: u8 = b's';
+
+    fn put(self, out: &mut Encoder) {
+        let length = self.floor_char_boundary(MOST_TEXT);
+        (length as u64).put(out);
+        out.bytes(&self.as_bytes()[..length]);
+    }
+
+    fn take(from: &mut Decoder<'a>) -> Option<Self> {
+        let length = u64::take(from)?.try_into().ok()?;
+        str::from_utf8(from.rest.split_off(..length)?).ok()
+    }
+}
+
+impl Field<'_> for Category {
+    const TYPE: u8 = b'u';
+
+    fn put(self, out: &mut Encoder) {
+        (self as u64).put(out);
+    }
+
+    fn take(from: &mut Decoder) -> Option<Self> {
+        let number = u64::take(from)?;
+        let known = [Self::Python, Self::Native, Self::Collection, Self::Span, Self::Mark];
+        Some(known.into_iter().find(|&it| it as u64 == number).unwrap_or(Self::Other))
+    }
+}
+
+macro_rules! records {
+    ($($(#[$doc:meta])* $tag:literal $word:literal $name:ident { $($field:ident: $type:ty),* })*) => {
+        /// One record. Ids are unique within the journal, and 0 stands for none.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[allow(missing_docs)]
+        pub enum Record<'a> {
+            $($(#[$doc])* $name { $($field: $type),* },)*
+            /// One that only a later version knows.
+            Unknown,
+        }
+
+        impl<'a> Record<'a> {
+            #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+            #[inline(always)]
+            pub(crate) fn put(self, out: &mut Encoder) {
+                match self {
+                    $(Self::$name { $($field),* } => {
+                        out.byte($tag);
+                        $($field.put(out);)*
+                    })*
+                    Self::Unknown => {}
+                }
+            }
+
+            #[inline(always)]
+            fn take(tag: u8, from: &mut Decoder<'a>) -> Option<Self> {
+                match tag {
+                    $($tag => Some(Self::$name { $($field: Field::take(from)?),* }),)*
+                    _ => None,
+                }
+            }
+
+            /// For each kind: its tag, its word and `field:type` for each field.
+            pub(crate) fn layouts() -> Vec<String> {
+                vec![$([
+                    format!("{} {}", $tag, $word),
+                    $(format!("{}:{}", stringify!($field), <$type as Field>::TYPE as char)),*
+                ].join(" ")),*]
+            }
+        }
+    };
+}
+
+records! {
+    /// `started` tells apart processes with one pid. `rank` counts from 1. If `watched`, its end will be noted.
+    1 "process" Process { id: u64, pid: u64, started: u64, rank: u64, watched: u64, name: &'a str }
+    /// A thread. It may be defined again, with its name.
+    2 "thread" Thread { id: u64, process: u64, tid: u64, name: &'a str }
+    /// A function, a line of one, or any other name.
+    3 "name" Name { id: u64, category: Category, name: &'a str, file: &'a str, line: u64 }
+    /// A node of the call tree of samples.
+    4 "frame" Frame { id: u64, parent: u64, name: u64 }
+    /// A process has ended. `status` is 1 more than the status that `wait` gives.
+    5 "ending" Ending { process: u64, ticks: u64, status: u64 }
+    /// What could not be recorded, and why.
+    6 "note" Note { kind: &'a str, message: &'a str }
+    /// What follows is this thread's `run`th stretch of records, which starts `depth` calls deep.
+    16 "enter" Enter { thread: u64, run: u64, depth: u64 }
+    /// One of the calls that are open at the start of a run.
+    17 "open" Open { depth: u64, name: u64, ticks: u64 }
+    /// Likewise a span.
+    18 "open_span" OpenSpan { span: u64, name: u64, ticks: u64 }
+    /// A call starts.
+    19 "begin" Begin { time: Ticks, name: u64 }
+    /// The innermost call ends.
+    20 "end" End { time: Ticks }
+    /// A span starts. Its number is unique within its process, and `args` is JSON or empty.
+    21 "span_begin" SpanBegin { time: Ticks, span: u64, name: u64, args: &'a str }
+    /// A span ends, in any order and on any thread.
+    22 "span_end" SpanEnd { time: Ticks, span: u64 }
+    /// A moment.
+    23 "mark" Mark { time: Ticks, name: u64, args: &'a str }
+    /// A value of one of a process's counters.
+    24 "counter" Counter { time: Ticks, process: u64, name: u64, value: f64 }
+    /// A stack, taken `age` ns ago, that stands for `weight` ns.
+    25 "sample" Sample { time: Ticks, thread: u64, frame: u64, weight: u64, age: u64 }
+    /// Where an idle thread is; without a frame, that the thread is gone.
+    26 "seen" Seen { time: Ticks, thread: u64, frame: u64 }
+    /// A stack changed while it was read, and was dropped.
+    27 "torn" Torn { time: Ticks }
+}
+
+/// For each tag that a file declares: whether it is known, and the types of the fields to skip.
+pub struct Layouts(Vec<Option<(bool, Vec<u8>)>>);
+
+impl Layouts {
+    pub(crate) fn new(declared: &[String]) -> Self {
+        fn parse(line: &str) -> Option<(u8, Vec<u8>)> {
+            let mut words = line.split(' ');
+            let tag = words.next()?.parse().ok()?;
+            Some((tag, words.skip(1).filter_map(|field| field.bytes().last()).collect()))
+        }
+        let known: Vec<_> = Record::layouts().iter().filter_map(|line| parse(line)).collect();
+        let mut layouts = vec![None; 256];
+        for (tag, types) in declared.iter().filter_map(|line| parse(line)) {
+            let ours = known.iter().find(|known| known.0 == tag);
+            let added = ours.and_then(|(_, ours)| types.strip_prefix(&ours[..]));
+            layouts[usize::from(tag)] = Some((added.is_some(), added.unwrap_or(&types).to_vec()));
+        }
+        Self(layouts)
+    }
+}
+
+impl<'a> Decoder<'a> {
+    /// Reads `records` as `layouts` describes them.
+    pub fn new(records: &'a [u8], layouts: &'a Layouts) -> Self {
+        Self { rest: records, clock: 0, layouts }
+    }
+
+    /// How many bytes are not yet read. After the last record, any are damage.
+    pub fn left(&self) -> usize {
+        self.rest.len()
+    }
+
+    /// Passes the space that a writer took in a chunk of definitions, and did not live to fill.
+    pub fn skip_zeros(&mut self) {
+        self.rest = &self.rest[self.rest.iter().take_while(|&&byte| byte == 0).count()..];
+    }
+
+    #[inline(always)]
+    fn record(&mut self) -> Option<Record<'a>> {
+        let tag = *self.rest.split_off_first()?;
+        let (is_known, others) = self.layouts.0[usize::from(tag)].as_ref()?;
+        let record = if *is_known { Record::take(tag, self)? } else { Record::Unknown };
+        for &other in others {
+            match other {
+                u64::TYPE => _ = u64::take(self)?,
+                Ticks::TYPE => _ = Ticks::take(self)?,
+                f64::TYPE => _ = f64::take(self)?,
+                b's' => _ = <&str>::take(self)?,
+                _ => return None,
+            }
+        }
+        Some(record)
+    }
+}
+
+impl<'a> Iterator for Decoder<'a> {
+    type Item = Record<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Record<'a>> {
+        let before = self.rest;
+        let record = self.record();
+        if record.is_none() {
+            self.rest = before;
+        }
+        record
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn added_fields_and_unknown_records_are_skipped_and_keep_the_time() {
+        let declared = ["19 begin time:t name:u cpu:u", "20 end time:t", "99 new time:t a:s b:f"];
+        let layouts = Layouts::new(&declared.map(String::from));
+        let bytes = [&[19, 5, 7, 3, 99, 10, 2, b'h', b'i'][..], &[0; 8], &[20, 1, 77, 1]].concat();
+        let mut decoder = Decoder::new(&bytes, &layouts);
+        let expected = [
+            Record::Begin { time: Ticks(5), name: 7 },
+            Record::Unknown,
+            Record::End { time: Ticks(16) },
+        ];
+        assert_eq!(decoder.by_ref().collect::<Vec<_>>(), expected);
+        assert_eq!(decoder.left(), 2);
+    }
+}

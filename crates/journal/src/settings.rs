@@ -1,0 +1,90 @@
+//! What the header says as text: `key=value`, each entry ended by a zero byte.
+
+use crate::layout::{header, u32_at};
+
+/// Which Python calls the probe records.
+#[derive(Clone, Debug, Default)]
+pub struct Calls {
+    /// None deeper than this.
+    pub max_depth: Option<u32>,
+    /// Only those whose file starts with one of these, if there are any.
+    pub include: Vec<String>,
+    /// None whose file starts with one of these.
+    pub exclude: Vec<String>,
+    /// None of C functions.
+    pub no_c: bool,
+    /// No garbage collections.
+    pub no_gc: bool,
+}
+
+/// What is fixed when a journal is made.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// How many chunks a ring has.
+    pub ring: Option<u64>,
+    /// Whether calls are recorded, and which.
+    pub calls: Option<Calls>,
+    /// A recorder that is not the program's ancestor, and so needs its leave to sample it.
+    pub guest: Option<u32>,
+    /// The name of the machine.
+    pub host: String,
+    pub(crate) boot: String,
+    pub(crate) has_counter: bool,
+    pub(crate) rate: u64,
+    /// What turns the monotonic clock into the wall clock.
+    pub(crate) wall_offset_ns: i64,
+    pub(crate) records: Vec<String>,
+}
+
+impl Settings {
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub(crate) fn text(&self) -> String {
+        let mut text = String::new();
+        let mut put =
+            |key: &str, value: &dyn std::fmt::Display| text += &format!("{key}={value}\0");
+        put("host", &self.host);
+        put("boot", &self.boot);
+        put("clock", &if self.has_counter { "counter" } else { "monotonic" });
+        put("rate", &self.rate);
+        put("wall_offset_ns", &self.wall_offset_ns);
+        self.ring.iter().for_each(|ring| put("ring", ring));
+        self.guest.iter().for_each(|guest| put("guest", guest));
+        if let Some(calls) = &self.calls {
+            put("calls", &if calls.no_c { "python" } else { "all" });
+            put("gc", &!calls.no_gc);
+            calls.max_depth.iter().for_each(|depth| put("max_depth", depth));
+            calls.include.iter().for_each(|path| put("include", path));
+            calls.exclude.iter().for_each(|path| put("exclude", path));
+        }
+        self.records.iter().for_each(|layout| put("record", layout));
+        text
+    }
+
+    /// Those in a file's `header`, unless that is damaged.
+    pub(crate) fn of(header: &[u8]) -> Option<Self> {
+        let length = u32_at(header, header::TEXT_LENGTH) as usize;
+        let text = header.get(header::TEXT..)?.get(..length).filter(|text| {
+            !text.is_empty() && crc32fast::hash(text) == u32_at(header, header::TEXT_CRC)
+        })?;
+        let entries = str::from_utf8(text).ok()?.split('\0').filter_map(|it| it.split_once('='));
+        let all = |key: &'static str| entries.clone().filter(move |it| it.0 == key).map(|it| it.1);
+        let (one, list) = (|key| all(key).next(), |key| all(key).map(String::from).collect());
+        Some(Self {
+            ring: one("ring").and_then(|ring| ring.parse().ok()),
+            calls: one("calls").map(|calls| Calls {
+                max_depth: one("max_depth").and_then(|depth| depth.parse().ok()),
+                include: list("include"),
+                exclude: list("exclude"),
+                no_c: calls == "python",
+                no_gc: one("gc") == Some("false"),
+            }),
+            guest: one("guest").and_then(|guest| guest.parse().ok()),
+            host: one("host")?.into(),
+            boot: one("boot")?.into(),
+            has_counter: one("clock")? == "counter",
+            rate: one("rate")?.parse().ok()?,
+            wall_offset_ns: one("wall_offset_ns")?.parse().ok()?,
+            records: list("record"),
+        })
+    }
+}

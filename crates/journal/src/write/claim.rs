@@ -1,0 +1,106 @@
+//! Gets a chunk: a new one at the file's end or, in a full ring, one that has lain sealed for long.
+
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
+
+use super::{Journal, Shared, clock};
+use crate::layout::{CHUNK, Kind, chunk, header, is_chunk, u32_at, u64_at};
+
+impl Journal {
+    /// The slot of an empty chunk that belongs to this process, and its mapping.
+    pub(super) fn claim(&self, kind: Kind) -> io::Result<(u64, Shared)> {
+        let slots = self.header.u64(header::SLOTS);
+        let is_full = self.settings.ring.is_some_and(|ring| slots.load(Relaxed) >= ring);
+        let recycled = if is_full { self.recycle()? } else { None };
+        let (head, trailer) = self.ends_of_new_chunk(kind);
+        if let Some((slot, shared)) = recycled {
+            let write = |at: usize, bytes: &[u8]| {
+                // SAFETY: the chunk is ours alone, and each part lies within it.
+                unsafe { shared.0.as_mut_ptr().add(at).copy_from(bytes.as_ptr(), bytes.len()) };
+                fence(SeqCst);
+            };
+            write(chunk::TRAILER, &trailer);
+            shared.u32(chunk::LENGTH).store(0, SeqCst);
+            if kind == Kind::Definitions {
+                write(chunk::RECORDS, &vec![0; chunk::TRAILER - chunk::RECORDS]);
+            }
+            write(0, &head);
+            return Ok((slot, shared));
+        }
+        // Writing the space first turns a full disk into an error here, not a SIGBUS later.
+        let (slot, mut bytes) = (slots.fetch_add(1, SeqCst), vec![0; CHUNK]);
+        bytes[..chunk::RECORDS].copy_from_slice(&head);
+        bytes[chunk::TRAILER..].copy_from_slice(&trailer);
+        self.descriptor.write_at(&bytes, slot * CHUNK as u64)?;
+        Ok((slot, Shared::new(&*self.descriptor.file()?, slot)?))
+    }
+
+    fn ends_of_new_chunk(&self, kind: Kind) -> ([u8; chunk::RECORDS], Vec<u8>) {
+        let generation =
+            (self.header.u64(header::GENERATION).fetch_add(1, SeqCst) + 1).to_le_bytes();
+        let (ticks, monotonic_ns) = clock::pair(self.settings.has_counter);
+        let wall_ns = self.settings.wall_offset_ns.wrapping_add_unsigned(monotonic_ns);
+        let mut head = [0; chunk::RECORDS];
+        let mut put = |at: usize, part: &[u8]| head[at..][..part.len()].copy_from_slice(part);
+        put(0, chunk::MAGIC);
+        put(chunk::KIND, &(kind as u32).to_le_bytes());
+        put(chunk::GENERATION, &generation);
+        put(chunk::TICKS, &ticks.to_le_bytes());
+        put(chunk::WALL_NS, &wall_ns.to_le_bytes());
+        put(chunk::RATE, &self.settings.rate.to_le_bytes());
+        put(chunk::OWNER, &std::process::id().to_le_bytes());
+        let crc = crc32fast::hash(&head[chunk::KIND..chunk::LENGTH]);
+        head[chunk::CRC..chunk::KIND].copy_from_slice(&crc.to_le_bytes());
+        (head, [generation, *chunk::END_MAGIC].concat())
+    }
+
+    /// Gives up a chunk that `owner` holds.
+    pub(super) fn seal(&self, shared: &Shared, owner: u32) {
+        shared.u64(chunk::SEALED).store(self.header.u64(header::GENERATION).load(Relaxed), SeqCst);
+        _ = shared.u32(chunk::OWNER).compare_exchange(owner, 0, SeqCst, SeqCst);
+    }
+
+    /// Goes round the ring once at most. A chunk is spared for as long as a quarter of the ring
+    /// takes to fill, so that a slow writer's last events are not the first to go.
+    fn recycle(&self) -> io::Result<Option<(u64, Shared)>> {
+        let (file, chunks) =
+            (self.descriptor.file()?, self.header.u64(header::SLOTS).load(Relaxed) - 1);
+        let now = self.header.u64(header::GENERATION).load(Relaxed);
+        for _ in 0..chunks {
+            let slot = 1 + self.header.u64(header::HAND).fetch_add(1, Relaxed) % chunks;
+            let mut head = [0; chunk::RECORDS];
+            let is_events = file.read_exact_at(&mut head, slot * CHUNK as u64).is_ok()
+                && is_chunk(&head)
+                && u32_at(&head, chunk::KIND) == Kind::Events as u32;
+            let owner = u32_at(&head, chunk::OWNER);
+            let is_old = now.saturating_sub(u64_at(&head, chunk::SEALED)) >= chunks / 4;
+            if !is_events || if owner == 0 { !is_old } else { is_alive(owner) } {
+                continue;
+            }
+            // A writer that died as it claimed the chunk may have left it short.
+            if file.metadata()?.len() < (slot + 1) * CHUNK as u64 {
+                continue;
+            }
+            let shared = Shared::new(&file, slot)?;
+            if owner != 0 {
+                self.seal(&shared, owner);
+            } else if shared
+                .u32(chunk::OWNER)
+                .compare_exchange(0, std::process::id(), SeqCst, SeqCst)
+                .is_ok()
+            {
+                self.header.u64(header::RECYCLED).fetch_add(1, Relaxed);
+                return Ok(Some((slot, shared)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn is_alive(pid: u32) -> bool {
+    // SAFETY: signal 0 only asks.
+    let answer = unsafe { libc::kill(pid as i32, 0) };
+    answer == 0 || io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
+}

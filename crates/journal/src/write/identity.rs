@@ -1,0 +1,113 @@
+//! Who a process is. The recorder and the probe must agree on that.
+
+use std::fs;
+
+use crate::Record;
+
+/// The first that is set counts, since a launcher's own variable hides that of the one above it.
+const RANK_VARIABLES: [&str; 7] = [
+    "RANK",
+    "OMPI_COMM_WORLD_RANK",
+    "PMIX_RANK",
+    "PMI_RANK",
+    "MV2_COMM_WORLD_RANK",
+    "PALS_RANKID",
+    "SLURM_PROCID",
+];
+
+/// A process as a journal names it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// Its id.
+    pub pid: u32,
+    /// Its start, in the kernel's ticks since boot.
+    pub started: u64,
+    /// Its place in a distributed job.
+    pub rank: Option<u32>,
+    /// Its program and, for Python, its script or module. Other arguments may hold secrets.
+    pub name: String,
+}
+
+impl Identity {
+    /// What `/proc` tells of a process.
+    pub fn of(pid: u32) -> Self {
+        let folder = if pid == std::process::id() { "self".into() } else { pid.to_string() };
+        let read = |file: &str| {
+            String::from_utf8_lossy(&fs::read(format!("/proc/{folder}/{file}")).unwrap_or_default())
+                .into_owned()
+        };
+        let (stat, environment) = (read("stat"), read("environ"));
+        let (before, after) = stat.rsplit_once(") ").unwrap_or_default();
+        let rank = |name: &&str| {
+            let value = |entry: &str| entry.strip_prefix(name)?.strip_prefix('=')?.parse().ok();
+            environment.split('\0').find_map(value).filter(|&rank| rank <= i32::MAX as u32)
+        };
+        let name = name(&read("cmdline"));
+        Self {
+            pid,
+            started: after.split(' ').nth(19).and_then(|ticks| ticks.parse().ok()).unwrap_or(0),
+            rank: RANK_VARIABLES.iter().find_map(rank),
+            name: if name.is_empty() {
+                before.split_once('(').unwrap_or_default().1.into()
+            } else {
+                name
+            },
+        }
+    }
+
+    /// Its definition. `is_watched` promises an ending.
+    pub fn record(&self, id: u64, is_watched: bool) -> Record<'_> {
+        Record::Process {
+            id,
+            pid: self.pid.into(),
+            started: self.started,
+            rank: self.rank.map_or(0, |rank| u64::from(rank) + 1),
+            watched: is_watched.into(),
+            name: &self.name,
+        }
+    }
+
+    /// The name of this machine.
+    pub fn host() -> String {
+        host()
+    }
+}
+
+fn name(command: &str) -> String {
+    let base = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
+    let mut words = command.split_terminator('\0');
+    let program = base(words.next().unwrap_or_default());
+    while let Some(word) = words.next().filter(|_| program.starts_with("python")) {
+        match word {
+            "-W" | "-X" => _ = words.next(),
+            _ if !word.starts_with('-') => return format!("{program} {}", base(word)),
+            _ if word == "-" || word.contains('c') => break,
+            _ => {}
+        }
+    }
+    program
+}
+
+fn kernel(file: &str) -> String {
+    fs::read_to_string(format!("/proc/sys/kernel/{file}")).unwrap_or_default().trim().into()
+}
+
+pub(super) fn host() -> String {
+    kernel("hostname")
+}
+
+pub(super) fn boot() -> String {
+    kernel("random/boot_id")
+}
+
+#[test]
+fn a_name_holds_the_script_and_no_other_argument() {
+    for (command, expected) in [
+        ("/usr/bin/python3 -u -X dev /a/train.py --token x", "python3 train.py"),
+        ("python -m torch.distributed.run a.py", "python torch.distributed.run"),
+        ("python -Sc secret", "python"),
+        ("./solver secret", "solver"),
+    ] {
+        assert_eq!(name(&command.replace(' ', "\0")), expected);
+    }
+}

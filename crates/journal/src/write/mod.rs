@@ -1,0 +1,238 @@
+//! A journal that is open for writing.
+
+mod claim;
+mod clock;
+mod descriptor;
+mod identity;
+mod stream;
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use memmap2::{MmapOptions, MmapRaw};
+
+pub use self::clock::monotonic_ns;
+use self::descriptor::Descriptor;
+pub use self::identity::Identity;
+pub use self::stream::Stream;
+use crate::layout::{CHUNK, Kind, State, VERSION, chunk, header, u32_at};
+use crate::record::Encoder;
+use crate::{Record, Settings, Ticks};
+
+/// Why a journal cannot be joined.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    /// The file cannot be opened.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// It is something else.
+    #[error("it is no recording of this version of tracewell")]
+    Foreign,
+    /// A mapping must not span machines. These are the journal's settings.
+    #[error("it was recorded on {}, or before this machine last started", .0.host)]
+    OtherHost(Box<Settings>),
+}
+
+/// [`CHUNK`] bytes of the file, which other processes may have mapped too.
+struct Shared(MmapRaw);
+
+impl Shared {
+    fn new(file: &File, slot: u64) -> io::Result<Self> {
+        MmapOptions::new().offset(slot * CHUNK as u64).len(CHUNK).map_raw(file).map(Self)
+    }
+
+    #[inline(always)]
+    fn u32(&self, at: usize) -> &AtomicU32 {
+        // SAFETY: the layout's offsets are aligned and within the mapping, which outlives the result.
+        unsafe { AtomicU32::from_ptr(self.0.as_mut_ptr().add(at).cast()) }
+    }
+
+    fn u64(&self, at: usize) -> &AtomicU64 {
+        // SAFETY: as above.
+        unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().add(at).cast()) }
+    }
+}
+
+/// One process's hold on a journal. No method blocks, and none raises a signal.
+pub struct Journal {
+    descriptor: Descriptor,
+    header: Shared,
+    settings: Settings,
+}
+
+impl Journal {
+    /// Makes a journal at `path`, where there must be no file yet.
+    pub fn create(path: &Path, settings: Settings, state: State) -> io::Result<Self> {
+        let file = OpenOptions::new().read(true).write(true).create_new(true).open(path)?;
+        Self::start(file, path, settings, state).inspect_err(|_| _ = fs::remove_file(path))
+    }
+
+    fn start(mut file: File, path: &Path, settings: Settings, state: State) -> io::Result<Self> {
+        _ = file.try_lock_shared();
+        let settings = Settings {
+            host: identity::host(),
+            boot: identity::boot(),
+            records: Record::layouts(),
+            ..clock::calibrate(settings)
+        };
+        let text = settings.text();
+        if header::TEXT + text.len() > CHUNK {
+            return Err(io::Error::other("the paths to include and exclude are too long"));
+        }
+        let mut bytes = vec![0; CHUNK];
+        let mut put = |at: usize, part: &[u8]| bytes[at..][..part.len()].copy_from_slice(part);
+        put(0, header::MAGIC);
+        put(header::VERSION, &VERSION.to_le_bytes());
+        put(header::TEXT_LENGTH, &(text.len() as u32).to_le_bytes());
+        put(header::TEXT_CRC, &crc32fast::hash(text.as_bytes()).to_le_bytes());
+        put(header::STATE, &(state as u32).to_le_bytes());
+        put(header::SLOTS, &1u64.to_le_bytes());
+        put(header::TEXT, text.as_bytes());
+        descriptor::check_limit(CHUNK as u64)?;
+        file.write_all(&bytes)?;
+        Self::hold(file, path, settings)
+    }
+
+    /// Joins the journal at `path`.
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        let file = OpenOptions::new().read(true).write(true).open(path)?;
+        let mut bytes = vec![0; CHUNK];
+        let is_ours = file.read_exact_at(&mut bytes, 0).is_ok()
+            && bytes.starts_with(header::MAGIC)
+            && u32_at(&bytes, header::VERSION) == VERSION;
+        let settings = Settings::of(&bytes).filter(|_| is_ours).ok_or(OpenError::Foreign)?;
+        if settings.boot != identity::boot() {
+            return Err(OpenError::OtherHost(Box::new(settings)));
+        }
+        // The lock only tells readers that a writer lives.
+        _ = file.try_lock_shared();
+        Ok(Self::hold(file, path, settings)?)
+    }
+
+    /// Joins this machine's journal beside `path`, which belongs to another machine's with these `settings`.
+    pub fn beside(path: &Path, settings: Settings) -> Result<Self, OpenError> {
+        let run = crc32fast::hash(settings.text().as_bytes());
+        let own = path.with_extension(format!("{}.{run:08x}.tw", identity::host()));
+        // Several may try at once, and each must find the file whole.
+        let draft = own.with_extension(format!("{}.new", std::process::id()));
+        Self::create(&draft, Settings { guest: None, ..settings }, State::Recording)?;
+        _ = fs::hard_link(&draft, &own);
+        fs::remove_file(draft)?;
+        Self::open(&own)
+    }
+
+    fn hold(file: File, path: &Path, settings: Settings) -> io::Result<Self> {
+        let header = Shared::new(&file, 0)?;
+        Ok(Self { descriptor: Descriptor::new(file, path)?, header, settings })
+    }
+
+    /// Its absolute path.
+    pub fn path(&self) -> &Path {
+        &self.descriptor.path
+    }
+
+    /// What it was made with.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The time.
+    #[inline(always)]
+    pub fn now(&self) -> Ticks {
+        Ticks(clock::ticks(self.settings.has_counter))
+    }
+
+    /// Whether events are wanted.
+    #[inline(always)]
+    pub fn state(&self) -> State {
+        State::of(self.header.u32(header::STATE).load(Relaxed))
+    }
+
+    /// Changes the state, unless the recording has ended, and returns the one before.
+    pub fn set_state(&self, state: State) -> State {
+        let change = |old| (State::of(old) != State::Ended).then_some(state as u32);
+        let old = self.header.u32(header::STATE).fetch_update(SeqCst, SeqCst, change);
+        State::of(old.unwrap_or_else(|old| old))
+    }
+
+    /// What kept the file from growing, and so ended the recording.
+    pub fn failure(&self) -> Option<io::Error> {
+        let errno = self.header.u32(header::ERRNO).load(Relaxed);
+        (errno != 0).then(|| io::Error::from_raw_os_error(errno as i32))
+    }
+
+    /// Ends the recording, and marks the file as whole.
+    pub fn finish(&self) -> io::Result<()> {
+        self.set_state(State::Ended);
+        let length = self.descriptor.file()?.metadata()?.len();
+        self.header.u64(header::FINAL_LENGTH).store(length, SeqCst);
+        Ok(())
+    }
+
+    /// Whether other machines see only what has been [synced](Self::sync).
+    pub fn is_remote(&self) -> bool {
+        self.descriptor.is_remote()
+    }
+
+    /// Waits until the file is written out.
+    pub fn sync(&self) -> io::Result<()> {
+        self.descriptor.file()?.sync_data()
+    }
+
+    /// Counts the programs that have hooked their calls.
+    pub fn probes(&self) -> &AtomicU32 {
+        self.header.u32(header::PROBES)
+    }
+
+    /// Counts the notes that programs have left.
+    pub fn notes(&self) -> &AtomicU32 {
+        self.header.u32(header::NOTES)
+    }
+
+    /// Writes the definition that `record` makes for a new id, and returns that id.
+    pub fn define<'a>(&self, record: impl FnOnce(u64) -> Record<'a>) -> u32 {
+        let id = self.header.u32(header::IDS).fetch_add(1, Relaxed).wrapping_add(1);
+        self.state_fact(record(id.into()));
+        id
+    }
+
+    /// Writes a record among the definitions, twice.
+    pub fn state_fact(&self, record: Record) {
+        let mut measure = Encoder { room: &mut [], used: 0, clock: 0 };
+        record.put(&mut measure);
+        let mut bytes = vec![0; measure.used];
+        record.put(&mut Encoder { room: &mut bytes, used: 0, clock: 0 });
+        for cursor in header::CURSORS {
+            if let Err(error) = self.append(self.header.u64(cursor), &bytes) {
+                self.fail(&error);
+            }
+        }
+    }
+
+    /// `cursor` is the file offset of the free space in a chunk of definitions.
+    fn append(&self, cursor: &AtomicU64, bytes: &[u8]) -> io::Result<()> {
+        let length = bytes.len() as u64;
+        let fits = |at: u64| at != 0 && at % CHUNK as u64 + length <= chunk::TRAILER as u64;
+        let taken = cursor.fetch_update(SeqCst, SeqCst, |at| fits(at).then_some(at + length));
+        let at = match taken {
+            Ok(at) => at,
+            Err(full) => {
+                let at = self.claim(Kind::Definitions)?.0 * CHUNK as u64 + chunk::RECORDS as u64;
+                _ = cursor.compare_exchange(full, at + length, SeqCst, SeqCst);
+                at
+            }
+        };
+        self.descriptor.write_at(bytes, at)
+    }
+
+    fn fail(&self, error: &io::Error) {
+        if self.set_state(State::Ended) != State::Ended {
+            let errno = error.raw_os_error().unwrap_or(libc::EIO);
+            self.header.u32(header::ERRNO).store(errno as u32, SeqCst);
+        }
+    }
+}

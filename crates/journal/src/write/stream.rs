@@ -1,0 +1,65 @@
+//! One writer's chunk of events.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+
+use super::{Journal, Shared};
+use crate::layout::{Kind, State, chunk};
+use crate::record::{Encoder, Record};
+
+/// A chunk that is being filled. Dropping it seals it, except in a forked child.
+pub struct Stream {
+    journal: Arc<Journal>,
+    shared: Shared,
+    owner: u32,
+    used: usize,
+    clock: u64,
+}
+
+impl Stream {
+    /// A new chunk, unless the recording has ended. Lack of space ends it.
+    pub fn claim(journal: &Arc<Journal>) -> Option<Self> {
+        if journal.state() == State::Ended {
+            return None;
+        }
+        let (_, shared) = journal.claim(Kind::Events).map_err(|error| journal.fail(&error)).ok()?;
+        Some(Self {
+            journal: journal.clone(),
+            shared,
+            owner: std::process::id(),
+            used: 0,
+            clock: 0,
+        })
+    }
+
+    /// Whether this process claimed it, and not one that it was forked from.
+    pub fn is_own(&self) -> bool {
+        self.owner == std::process::id()
+    }
+
+    /// Publishes a record, and returns whether there was room.
+    #[inline(always)]
+    pub fn push(&mut self, record: Record) -> bool {
+        const ROOM: usize = chunk::TRAILER - chunk::RECORDS;
+        // SAFETY: only the owner writes here, and readers look no further than the length.
+        let room = unsafe {
+            std::slice::from_raw_parts_mut(self.shared.0.as_mut_ptr().add(chunk::RECORDS), ROOM)
+        };
+        let mut encoder = Encoder { room, used: self.used, clock: self.clock };
+        record.put(&mut encoder);
+        if encoder.used > ROOM {
+            return false;
+        }
+        (self.used, self.clock) = (encoder.used, encoder.clock);
+        self.shared.u32(chunk::LENGTH).store(self.used as u32, Release);
+        true
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if self.is_own() {
+            self.journal.seal(&self.shared, self.owner);
+        }
+    }
+}

@@ -1,0 +1,318 @@
+//! What is used of CPython, 3.9 and later. Its functions are found at run time, so one library serves all versions.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::NonNull;
+use std::sync::OnceLock;
+
+#[repr(C)]
+pub struct Head {
+    pub references: isize,
+    pub class: Object,
+}
+
+pub type Object = *mut Head;
+pub type Fastcall = unsafe extern "C" fn(Object, *const Object, isize) -> Object;
+pub type Vectorcall = unsafe extern "C" fn(Object, *const Object, usize, Object) -> Object;
+pub type Profiler = unsafe extern "C" fn(Object, Object, c_int, Object) -> c_int;
+
+/// `PyMethodDef`.
+#[repr(C)]
+pub struct Method {
+    pub name: *const c_char,
+    pub function: Option<Fastcall>,
+    pub flags: c_int,
+    pub doc: *const c_char,
+}
+
+/// `PyCFunctionObject`.
+#[repr(C)]
+pub struct Builtin {
+    head: Head,
+    pub method: *const Method,
+    pub receiver: Object,
+    pub module: Object,
+    weak_references: Object,
+    pub vectorcall: Vectorcall,
+}
+
+/// `PyMethodDescrObject`.
+#[repr(C)]
+pub struct Descriptor {
+    head: Head,
+    pub class: Object,
+    names: [Object; 2],
+    pub method: *const Method,
+}
+
+/// The start of `PyTypeObject`.
+#[repr(C)]
+pub struct Class {
+    head: Head,
+    size: isize,
+    pub name: *const c_char,
+}
+
+/// The first of `names` that the process has.
+fn symbol(names: &[&str]) -> *mut c_void {
+    // SAFETY: each name ends in a zero.
+    let find = |name: &&str| unsafe {
+        libc::dlsym(libc::RTLD_DEFAULT, format!("{name}\0").as_ptr().cast())
+    };
+    names.iter().map(find).find(|found| !found.is_null()).unwrap_or_default()
+}
+
+macro_rules! api {
+    ($($name:ident $(| $other:ident)?: $type:ty;)*) => {
+        #[allow(non_snake_case)]
+        pub struct Api {
+            $(pub $name: $type,)*
+            /// Absent since 3.13, which has no need of it.
+            pub set_profile: Option<unsafe extern "C" fn(*mut c_void, Option<Profiler>, Object) -> c_int>,
+        }
+
+        fn load() -> Option<Api> {
+            // SAFETY: the types are those of CPython's headers.
+            unsafe {
+                Some(Api {
+                    $($name: std::mem::transmute::<NonNull<c_void>, $type>(
+                        NonNull::new(symbol(&[stringify!($name), $(stringify!($other))?]))?
+                    ),)*
+                    set_profile: std::mem::transmute::<*mut c_void, Option<unsafe extern "C" fn(*mut c_void, Option<Profiler>, Object) -> c_int>>(symbol(&["_PyEval_SetProfile"])),
+                })
+            }
+        }
+    };
+}
+
+api! {
+    _Py_NoneStruct: Object;
+    PyCFunction_Type: Object;
+    PyCMethod_Type: Object;
+    PyMethodDescr_Type: Object;
+    PyModule_Type: Object;
+    PyType_Type: Object;
+    PyExc_ImportError: *const Object;
+    PyExc_OSError: *const Object;
+    PyExc_TypeError: *const Object;
+    Py_GetVersion: unsafe extern "C" fn() -> *const c_char;
+    Py_IncRef: unsafe extern "C" fn(Object);
+    Py_DecRef: unsafe extern "C" fn(Object);
+    Py_CompileString: unsafe extern "C" fn(*const c_char, *const c_char, c_int) -> Object;
+    PyBytes_AsStringAndSize: unsafe extern "C" fn(Object, *mut *const u8, *mut isize) -> c_int;
+    PyCFunction_NewEx: unsafe extern "C" fn(*const Method, Object, Object) -> Object;
+    PyDict_New: unsafe extern "C" fn() -> Object;
+    PyDict_GetItemString: unsafe extern "C" fn(Object, *const c_char) -> Object;
+    PyDict_SetItemString: unsafe extern "C" fn(Object, *const c_char, Object) -> c_int;
+    PyErr_Clear: unsafe extern "C" fn();
+    PyErr_Occurred: unsafe extern "C" fn() -> Object;
+    PyErr_SetString: unsafe extern "C" fn(Object, *const c_char);
+    PyEval_EvalCode: unsafe extern "C" fn(Object, Object, Object) -> Object;
+    PyEval_GetBuiltins: unsafe extern "C" fn() -> Object;
+    PyFloat_AsDouble: unsafe extern "C" fn(Object) -> f64;
+    PyFrame_GetCode: unsafe extern "C" fn(Object) -> Object;
+    PyImport_GetModuleDict: unsafe extern "C" fn() -> Object;
+    PyInterpreterState_Get: unsafe extern "C" fn() -> *mut c_void;
+    PyInterpreterState_ThreadHead: unsafe extern "C" fn(*mut c_void) -> *mut c_void;
+    PyLong_AsUnsignedLongLong: unsafe extern "C" fn(Object) -> u64;
+    PyLong_FromUnsignedLongLong: unsafe extern "C" fn(u64) -> Object;
+    PyModuleDef_Init: unsafe extern "C" fn(*mut c_void) -> Object;
+    PyObject_CallFunctionObjArgs: unsafe extern "C" fn(Object, ...) -> Object;
+    PyObject_GetAttrString: unsafe extern "C" fn(Object, *const c_char) -> Object;
+    PyObject_GetItem: unsafe extern "C" fn(Object, Object) -> Object;
+    PyThreadState_GetID: unsafe extern "C" fn(*mut c_void) -> u64;
+    PyThreadState_Next: unsafe extern "C" fn(*mut c_void) -> *mut c_void;
+    PyType_IsSubtype: unsafe extern "C" fn(Object, Object) -> c_int;
+    PyUnicode_AsEncodedString: unsafe extern "C" fn(Object, *const c_char, *const c_char) -> Object;
+    PyUnicode_DecodeFSDefaultAndSize: unsafe extern "C" fn(*const u8, isize) -> Object;
+    PyUnicode_EncodeFSDefault: unsafe extern "C" fn(Object) -> Object;
+    _PyType_Lookup: unsafe extern "C" fn(Object, Object) -> Object;
+    PyUnstable_Code_GetExtra | _PyCode_GetExtra: unsafe extern "C" fn(Object, isize, *mut u64) -> c_int;
+    PyUnstable_Code_SetExtra | _PyCode_SetExtra: unsafe extern "C" fn(Object, isize, u64) -> c_int;
+    PyUnstable_Eval_RequestCodeExtraIndex | _PyEval_RequestCodeExtraIndex: unsafe extern "C" fn(*const c_void) -> isize;
+}
+
+// SAFETY: the pointers are to CPython's statics, which live as long as the process.
+unsafe impl Send for Api {}
+// SAFETY: as above.
+unsafe impl Sync for Api {}
+
+static API: OnceLock<Option<Api>> = OnceLock::new();
+
+/// Shows that this thread holds the GIL.
+#[derive(Clone, Copy)]
+pub struct Python(&'static Api);
+
+impl std::ops::Deref for Python {
+    type Target = Api;
+
+    #[inline(always)]
+    fn deref(&self) -> &Api {
+        self.0
+    }
+}
+
+/// A reference that is given back when this is dropped.
+pub struct Owned(pub Object, Python);
+
+impl Python {
+    /// Looks for CPython.
+    ///
+    /// # Safety
+    /// The thread must hold the GIL for as long as it uses the result.
+    pub unsafe fn find() -> Option<Self> {
+        API.get_or_init(load).as_ref().map(Self)
+    }
+
+    /// # Safety
+    /// As for [`Self::find`], which must have succeeded.
+    #[inline(always)]
+    pub unsafe fn assume() -> Self {
+        // SAFETY: by the caller's word.
+        Self(unsafe { API.get().unwrap_unchecked().as_ref().unwrap_unchecked() })
+    }
+
+    /// The minor version, and the whole text.
+    pub fn version(self) -> (u32, String) {
+        // SAFETY: the result is a static text.
+        let text = unsafe { CStr::from_ptr((self.Py_GetVersion)()) }.to_string_lossy().into_owned();
+        (text.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0), text)
+    }
+
+    /// Takes a new reference. If there is none, the exception is cleared.
+    ///
+    /// # Safety
+    /// `object` must be a new reference, or null.
+    pub unsafe fn own(self, object: Object) -> Option<Owned> {
+        if object.is_null() {
+            // SAFETY: the GIL is held.
+            unsafe { (self.PyErr_Clear)() };
+            return None;
+        }
+        Some(Owned(object, self))
+    }
+
+    /// # Safety
+    /// `object` must be alive, or null.
+    pub unsafe fn share(self, object: Object) -> Option<Owned> {
+        (!object.is_null()).then(|| {
+            // SAFETY: by the caller's word.
+            unsafe { (self.Py_IncRef)(object) };
+            Owned(object, self)
+        })
+    }
+
+    pub fn none(self) -> Object {
+        // SAFETY: `None` never dies.
+        unsafe { (self.Py_IncRef)(self._Py_NoneStruct) };
+        self._Py_NoneStruct
+    }
+
+    pub fn number(self, number: u64) -> Option<Owned> {
+        // SAFETY: the call returns a new reference.
+        unsafe { self.own((self.PyLong_FromUnsignedLongLong)(number)) }
+    }
+
+    pub fn string(self, bytes: &[u8]) -> Option<Owned> {
+        // SAFETY: the call returns a new reference.
+        unsafe {
+            self.own((self.PyUnicode_DecodeFSDefaultAndSize)(bytes.as_ptr(), bytes.len() as isize))
+        }
+    }
+
+    /// Sets an exception, and returns what a function then returns.
+    pub fn raise(self, class: fn(&Api) -> *const Object, message: &str) -> Object {
+        // SAFETY: `class` picks one of the exception classes, and the text ends in a zero.
+        unsafe { (self.PyErr_SetString)(*class(self.0), format!("{message}\0").as_ptr().cast()) };
+        std::ptr::null_mut()
+    }
+}
+
+impl Owned {
+    pub fn attribute(&self, name: &CStr) -> Option<Self> {
+        // SAFETY: the object is alive, and the call returns a new reference.
+        unsafe { self.1.own((self.1.PyObject_GetAttrString)(self.0, name.as_ptr())) }
+    }
+
+    pub fn item(&self, key: &Self) -> Option<Self> {
+        // SAFETY: as above.
+        unsafe { self.1.own((self.1.PyObject_GetItem)(self.0, key.0)) }
+    }
+
+    pub fn call(&self) -> Option<Self> {
+        // SAFETY: as above; a null ends the arguments.
+        unsafe {
+            self.1.own((self.1.PyObject_CallFunctionObjArgs)(self.0, std::ptr::null_mut::<Head>()))
+        }
+    }
+
+    pub fn text(&self) -> Option<String> {
+        let (encoding, errors) = (c"utf-8".as_ptr(), c"backslashreplace".as_ptr());
+        // SAFETY: as above; anything but a string is refused.
+        let bytes =
+            unsafe { self.1.own((self.1.PyUnicode_AsEncodedString)(self.0, encoding, errors)) };
+        String::from_utf8(bytes?.bytes()?).ok()
+    }
+
+    pub fn path(&self) -> Option<Vec<u8>> {
+        // SAFETY: as above.
+        unsafe { self.1.own((self.1.PyUnicode_EncodeFSDefault)(self.0)) }?.bytes()
+    }
+
+    fn bytes(&self) -> Option<Vec<u8>> {
+        let (mut start, mut length) = (std::ptr::null(), 0);
+        // SAFETY: on success, the two describe the object's buffer.
+        unsafe {
+            ((self.1.PyBytes_AsStringAndSize)(self.0, &mut start, &mut length) == 0)
+                .then(|| std::slice::from_raw_parts(start, length as usize).to_vec())
+        }
+    }
+
+    pub fn integer(&self) -> Option<u64> {
+        // SAFETY: the object is alive.
+        self.checked(unsafe { (self.1.PyLong_AsUnsignedLongLong)(self.0) })
+    }
+
+    pub fn float(&self) -> Option<f64> {
+        // SAFETY: the object is alive.
+        self.checked(unsafe { (self.1.PyFloat_AsDouble)(self.0) })
+    }
+
+    fn checked<T>(&self, value: T) -> Option<T> {
+        // SAFETY: the GIL is held.
+        unsafe {
+            let failed = !(self.1.PyErr_Occurred)().is_null();
+            (self.1.PyErr_Clear)();
+            (!failed).then_some(value)
+        }
+    }
+
+    pub fn into_raw(self) -> Object {
+        std::mem::ManuallyDrop::new(self).0
+    }
+}
+
+impl Drop for Owned {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: this holds a reference.
+        unsafe { (self.1.Py_DecRef)(self.0) }
+    }
+}
+
+/// A static that only the holder of the GIL touches.
+pub struct Guarded<T>(std::cell::RefCell<T>);
+
+// SAFETY: `with` asks for the GIL. The module declares no support for interpreters with their own.
+unsafe impl<T> Sync for Guarded<T> {}
+
+impl<T> Guarded<T> {
+    pub const fn new(value: T) -> Self {
+        Self(std::cell::RefCell::new(value))
+    }
+
+    /// `work` must not call Python, which may hand the GIL to another thread.
+    #[inline(always)]
+    pub fn with<R>(&self, _: Python, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+        self.0.try_borrow_mut().ok().map(|mut value| work(&mut value))
+    }
+}

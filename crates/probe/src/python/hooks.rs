@@ -1,0 +1,274 @@
+//! What CPython calls at each call and return: a profile function up to 3.11, and `sys.monitoring` since.
+
+use std::ffi::{CStr, c_int};
+use std::ptr::{null, null_mut};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use tracewell_journal::{Calls, Category};
+
+use super::api::{Builtin, Guarded, Method, Object, Owned, Profiler, Python, Vectorcall};
+use super::names::{self, Role};
+use crate::{session, thread};
+
+const MONITORING_SINCE: u32 = 12;
+const SOURCE: &str = concat!(include_str!("hooks.py"), "\0");
+const FILE_INPUT: c_int = 257;
+/// `_bootstrap`, `_bootstrap_inner` and `run`.
+const DEPTH_OF_RUN: usize = 3;
+
+static UNHOOK: Guarded<Option<Owned>> = Guarded::new(None);
+static WANTS_C: AtomicBool = AtomicBool::new(true);
+/// The id of the latest thread state that was given the profile function.
+static HOOKED_UP_TO: AtomicU64 = AtomicU64::new(0);
+
+pub fn install(python: Python, calls: &Calls) -> Result<(), &'static str> {
+    if !names::reserve_slot(python) {
+        return Err("other tools have taken all the extra slots of code objects");
+    }
+    WANTS_C.store(!calls.no_c, Relaxed);
+    thread::with(|thread| {
+        names::of_thread(python).or_else(main_thread).map(|name| thread.rename(&name))
+    });
+    let unhook =
+        run_source(python, calls).ok_or("other tools have taken all the ids of sys.monitoring")?;
+    UNHOOK.with(python, |slot| *slot = Some(unhook));
+    HOOKED_UP_TO.store(0, Relaxed);
+    set_profile(python, Some(profile));
+    Ok(())
+}
+
+pub fn remove(python: Python) {
+    if let Some(unhook) = UNHOOK.with(python, Option::take).flatten() {
+        HOOKED_UP_TO.store(0, Relaxed);
+        set_profile(python, None);
+        unhook.call();
+    }
+}
+
+fn main_thread() -> Option<String> {
+    // SAFETY: the call has no arguments, and cannot fail.
+    (unsafe { libc::syscall(libc::SYS_gettid) } == std::process::id().into())
+        .then(|| "MainThread".into())
+}
+
+/// Runs `hooks.py`, and returns its `unhook`.
+fn run_source(python: Python, calls: &Calls) -> Option<Owned> {
+    let callbacks: [(&CStr, Vectorcall, bool); 5] = [
+        (c"enter", enter, true),
+        (c"leave", leave, true),
+        (c"call", call, !calls.no_c),
+        (c"returned", returned, true),
+        (c"collecting", collecting, !calls.no_gc),
+    ];
+    // SAFETY: all objects are checked as they are made. A built-in function is called through its
+    // `vectorcall`, and ours skips the check of recursion depth, which could raise in the program.
+    unsafe {
+        let globals = python.own((python.PyDict_New)())?;
+        let set =
+            |name: &CStr, value| (python.PyDict_SetItemString)(globals.0, name.as_ptr(), value);
+        set(c"__builtins__", (python.PyEval_GetBuiltins)());
+        for (name, callback, is_wanted) in callbacks {
+            let function = python.own((python.PyCFunction_NewEx)(
+                &raw const CALLBACK.0,
+                null_mut(),
+                null_mut(),
+            ))?;
+            (*function.0.cast::<Builtin>()).vectorcall = callback;
+            set(name, if is_wanted { function.0 } else { python._Py_NoneStruct });
+        }
+        let code = python.own((python.Py_CompileString)(
+            SOURCE.as_ptr().cast(),
+            names::OWN_FILE.as_ptr(),
+            FILE_INPUT,
+        ))?;
+        python.own((python.PyEval_EvalCode)(code.0, globals.0, globals.0))?;
+        python.share((python.PyDict_GetItemString)(globals.0, c"unhook".as_ptr()))
+    }
+}
+
+static CALLBACK: super::Static<Method> = super::Static(Method {
+    name: c"tracewell".as_ptr(),
+    function: None,
+    flags: super::FASTCALL,
+    doc: null(),
+});
+
+/// Sets the profile function of the threads that are new since the last time.
+fn set_profile(python: Python, function: Option<Profiler>) {
+    let Some(set) = python.set_profile.filter(|_| python.version().0 < MONITORING_SINCE) else {
+        return;
+    };
+    let known = HOOKED_UP_TO.load(Relaxed);
+    // SAFETY: the list, which has the newest first, does not change while the GIL is held.
+    unsafe {
+        let mut state = (python.PyInterpreterState_ThreadHead)((python.PyInterpreterState_Get)());
+        while !state.is_null() && (python.PyThreadState_GetID)(state) > known {
+            HOOKED_UP_TO.fetch_max((python.PyThreadState_GetID)(state), Relaxed);
+            if set(state, function, null_mut()) != 0 {
+                (python.PyErr_Clear)();
+            }
+            state = (python.PyThreadState_Next)(state);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn begin_python(python: Python, key: Object, code: Object) {
+    // SAFETY: the interpreter has passed a code object.
+    let function = unsafe { names::of_code(python, code) };
+    let depth = thread::with(|thread| {
+        thread.begin(key as usize, function.name);
+        thread.depth()
+    });
+    if function.role == Role::Run && depth == Some(DEPTH_OF_RUN) {
+        name_thread(python);
+    }
+}
+
+#[cold]
+fn name_thread(python: Python) {
+    if let Some(name) = names::of_thread(python) {
+        thread::with(|thread| thread.rename(&name));
+    }
+}
+
+/// `is_caller_hidden` is asked only of a caller that was running before the hooks were set.
+#[inline(always)]
+fn begin_builtin(method: *const Method, name: u32, is_caller_hidden: impl FnOnce() -> bool) {
+    thread::with(|thread| {
+        let is_hidden = thread.is_in_hidden().unwrap_or_else(is_caller_hidden);
+        thread.begin(method as usize, if is_hidden { 0 } else { name });
+    });
+}
+
+#[inline(always)]
+fn end(key: usize) {
+    thread::with(|thread| thread.end(key));
+}
+
+unsafe extern "C" fn profile(_: Object, frame: Object, what: c_int, callable: Object) -> c_int {
+    const CALL: c_int = 0;
+    const RETURN: c_int = 3;
+    const C_CALL: c_int = 4;
+    // SAFETY: the interpreter holds the GIL, and passes a frame and, for C calls, their function.
+    unsafe {
+        let python = Python::assume();
+        // The frame keeps its code alive, and before 3.12 a count of references is a plain number.
+        let code = || {
+            let code = (python.PyFrame_GetCode)(frame);
+            (*code).references -= 1;
+            code
+        };
+        match what {
+            CALL => begin_python(python, frame, code()),
+            RETURN => end(frame as usize),
+            _ => {
+                let Some(method) = names::method_of(python, callable) else { return 0 };
+                let function = names::of_builtin(python, callable, method);
+                match (what, function.role) {
+                    (C_CALL, Role::Displaces) => displaced(),
+                    (C_CALL, _) if WANTS_C.load(Relaxed) => {
+                        begin_builtin(method, function.name, || {
+                            names::of_code(python, code()).name == 0
+                        });
+                    }
+                    (C_CALL, _) => {}
+                    (_, role) => {
+                        if WANTS_C.load(Relaxed) {
+                            end(method as usize);
+                        }
+                        // The new thread cannot have run yet, since we have held the GIL all along.
+                        if role == Role::StartsThread {
+                            set_profile(python, Some(profile));
+                        }
+                    }
+                }
+            }
+        }
+    }
+    0
+}
+
+#[cold]
+fn displaced() {
+    thread::with(|thread| thread.unwind_to(0));
+    if let Some(session) = session::current() {
+        let message = "the program set its own profile function, which before Python 3.12 ends the recording of that thread's calls";
+        session::note(&session.journal, message);
+    }
+}
+
+// The callbacks of `sys.monitoring` get the code, an offset and, for calls, the callable.
+// They return `None`, which has had no count of references since 3.12.
+
+unsafe extern "C" fn enter(_: Object, arguments: *const Object, _: usize, _: Object) -> Object {
+    // SAFETY: see above.
+    unsafe {
+        let python = Python::assume();
+        begin_python(python, *arguments, *arguments);
+        python._Py_NoneStruct
+    }
+}
+
+unsafe extern "C" fn leave(_: Object, arguments: *const Object, _: usize, _: Object) -> Object {
+    // SAFETY: see above.
+    unsafe {
+        end(*arguments as usize);
+        Python::assume()._Py_NoneStruct
+    }
+}
+
+unsafe extern "C" fn call(_: Object, arguments: *const Object, _: usize, _: Object) -> Object {
+    // SAFETY: see above.
+    unsafe {
+        let python = Python::assume();
+        if let Some(method) = names::method_of(python, *arguments.add(2)) {
+            call_builtin(python, *arguments, *arguments.add(2), method);
+        }
+        python._Py_NoneStruct
+    }
+}
+
+/// Apart from `call`, which most often has nothing to do.
+#[inline(never)]
+unsafe fn call_builtin(python: Python, code: Object, callable: Object, method: *const Method) {
+    // SAFETY: see above.
+    unsafe {
+        let name = names::of_builtin(python, callable, method).name;
+        begin_builtin(method, name, || names::of_code(python, code).name == 0);
+    }
+}
+
+unsafe extern "C" fn returned(_: Object, arguments: *const Object, _: usize, _: Object) -> Object {
+    // SAFETY: see above.
+    unsafe {
+        let python = Python::assume();
+        if let Some(method) = names::method_of(python, *arguments.add(2)) {
+            end(method as usize);
+        }
+        python._Py_NoneStruct
+    }
+}
+
+/// One of `gc.callbacks`, which any code can reach and so call with anything.
+unsafe extern "C" fn collecting(
+    own: Object,
+    arguments: *const Object,
+    count: usize,
+    _: Object,
+) -> Object {
+    // SAFETY: the GIL is held, and the count, less its flag bit, is checked.
+    let (python, phase) = unsafe {
+        let python = Python::assume();
+        (python, if count << 1 == 0 { None } else { python.share(*arguments) })
+    };
+    if phase.and_then(|phase| phase.text()).is_some_and(|phase| phase == "start") {
+        let name =
+            names::id(python, Category::Collection, "garbage collection".into(), String::new(), 0);
+        thread::with(|thread| thread.begin(own as usize, name));
+    } else {
+        end(own as usize);
+    }
+    python.none()
+}

@@ -1,0 +1,188 @@
+//! The probe as the CPython extension module `_tracewell`.
+
+mod api;
+mod hooks;
+mod names;
+
+use std::cell::UnsafeCell;
+use std::ffi::{CStr, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr::{null, null_mut};
+use std::sync::atomic::Ordering::Relaxed;
+
+use tracewell_journal::{Category, JOURNAL_VARIABLE, Journal, MOST_ARGS};
+
+use self::api::{Fastcall, Head, Method, Object, Owned, Python};
+use crate::{session, thread};
+
+const OLDEST: u32 = 9;
+const FASTCALL: i32 = 0x80;
+
+/// A table for CPython, which touches it only under the GIL.
+struct Static<T>(T);
+
+// SAFETY: see above.
+unsafe impl<T> Sync for Static<T> {}
+
+/// `PyModuleDef`.
+#[repr(C)]
+struct Module {
+    head: Head,
+    base: [usize; 3],
+    name: *const c_char,
+    doc: *const c_char,
+    size: isize,
+    methods: *const Method,
+    rest: [usize; 4],
+}
+
+/// A function of the module. `$function` gets its arguments, and returns nothing if they are wrong.
+macro_rules! method {
+    ($name:literal, $function:path) => {{
+        unsafe extern "C" fn wrapper(_: Object, arguments: *const Object, count: isize) -> Object {
+            // SAFETY: the interpreter holds the GIL, and passes `count` live objects.
+            let (python, arguments) = unsafe {
+                let python = Python::assume();
+                let each = (0..count).filter_map(|at| python.share(*arguments.offset(at)));
+                (python, each.collect::<Vec<_>>())
+            };
+            let result =
+                arguments.try_into().ok().and_then(|arguments| $function(python, arguments));
+            result.unwrap_or_else(|| python.raise(|api| api.PyExc_TypeError, "wrong arguments"))
+        }
+        method($name, wrapper)
+    }};
+}
+
+const fn method(name: &'static CStr, function: Fastcall) -> Method {
+    Method { name: name.as_ptr(), function: Some(function), flags: FASTCALL, doc: null() }
+}
+
+static METHODS: Static<[Method; 9]> = Static([
+    method!(c"attach", attach),
+    method!(c"detach", detach),
+    method!(c"journal", journal),
+    method!(c"hide", hide),
+    method!(c"begin", begin),
+    method!(c"end", end),
+    method!(c"mark", mark),
+    method!(c"counter", counter),
+    Method { name: null(), function: None, flags: 0, doc: null() },
+]);
+
+static MODULE: Static<UnsafeCell<Module>> = Static(UnsafeCell::new(Module {
+    head: Head { references: 1 << 30, class: null_mut() },
+    base: [0; 3],
+    name: c"_tracewell".as_ptr(),
+    doc: null(),
+    size: 0,
+    methods: METHODS.0.as_ptr(),
+    rest: [0; 4],
+}));
+
+/// # Safety
+/// Only CPython's importer calls this.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn PyInit__tracewell() -> Object {
+    // SAFETY: the importer holds the GIL.
+    let python = unsafe { Python::find() };
+    let is_known =
+        |(minor, text): (u32, String)| minor >= OLDEST && !text.contains("free-threading");
+    if let Some(python) = python.filter(|python| is_known(python.version())) {
+        // SAFETY: the definition is static, and has the layout of this build.
+        return unsafe { (python.PyModuleDef_Init)(MODULE.0.get().cast()) };
+    }
+    let message = "calls and spans are recorded on CPython 3.9 and later, but not on its free-threaded builds";
+    if let Some(Ok(journal)) =
+        std::env::var_os(JOURNAL_VARIABLE).map(|path| Journal::open(path.as_ref()))
+    {
+        session::note(&journal, message);
+    }
+    python.map_or(null_mut(), |python| python.raise(|api| api.PyExc_ImportError, message))
+}
+
+fn attach(python: Python, [path]: [Owned; 1]) -> Option<Object> {
+    let path = path.path()?;
+    let path = Path::new(OsStr::from_bytes(&path));
+    if session::current().is_some_and(|session| session.path == path) {
+        return Some(python.none());
+    }
+    let session = match session::join(path) {
+        Ok(session) => session,
+        Err(error) => {
+            let message = format!("cannot record into {}: {error}", path.display());
+            return Some(python.raise(|api| api.PyExc_OSError, &message));
+        }
+    };
+    hooks::remove(python);
+    names::reset(python, Some(session.clone()));
+    if let Some(calls) = &session.journal.settings().calls {
+        match hooks::install(python, calls) {
+            Ok(()) => _ = session.journal.probes().fetch_add(1, Relaxed),
+            Err(cause) => {
+                session::note(&session.journal, &format!("no calls are recorded: {cause}"))
+            }
+        }
+    }
+    Some(python.none())
+}
+
+fn detach(python: Python, []: [Owned; 0]) -> Option<Object> {
+    hooks::remove(python);
+    thread::with(|thread| thread.unwind_to(0));
+    names::reset(python, None);
+    session::leave();
+    // This lets go of the thread's chunk, and with it of the file.
+    thread::with(|_| ());
+    Some(python.none())
+}
+
+fn journal(python: Python, []: [Owned; 0]) -> Option<Object> {
+    let path =
+        session::current().and_then(|session| python.string(session.path.as_os_str().as_bytes()));
+    Some(path.map_or_else(|| python.none(), Owned::into_raw))
+}
+
+fn hide(python: Python, [folder]: [Owned; 1]) -> Option<Object> {
+    names::hide(python, &folder.text()?);
+    Some(python.none())
+}
+
+fn name(python: Python, category: Category, name: &Owned) -> Option<u64> {
+    Some(names::id(python, category, name.text()?, String::new(), 0).into())
+}
+
+/// JSON that is cut is no JSON, so what does not fit is replaced.
+fn fitted(args: &Owned) -> Option<String> {
+    let text = args.text()?;
+    Some(if text.len() > MOST_ARGS {
+        format!(r#"{{"bytes_left_out":{}}}"#, text.len())
+    } else {
+        text
+    })
+}
+
+fn begin(python: Python, [text, args]: [Owned; 2]) -> Option<Object> {
+    let (name, args) = (name(python, Category::Span, &text)?, fitted(&args)?);
+    let span = thread::with(|thread| thread.begin_span(name, &args));
+    python.number(span.unwrap_or(0)).map(Owned::into_raw)
+}
+
+fn end(python: Python, [span]: [Owned; 1]) -> Option<Object> {
+    let span = span.integer()?;
+    thread::with(|thread| thread.end_span(span));
+    Some(python.none())
+}
+
+fn mark(python: Python, [text, args]: [Owned; 2]) -> Option<Object> {
+    let (name, args) = (name(python, Category::Mark, &text)?, fitted(&args)?);
+    thread::with(|thread| thread.mark(name, &args));
+    Some(python.none())
+}
+
+fn counter(python: Python, [text, value]: [Owned; 2]) -> Option<Object> {
+    let (name, value) = (name(python, Category::Other, &text)?, value.float()?);
+    thread::with(|thread| thread.counter(name, value));
+    Some(python.none())
+}

@@ -1,0 +1,103 @@
+//! The journal that this process has joined.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex, Once, RwLock};
+
+use tracewell_journal::{Identity, Journal, OpenError, Record, Stream};
+
+/// How many half-filled chunks of ended threads are kept for new ones.
+const MOST_SPARES: usize = 16;
+
+/// Changes when a journal is joined or left, and in a forked child. Threads then start afresh.
+pub static EPOCH: AtomicU32 = AtomicU32::new(0);
+
+static CURRENT: RwLock<Option<Arc<Session>>> = RwLock::new(None);
+static GUEST: AtomicU32 = AtomicU32::new(0);
+
+pub struct Session {
+    pub journal: Arc<Journal>,
+    /// As it was given. On another machine, the journal lies beside it.
+    pub path: PathBuf,
+    /// A pid, and below it the id of that process.
+    process: AtomicU64,
+    spares: Mutex<Vec<Stream>>,
+}
+
+/// No lock is ever waited for, since a fork may have left it held.
+pub fn current() -> Option<Arc<Session>> {
+    CURRENT.try_read().ok()?.clone()
+}
+
+pub fn join(path: &Path) -> Result<Arc<Session>, OpenError> {
+    let journal = match Journal::open(path) {
+        Err(OpenError::OtherHost(settings)) => Journal::beside(path, *settings),
+        journal => journal,
+    }?;
+    let session = Arc::new(Session {
+        journal: Arc::new(journal),
+        path: path.into(),
+        process: AtomicU64::new(0),
+        spares: Mutex::default(),
+    });
+    static AT_FORK: Once = Once::new();
+    // SAFETY: the handler is async-signal-safe, and this library is never unloaded.
+    AT_FORK.call_once(|| unsafe { _ = libc::pthread_atfork(None, None, Some(start_afresh)) });
+    replace(Some(session.clone()));
+    Ok(session)
+}
+
+pub fn leave() {
+    replace(None);
+}
+
+fn replace(session: Option<Arc<Session>>) {
+    let guest = session.as_ref().and_then(|session| session.journal.settings().guest);
+    GUEST.store(guest.unwrap_or(0), SeqCst);
+    if let Ok(mut current) = CURRENT.try_write() {
+        *current = session;
+    }
+    start_afresh();
+}
+
+extern "C" fn start_afresh() {
+    EPOCH.fetch_add(1, SeqCst);
+    if let guest @ 1.. = GUEST.load(Relaxed) {
+        // SAFETY: this only names who may read this process. Without Yama it fails, and is not needed.
+        unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(guest), 0, 0, 0) };
+    }
+}
+
+/// Says in the journal why calls are missing.
+pub fn note(journal: &Journal, message: &str) {
+    let message = format!("{}: {message}", Identity::of(std::process::id()).name);
+    journal.state_fact(Record::Note { kind: "calls_missing", message: &message });
+    journal.notes().fetch_add(1, Relaxed);
+}
+
+impl Session {
+    /// The id of this process, which is defined at its first event.
+    pub fn process(&self) -> u64 {
+        let (pid, known) = (std::process::id(), self.process.load(Relaxed));
+        if known >> 32 == u64::from(pid) {
+            return known & 0xffff_ffff;
+        }
+        let identity = Identity::of(pid);
+        let id = u64::from(self.journal.define(|id| identity.record(id, false)));
+        self.process.store(u64::from(pid) << 32 | id, Relaxed);
+        id
+    }
+
+    pub fn keep_spare(&self, stream: Stream) {
+        if let Some(mut spares) = self.spares.try_lock().ok().filter(|it| it.len() < MOST_SPARES) {
+            spares.push(stream);
+        }
+    }
+
+    pub fn take_spare(&self) -> Option<Stream> {
+        let mut spares = self.spares.try_lock().ok()?;
+        spares.retain(Stream::is_own);
+        spares.pop()
+    }
+}

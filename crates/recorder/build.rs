@@ -1,0 +1,28 @@
+//! Builds the probe, which the recorder embeds. Stable Cargo cannot depend on a built library.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+fn main() {
+    for path in ["../probe", "../journal", "../../Cargo.toml"] {
+        println!("cargo::rerun-if-changed={path}");
+    }
+    let variable = |name| env::var(name).expect("Cargo sets this");
+    if variable("CARGO_CFG_TARGET_OS") != "linux" {
+        return;
+    }
+    let (folder, target) = (PathBuf::from(variable("OUT_DIR")), variable("TARGET"));
+    let status = Command::new(variable("CARGO"))
+        .args(["build", "--package", "tracewell-probe", "--profile", "probe", "--target", &target])
+        .arg("--target-dir")
+        .arg(&folder)
+        .env("CARGO_BUILD_BUILD_DIR", &folder)
+        // Under `cargo clippy`, this is the linter.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()
+        .expect("Cargo runs");
+    assert!(status.success(), "the probe does not build");
+    let library = folder.join(target).join("probe/libtracewell_probe.so");
+    println!("cargo::rustc-env=PROBE={}", library.display());
+}

@@ -1,0 +1,26 @@
+//! Starts a program or attaches to one, samples it, and notes how its processes end.
+//!
+//! The recorder is one of the journal's writers. If it dies, the program and its probe go on.
+
+#![cfg(target_os = "linux")]
+
+mod control;
+mod error;
+mod family;
+mod log;
+mod member;
+mod options;
+mod output;
+mod probe;
+mod recording;
+mod sample;
+mod signals;
+
+pub use control::switch;
+pub use error::Error;
+pub use options::{Lines, Options, Sampling};
+pub use probe::Door;
+pub use py_spy::{Frame, StackTrace};
+pub use recording::{Outcome, Recording, Target};
+pub use sample::{Dump, dump};
+pub use signals::Signals;

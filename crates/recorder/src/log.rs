@@ -1,0 +1,77 @@
+//! The recorder's own writing: samples, counters and notes.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use py_spy::Frame;
+use tracewell_journal::{Category, Journal, Record, Stream, Ticks};
+
+pub struct Log {
+    pub journal: Arc<Journal>,
+    pub say: fn(&str),
+    stream: Option<Stream>,
+    run: u64,
+    counters: HashMap<&'static str, u32>,
+    names: HashMap<Frame, u32>,
+    /// By caller and name.
+    frames: HashMap<(u32, u32), u32>,
+    noted: HashSet<&'static str>,
+}
+
+impl Log {
+    pub fn new(journal: Journal, say: fn(&str)) -> Self {
+        let (counters, names, frames, noted) = Default::default();
+        Self {
+            journal: Arc::new(journal),
+            say,
+            stream: None,
+            run: 0,
+            counters,
+            names,
+            frames,
+            noted,
+        }
+    }
+
+    pub fn write(&mut self, record: impl FnOnce(Ticks) -> Record<'static>) {
+        let record = record(self.journal.now());
+        while !self.stream.as_mut().is_some_and(|stream| stream.push(record)) {
+            self.stream = None;
+            let Some(mut stream) = Stream::claim(&self.journal) else { return };
+            stream.push(Record::Enter { thread: 0, run: self.run, depth: 0 });
+            (self.stream, self.run) = (Some(stream), self.run + 1);
+        }
+    }
+
+    pub fn counter(&mut self, process: u64, name: &'static str, value: f64) {
+        let define = |id| Record::Name { id, category: Category::Other, name, file: "", line: 0 };
+        let name =
+            (*self.counters.entry(name).or_insert_with(|| self.journal.define(define))).into();
+        self.write(|time| Record::Counter { time, process, name, value });
+    }
+
+    /// The id of a stack that is given from its leaf.
+    pub fn stack(&mut self, frames: Vec<Frame>) -> u64 {
+        let Self { journal, names, frames: known, .. } = self;
+        let name = |frame: &Frame| {
+            let category = if frame.module.is_some() { Category::Native } else { Category::Python };
+            let file = frame.short_filename.as_ref().unwrap_or(&frame.filename);
+            let line = frame.line.max(0) as u64;
+            journal.define(|id| Record::Name { id, category, name: &frame.name, file, line })
+        };
+        let call = |parent: u32, frame: Frame| {
+            let name = *names.entry(frame).or_insert_with_key(name);
+            let define = |id| Record::Frame { id, parent: parent.into(), name: name.into() };
+            *known.entry((parent, name)).or_insert_with(|| journal.define(define))
+        };
+        frames.into_iter().rev().fold(0, call).into()
+    }
+
+    /// Tells the user now and the reader later, once for each kind.
+    pub fn note(&mut self, kind: &'static str, message: &str) {
+        if self.noted.insert(kind) {
+            (self.say)(message);
+            self.journal.state_fact(Record::Note { kind, message });
+        }
+    }
+}

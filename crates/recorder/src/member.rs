@@ -1,0 +1,242 @@
+//! One recorded process: its name, counters, samples and end.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use nix::unistd::Pid;
+use procfs::process::{Process, Stat};
+use tracewell_journal::{Identity, Record};
+
+use crate::Sampling;
+use crate::log::Log;
+use crate::sample::{Binaries, Miss, Sampler};
+
+/// What has not changed is written again this often, since a ring forgets it.
+const REPEAT: Duration = Duration::from_secs(1);
+
+pub struct Member {
+    pub identity: Identity,
+    id: u64,
+    process: Process,
+    pidfd: Option<OwnedFd>,
+    /// Where its code and its stack lie, which an exec changes.
+    image: (u64, u64, String),
+    sampler: Sampler,
+    threads: HashMap<u64, Thread>,
+    cpu: Option<(Instant, Duration)>,
+    counters: [Option<(Instant, f64)>; 2],
+}
+
+struct Thread {
+    id: u64,
+    name: Option<String>,
+    /// The stack that was last written, and when.
+    frame: u64,
+    written: Instant,
+    seen: Instant,
+}
+
+fn image(stat: &Stat) -> (u64, u64, String) {
+    (stat.startcode, stat.startstack, stat.comm.clone())
+}
+
+impl Member {
+    pub fn new(pid: u32, sampling: Sampling, log: &Log) -> Option<Self> {
+        let process = Process::new(pid as i32).ok()?;
+        // SAFETY: the call makes a new descriptor, on Linux 5.3 and later.
+        let pidfd = unsafe {
+            let number = libc::syscall(libc::SYS_pidfd_open, pid, 0);
+            (number >= 0).then(|| OwnedFd::from_raw_fd(number as i32))
+        };
+        let (image, identity) = (image(&process.stat().ok()?), Identity::of(pid));
+        Some(Self {
+            id: log.journal.define(|id| identity.record(id, true)).into(),
+            identity,
+            process,
+            pidfd,
+            image,
+            sampler: Sampler::new(pid, sampling),
+            threads: HashMap::default(),
+            cpu: None,
+            counters: [None; 2],
+        })
+    }
+
+    /// What becomes readable when it ends.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.pidfd.as_ref().map(AsFd::as_fd)
+    }
+
+    pub fn is_python(&self) -> bool {
+        self.sampler.is_python() || self.identity.name.starts_with("python")
+    }
+
+    /// Its state, unless it has ended. A leader that has exited before its threads is a zombie too.
+    fn stat(&self) -> Option<Stat> {
+        self.process
+            .stat()
+            .ok()
+            .filter(|stat| !matches!(stat.state, 'Z' | 'X') || stat.num_threads > 1)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.stat().is_none()
+    }
+
+    /// Returns whether it still runs the same program.
+    pub fn follow_exec(&mut self, log: &Log) -> bool {
+        // An exiting process has no addresses.
+        let Some(now) = self.stat().map(|stat| image(&stat)).filter(|now| now.0 != 0) else {
+            return false;
+        };
+        let is_same = (now.0, now.1) == (self.image.0, self.image.1);
+        if now != self.image {
+            self.image = now;
+            self.identity = Identity::of(self.identity.pid);
+            log.journal.state_fact(self.identity.record(self.id, true));
+        }
+        if !is_same {
+            self.sampler.restart();
+        }
+        is_same
+    }
+
+    pub fn count(&mut self, log: &mut Log, is_last: bool) {
+        let now = Instant::now();
+        let clock = nix::time::clock_getcpuclockid(Pid::from_raw(self.identity.pid as i32));
+        let used = clock.and_then(|clock| clock.now()).ok().map(|used| (now, Duration::from(used)));
+        let cores = std::mem::replace(&mut self.cpu, used).zip(used).map(|(before, after)| {
+            (100.0 * after.1.saturating_sub(before.1).div_duration_f64(after.0 - before.0)).round()
+                / 100.0
+        });
+        let memory = self.process.statm().ok().map(|pages| pages.resident * procfs::page_size());
+        let values = [
+            ("CPU", cores),
+            ("Memory", memory.filter(|&bytes| bytes > 0).map(|bytes| bytes as f64)),
+        ];
+        for ((name, value), last) in values.into_iter().zip(&mut self.counters) {
+            let is_news = |&value: &f64| {
+                is_last || last.is_none_or(|last| last.1 != value || now - last.0 >= REPEAT)
+            };
+            if let Some(value) = value.filter(is_news) {
+                log.counter(self.id, name, value);
+                *last = Some((now, value));
+            }
+        }
+    }
+
+    pub fn prepare(&mut self, period: Duration, log: &mut Log) {
+        if let Some((kind, message)) = self.sampler.prepare(period) {
+            log.note(
+                kind,
+                &format!("{} (pid {}): {message}", self.identity.name, self.identity.pid),
+            );
+        }
+    }
+
+    pub fn is_sampled(&self) -> bool {
+        self.sampler.is_settled()
+    }
+
+    /// Forgets what happened during a pause.
+    pub fn rest(&mut self) {
+        self.cpu = None;
+        self.sampler.rest();
+    }
+
+    pub fn sample(
+        &mut self,
+        weight: Duration,
+        keeps_idle: bool,
+        binaries: &mut Binaries,
+        log: &mut Log,
+    ) {
+        let taken = match self.sampler.take(binaries) {
+            Ok(taken) => taken,
+            Err(Miss::Torn) => {
+                if self.follow_exec(log) {
+                    log.write(|time| Record::Torn { time });
+                }
+                return;
+            }
+            Err(Miss::Refused(message)) => return log.note("sampling_refused", &message),
+        };
+        (0..taken.dropped).for_each(|_| log.write(|time| Record::Torn { time }));
+        let (now, process) = (Instant::now(), self.id);
+        for stack in taken.stacks.into_iter().filter(|stack| !stack.trace.frames.is_empty()) {
+            let trace = stack.trace;
+            let tid = trace.os_thread_id.unwrap_or(trace.thread_id);
+            let define = |id| Record::Thread {
+                id,
+                process,
+                tid,
+                name: trace.thread_name.as_deref().unwrap_or(""),
+            };
+            let thread = self.threads.entry(tid).or_insert_with(|| Thread {
+                id: log.journal.define(define).into(),
+                name: trace.thread_name.clone(),
+                frame: 0,
+                written: now,
+                seen: now,
+            });
+            if trace.thread_name.is_some() && trace.thread_name != thread.name {
+                log.journal.state_fact(define(thread.id));
+                thread.name = trace.thread_name;
+            }
+            let (id, frame) = (thread.id, log.stack(trace.frames));
+            thread.seen = now;
+            if trace.active || keeps_idle {
+                let (weight, age) = match stack.timed {
+                    Some((period, at)) => {
+                        (period, tracewell_journal::monotonic_ns().saturating_sub(at))
+                    }
+                    None => (weight.as_nanos() as u64, 0),
+                };
+                log.write(|time| Record::Sample { time, thread: id, frame, weight, age });
+            } else if frame != thread.frame || now - thread.written >= REPEAT {
+                log.write(|time| Record::Seen { time, thread: id, frame });
+            } else {
+                continue;
+            }
+            (thread.frame, thread.written) = (frame, now);
+        }
+        // A dying process loses its threads one by one, and those are the ones to report.
+        let (sampler, is_gone) = (&self.sampler, |thread: &Thread| now - thread.seen > REPEAT / 10);
+        for (_, thread) in
+            self.threads.extract_if(|&tid, thread| is_gone(thread) && !sampler.has_thread(tid))
+        {
+            log.write(|time| Record::Seen { time, thread: thread.id, frame: 0 });
+        }
+    }
+
+    /// Notes the end. `status` is what `wait` gave, if this is the recorder's child.
+    pub fn end(self, status: Option<i32>, log: &Log) -> Option<i32> {
+        let ticks = log.journal.now().0;
+        let status =
+            status.or_else(|| self.status_of_zombie()).or_else(|| self.status_after_reaping());
+        let number = status.map_or(0, |status| u64::from(status as u32) + 1);
+        log.journal.state_fact(Record::Ending { process: self.id, ticks, status: number });
+        status
+    }
+
+    /// Another user's zombie shows 0, whatever its status.
+    fn status_of_zombie(&self) -> Option<i32> {
+        let is_ours = |status: procfs::process::Status| {
+            [0, status.ruid].contains(&nix::unistd::geteuid().as_raw())
+        };
+        self.process.stat().ok().filter(|_| self.process.status().is_ok_and(is_ours))?.exit_code
+    }
+
+    /// `PIDFD_GET_INFO`, since Linux 6.15.
+    fn status_after_reaping(&self) -> Option<i32> {
+        const GET_INFO: libc::Ioctl = 0xc040_ff0b;
+        const EXIT: u32 = 1 << 3;
+        let mut info = [0u32; 16];
+        info[0] = EXIT;
+        // SAFETY: the request says that `info` has 64 bytes: a mask first, and the status last.
+        let answer =
+            unsafe { libc::ioctl(self.pidfd.as_ref()?.as_raw_fd(), GET_INFO, info.as_mut_ptr()) };
+        (answer == 0 && info[0] & EXIT != 0).then_some(info[15] as i32)
+    }
+}

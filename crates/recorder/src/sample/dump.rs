@@ -1,0 +1,85 @@
+//! The stacks of all threads, once.
+
+use std::time::Duration;
+
+use procfs::process::Process;
+use py_spy::StackTrace;
+
+use super::python::{self, Interpreter};
+use super::space::Space;
+use super::threads::Threads;
+use super::{Binaries, Miss, check_exists, native_stacks, refusal};
+use crate::family::Census;
+use crate::{Error, Sampling};
+
+/// A torn stack is read again, as is an interpreter that is still starting.
+const TRIES: usize = 10;
+
+/// One process.
+pub struct Dump {
+    /// Its id.
+    pub pid: u32,
+    /// Its program and arguments.
+    pub command: Vec<String>,
+    /// Its executable file.
+    pub program: String,
+    /// Its version of Python, if it runs any.
+    pub python: Option<String>,
+    /// Its threads, the oldest first; or why they cannot be read.
+    pub threads: Result<Vec<StackTrace>, String>,
+}
+
+/// A process and, if asked, its descendants. One without Python is paused for its native stacks.
+pub fn dump(pid: u32, sampling: Sampling, subprocesses: bool) -> Result<Vec<Dump>, Error> {
+    check_exists(pid)?;
+    let descendants = subprocesses.then(|| Census::new().newcomers(|other| other == pid, None));
+    let pids = [pid].into_iter().chain(descendants.into_iter().flatten().map(|(pid, _)| pid));
+    let mut binaries = Binaries::default();
+    let one = |pid: u32| {
+        let process = Process::new(pid as i32).ok()?;
+        let (command, program) =
+            (process.cmdline().unwrap_or_default(), process.exe().unwrap_or_default());
+        let mut python = None;
+        let threads = stacks(pid, Sampling { idle: true, ..sampling }, &mut python, &mut binaries);
+        Some(Dump { pid, command, program: program.to_string_lossy().into(), python, threads })
+    };
+    Ok(pids.filter_map(one).collect())
+}
+
+fn stacks(
+    pid: u32,
+    sampling: Sampling,
+    version: &mut Option<String>,
+    binaries: &mut Binaries,
+) -> Result<Vec<StackTrace>, String> {
+    if let Some(message) = refusal::of_reading(pid) {
+        return Err(message);
+    }
+    let (mut threads, mut space, mut failure) = (Threads::new(pid), Space::new(pid), String::new());
+    for _ in 0..TRIES {
+        let read = match python::has_library(pid).then(|| Interpreter::find(pid, sampling)) {
+            Some(Ok(mut interpreter)) => {
+                *version = Some(interpreter.version());
+                interpreter
+                    .stacks(sampling, &mut threads, &mut space, binaries)
+                    .map(|all| all.into_iter().rev().collect())
+            }
+            Some(Err(cause)) if !sampling.native => {
+                failure = format!(
+                    "its Python stacks cannot be read ({cause}); --native shows the native ones"
+                );
+                std::thread::sleep(Duration::from_millis(20));
+                continue;
+            }
+            _ => native_stacks(pid, true, &mut threads, &mut space, binaries),
+        };
+        match read {
+            Ok(traces) => return Ok(traces),
+            Err(Miss::Refused(message)) => return Err(message),
+            Err(Miss::Torn) => {
+                failure = "its stacks change too fast to be read; add --blocking".into()
+            }
+        }
+    }
+    Err(failure)
+}

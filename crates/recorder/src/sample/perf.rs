@@ -1,0 +1,123 @@
+//! Samples that the kernel takes of running threads, each with the top of the stack to unwind.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::{Duration, Instant};
+
+use framehop::UnwindRegsNative;
+use perf_event::data::Record;
+use perf_event::events::Software;
+use perf_event::{Builder, Clock, SampleFlag, Sampler};
+
+use super::space::{Space, word};
+use super::threads::Threads;
+use super::{Binaries, Stack, Taken, native_trace};
+
+const STACK_BYTES: u32 = 32 << 10;
+const BUFFER_BYTES: usize = 256 << 10;
+const NEW_THREADS_EVERY: Duration = Duration::from_millis(20);
+
+/// The frame pointer, the stack pointer and the instruction pointer; on ARM the link register too.
+#[cfg(target_arch = "x86_64")]
+const REGISTERS: u64 = 0b111 << 6;
+#[cfg(target_arch = "aarch64")]
+const REGISTERS: u64 = 0b1111 << 29;
+
+/// The stack pointer, and where unwinding starts.
+fn start(registers: &[u64]) -> Option<(u64, (u64, UnwindRegsNative))> {
+    match *registers {
+        #[cfg(target_arch = "x86_64")]
+        [bp, sp, ip] => Some((sp, (ip, UnwindRegsNative::new(ip, sp, bp)))),
+        #[cfg(target_arch = "aarch64")]
+        [fp, lr, sp, pc] => Some((sp, (pc, UnwindRegsNative::new(lr, sp, fp)))),
+        _ => None,
+    }
+}
+
+pub struct Events {
+    pid: u32,
+    period: u64,
+    listed: Option<Instant>,
+    samplers: BTreeMap<u32, Sampler>,
+}
+
+impl Events {
+    pub fn open(pid: u32, period: Duration) -> io::Result<Self> {
+        let period = period.as_nanos() as u64;
+        Ok(Self { pid, period, listed: None, samplers: [(pid, open(pid, period)?)].into() })
+    }
+
+    pub fn discard(&mut self) {
+        for sampler in self.samplers.values_mut() {
+            while sampler.next_record().is_some() {}
+        }
+    }
+
+    pub fn drain(
+        &mut self,
+        threads: &mut Threads,
+        space: &mut Space,
+        binaries: &mut Binaries,
+    ) -> Taken {
+        let mut taken = Taken::default();
+        for (&tid, sampler) in &mut self.samplers {
+            while let Some(record) = sampler.next_record() {
+                match record.parse_record() {
+                    Ok(Record::Sample(sample)) => {
+                        let Some((sp, start)) = sample.regs_user().and_then(|it| start(&it.regs))
+                        else {
+                            continue;
+                        };
+                        let stack = sample.stack_user().unwrap_or_default();
+                        let addresses = space.unwind(
+                            start,
+                            |address| word(stack, address.wrapping_sub(sp)),
+                            binaries,
+                        );
+                        let trace = native_trace(self.pid, tid, true, space.frames(&addresses));
+                        taken.stacks.push(Stack {
+                            trace,
+                            timed: sample.time().map(|time| (self.period, time)),
+                        });
+                    }
+                    Ok(Record::Lost(lost)) => taken.dropped += lost.lost,
+                    _ => {}
+                }
+            }
+        }
+        if self.listed.is_none_or(|listed| listed.elapsed() >= NEW_THREADS_EVERY) {
+            self.listed = Some(Instant::now());
+            let mut before = std::mem::take(&mut self.samplers);
+            for (tid, is_running) in threads.states() {
+                // A buffer is locked memory, so a thread gets one only once it is seen to run.
+                let new = || {
+                    open(tid, self.period)
+                        .inspect_err(|error| {
+                            taken.dropped += u64::from(error.raw_os_error() != Some(libc::ESRCH))
+                        })
+                        .ok()
+                };
+                let sampler = before.remove(&tid).or_else(|| is_running.then(new).flatten());
+                self.samplers.extend(sampler.map(|sampler| (tid, sampler)));
+            }
+        }
+        taken
+    }
+}
+
+/// Time in the kernel is laid to the calling stack where that is allowed, and is otherwise not sampled.
+fn open(tid: u32, period: u64) -> io::Result<Sampler> {
+    let mut builder = Builder::new(Software::TASK_CLOCK);
+    builder
+        .observe_pid(tid as i32)
+        .any_cpu()
+        .sample_period(period)
+        .sample(SampleFlag::TIME | SampleFlag::REGS_USER | SampleFlag::STACK_USER)
+        .sample_regs_user(REGISTERS)
+        .sample_stack_user(STACK_BYTES)
+        .clockid(Clock::MONOTONIC)
+        .enabled(true);
+    let counter =
+        builder.exclude_kernel(false).build().or_else(|_| builder.exclude_kernel(true).build());
+    counter?.sampled(BUFFER_BYTES)
+}

@@ -1,0 +1,154 @@
+//! The code that one process has mapped, and the unwinding of its native stacks.
+
+use std::ops::Range;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use framehop::{
+    CacheNative, MayAllocateDuringUnwind, Module, UnwindRegsNative, Unwinder, UnwinderNative,
+};
+use procfs::process::{MMPermissions, MMapPath, Process};
+use py_spy::Frame;
+
+use super::binary::{self, Binaries, Binary, Bytes};
+use super::pause::Pause;
+use super::{python, refusal};
+
+const MOST_FRAMES: usize = 1024;
+const BLOCK: usize = 16 << 10;
+/// An address in no known mapping has the mappings read again, but no more often than this.
+const REREAD_AFTER: Duration = Duration::from_millis(50);
+
+struct Mapping {
+    addresses: Range<u64>,
+    /// With what is added to its addresses. Or else, what to call the mapping.
+    binary: Result<(Rc<Binary>, u64), &'static str>,
+}
+
+pub struct Space {
+    pid: u32,
+    mappings: Vec<Mapping>,
+    read: Option<Instant>,
+    unwinder: UnwinderNative<Bytes, MayAllocateDuringUnwind>,
+    cache: Option<CacheNative<MayAllocateDuringUnwind>>,
+}
+
+impl Space {
+    pub fn new(pid: u32) -> Self {
+        Self { pid, mappings: Vec::new(), read: None, unwinder: UnwinderNative::new(), cache: None }
+    }
+
+    /// Keeps the old ones if the process has gone.
+    pub fn read_mappings(&mut self, binaries: &mut Binaries) {
+        self.read = Some(Instant::now());
+        let Some(maps) = Process::new(self.pid as i32)
+            .and_then(|it| it.maps())
+            .ok()
+            .filter(|maps| maps.len() > 0)
+        else {
+            return;
+        };
+        (self.mappings, self.unwinder) = (Vec::new(), UnwinderNative::new());
+        for map in maps.into_iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE)) {
+            let (start, end) = map.address;
+            let binary = match &map.pathname {
+                MMapPath::Path(name) => {
+                    // Through its own root, in case that is a container's.
+                    let path = Path::new(&format!("/proc/{}/root", self.pid))
+                        .join(name.strip_prefix("/").unwrap_or(name));
+                    let binary = binaries.get((map.dev, map.inode), &path, name);
+                    let bias = binary
+                        .as_ref()
+                        .and_then(|it| it.bias(map.offset..map.offset + (end - start), start));
+                    binary.zip(bias).ok_or("[unreadable file]")
+                }
+                MMapPath::Vdso => Err("[vdso]"),
+                _ => Err("[generated code]"),
+            };
+            if let Ok((binary, bias)) = &binary {
+                self.unwinder.add_module(Module::new(
+                    binary.name.clone(),
+                    start..end,
+                    *bias,
+                    binary.sections.clone(),
+                ));
+            }
+            self.mappings.push(Mapping { addresses: start..end, binary });
+        }
+    }
+
+    fn mapping(&self, address: u64) -> Option<&Mapping> {
+        let later = self.mappings.partition_point(|it| it.addresses.end <= address);
+        self.mappings.get(later).filter(|it| it.addresses.contains(&address))
+    }
+
+    /// The address of each frame, from the leaf.
+    pub fn unwind(
+        &mut self,
+        (pc, registers): (u64, UnwindRegsNative),
+        mut read: impl FnMut(u64) -> Result<u64, ()>,
+        binaries: &mut Binaries,
+    ) -> Vec<u64> {
+        loop {
+            let mut addresses = Vec::new();
+            let mut frames = self.unwinder.iter_frames(
+                pc,
+                registers,
+                self.cache.get_or_insert_default(),
+                &mut read,
+            );
+            while let (Ok(Some(frame)), ..MOST_FRAMES) = (frames.next(), addresses.len()) {
+                addresses.push(frame.address_for_lookup());
+            }
+            let Some(stray) = addresses.iter().position(|&address| self.mapping(address).is_none())
+            else {
+                return addresses;
+            };
+            if self.read.is_some_and(|read| read.elapsed() < REREAD_AFTER) {
+                addresses.truncate(stray.max(1));
+                return addresses;
+            }
+            self.read_mappings(binaries);
+            self.read = Some(Instant::now());
+        }
+    }
+
+    pub fn unwind_paused(&mut self, pause: &Pause, tid: u32, binaries: &mut Binaries) -> Vec<u64> {
+        let (pid, mut block, mut held) = (self.pid, vec![0; BLOCK], 0..0);
+        let read = |address: u64| {
+            if !(held.contains(&address) && held.contains(&address.saturating_add(7))) {
+                // A frame's saved registers lie just below its return address, which is read first.
+                let start = address - address % 4096;
+                held = start..start + refusal::read(pid, start, &mut block).map_err(drop)? as u64;
+            }
+            word(&block[..(held.end - held.start) as usize], address - held.start)
+        };
+        pause.registers(tid).map(|start| self.unwind(start, read, binaries)).unwrap_or_default()
+    }
+
+    pub fn frames(&self, addresses: &[u64]) -> Vec<Frame> {
+        let frames =
+            |&address: &u64| match self.mapping(address).map_or(&Err("[unknown]"), |it| &it.binary)
+            {
+                Ok((binary, bias)) => binary.frames(address.wrapping_sub(*bias)),
+                Err(name) => vec![binary::frame((*name).into(), "", None)],
+            };
+        addresses.iter().flat_map(frames).collect()
+    }
+
+    /// The symbol, or an empty text, if the address lies in Python's own code.
+    pub fn in_interpreter(&self, address: u64) -> Option<&str> {
+        let (binary, bias) = self.mapping(address)?.binary.as_ref().ok()?;
+        python::is_interpreter(&binary.name)
+            .then(|| binary.symbol(address.wrapping_sub(*bias)).unwrap_or(""))
+    }
+}
+
+pub fn word(bytes: &[u8], offset: u64) -> Result<u64, ()> {
+    bytes
+        .get(offset as usize..)
+        .and_then(<[u8]>::first_chunk)
+        .map(|word| u64::from_ne_bytes(*word))
+        .ok_or(())
+}
