@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.common import PROGRAMS
-from harness.install import _call, _folder, _require
+from harness.install import call, kept_folder, require
 from harness.process import Command
 
 PROGRAM = PROGRAMS / "legate_heat.py"
@@ -60,11 +60,11 @@ def install(release: Release) -> Legate:
     packages = [f"legate=={version}", f"nvidia-cupynumeric=={version}", *release.packages]
 
     def make(folder: Path) -> None:
-        compiler = _require(os.environ.get("CC", "cc"), "install a C compiler, or set CC")
-        _call(sys.executable, "-m", "venv", folder)
-        _call(folder / "bin/pip", "install", "-q", "--disable-pip-version-check", *packages)
+        compiler = require(os.environ.get("CC", "cc"), "install a C compiler, or set CC")
+        call(sys.executable, "-m", "venv", folder)
+        call(folder / "bin/pip", "install", "-q", "--disable-pip-version-check", *packages)
         (folder / "driver").mkdir()
-        _call(compiler, "-shared", "-fPIC", _DRIVER, "-o", folder / "driver/libcuda.so.1")
+        call(compiler, "-shared", "-fPIC", _DRIVER, "-o", folder / "driver/libcuda.so.1")
 
     recipe = "\n".join([*packages, _DRIVER.read_text()])
-    return Legate(release, _folder(f"legate-{version}", recipe, make))
+    return Legate(release, kept_folder(f"legate-{version}", recipe, make))

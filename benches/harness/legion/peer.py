@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness.install import _call, _folder, _require
+from harness.install import call, kept_folder, require
 
 VERSION = "0.2503.0"
 
@@ -11,8 +11,8 @@ def install() -> Path:
     """The default features are all viewers and servers, which `statistics` does not use."""
 
     def make(folder: Path) -> None:
-        cargo = _require("cargo", "see https://rustup.rs, or pass --peer")
+        cargo = require("cargo", "see https://rustup.rs, or pass --peer")
         options = ["--version", VERSION, "--locked", "--no-default-features"]
-        _call(cargo, "install", "legion_prof", *options, "--root", folder)
+        call(cargo, "install", "legion_prof", *options, "--root", folder)
 
-    return _folder("legion_prof", VERSION, make) / "bin/legion_prof"
+    return kept_folder("legion_prof", VERSION, make) / "bin/legion_prof"

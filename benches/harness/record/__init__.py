@@ -1,0 +1,1 @@
+"""The benchmark of recording: every call beside VizTracer, and samples beside py-spy."""
