@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("peers", "reference")
-pytest_plugins = ["recordings"]
+pytest_plugins = ["recorder", "recordings"]
 
 DEFAULT_BINARY = Path(__file__).parents[1] / "target/release/tracewell"
 

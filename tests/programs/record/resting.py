@@ -1,0 +1,14 @@
+"""Two threads wait for the end of the input, so that every look at them sees the same."""
+
+import threading
+
+from talk import allow_attaching, wait_for_end_of_input
+
+
+def rest(label, count):
+    wait_for_end_of_input()
+
+
+allow_attaching()
+threading.Thread(target=rest, args=["second", 2], name="companion").start()
+rest("first", 1)

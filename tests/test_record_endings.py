@@ -1,0 +1,98 @@
+"""How a program ended and what it was in: on standard error at once, and from `info` later."""
+
+import os
+import re
+import signal
+
+import pytest
+
+from recorder import counter, in_order, program, snippet, wait_for_samples, wait_until
+from reference import SLICES
+
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+
+
+def segfault(recorder):
+    (recorder.folder / "tally").write_bytes(bytes(16))
+    return recorder.start(["--calls"], program("doomed", "tally", "segfault", 10)).finish()
+
+
+def test_info_has_the_stack_of_each_thread(recorder):
+    segfault(recorder)
+    (ending,) = recorder.trace.info()["endings"]
+    assert [(ending["pid"],)] == recorder.trace.query("select pid from process")
+    assert (ending["exit_code"], ending["signal"]) == (None, signal.SIGSEGV)
+    threads = {thread["track"]: thread for thread in ending["in_flight"]}
+    assert threads.keys() == {"MainThread", "assistant"}
+    assert threads["MainThread"]["name"] == "string_at"
+    functions = [frame.split()[0] for frame in threads["MainThread"]["stack"]]
+    assert functions == ["string_at", "die", "main", "<module>"]
+    assert any(frame.startswith("assist") for frame in threads["assistant"]["stack"])
+
+
+def test_the_report_is_printed_at_once_and_later(recorder):
+    done = segfault(recorder)
+    assert done.stdout == ""
+    for report in (done.stderr, recorder.trace.output("info").decode()):
+        assert in_order(report.split(), "string_at", "die", "main", "<module>")
+        assert "SIGSEGV" in report and "assistant" in report
+
+
+def lose_child(recorder, *arguments):
+    """Gives the child's pid, and the recorder's messages."""
+    running = recorder.start(["--calls"], program("bereaved", *arguments))
+    child = str(running.read())
+    wait_until(lambda: counter(recorder.trace, "Memory", child))
+    running.process.stdin.write(b"\n")
+    wait_until(lambda: recorder.trace.info()["endings"])
+    return child, running.succeed().stderr
+
+
+def test_open_calls_run_to_the_end_of_their_own_process(recorder):
+    child, _ = lose_child(recorder)
+    ((child_end,),) = recorder.trace.query(
+        f"select distinct ts + dur from {SLICES} where pid = '{child}' and unfinished"
+    )
+    ((parent_end,),) = recorder.trace.query(
+        "select ts + dur from slice where name = 'wait_for_end_of_input'"
+    )
+    assert child_end < parent_end
+
+
+@pytest.mark.parametrize("parent", ["linger", "reap"])
+def test_a_child_that_dies_is_reported(recorder, parent):
+    child, report = lose_child(recorder, parent)
+    endings = {ending["pid"]: ending for ending in recorder.trace.info()["endings"]}
+    death = endings.pop(child)
+    assert [thread["name"] for thread in death["in_flight"]] == ["posix.abort"]
+    assert [(e["exit_code"], e["signal"]) for e in endings.values()] == [(0, None)]
+    # Older kernels tell the status of a process that has been reaped to its parent alone.
+    if parent == "linger" or KERNEL >= (6, 15):
+        assert (death["exit_code"], death["signal"]) == (None, signal.SIGABRT)
+        assert all(word in report for word in (child, "SIGABRT", "give_up"))
+
+
+def test_without_calls_the_last_samples_tell(recorder):
+    running = recorder.start([], program("busy"))
+    tids = running.read()
+    wait_for_samples(recorder.trace, 10, "s.name = 'spin'")
+    os.kill(tids["MainThread"], signal.SIGKILL)
+    running.process.wait()
+    done = running.finish()
+    assert done.returncode == 128 + signal.SIGKILL
+    (ending,) = recorder.trace.info()["endings"]
+    assert ending["signal"] == signal.SIGKILL
+    leaves = {thread["track"]: thread["name"] for thread in ending["in_flight"]}
+    assert leaves["spïnner"] == "spin"
+    # A program that hangs is idle, so its report cannot rest on the samples of busy threads.
+    assert leaves["sleeper"] == "rest"
+    assert all(word in done.stderr for word in ("SIGKILL", "spïnner", "spin ", "busy.py"))
+
+
+@pytest.mark.parametrize("code", [0, 3])
+def test_an_ordinary_exit_has_nothing_in_flight(recorder, code):
+    done = recorder.start(["--calls"], snippet(f"raise SystemExit({code})")).finish()
+    (ending,) = recorder.trace.info()["endings"]
+    assert (ending["exit_code"], ending["signal"], ending["in_flight"]) == (code, None, [])
+    assert "<module>" not in done.stderr
+    assert recorder.trace.query("select name from slice where unfinished") == []

@@ -1,0 +1,94 @@
+"""`--ring` keeps the latest events, and the calls around them, in a file of bounded size."""
+
+import os
+import signal
+
+import pytest
+
+from recorder import (
+    CALLS,
+    assert_nothing_lost,
+    both_hooks,
+    call_counts,
+    callers,
+    problems,
+    program,
+    wait_until,
+)
+from reference import SLICES
+
+SIZE = 2**20
+RING = [*CALLS, "--ring", "1MiB"]
+# Names and processes are kept outside the ring.
+LIMIT = SIZE * 1.5
+
+
+@both_hooks
+def test_the_latest_events_are_kept(recorder, version):
+    script = "first 100\nsecond 500000\nthird 5000\n"
+    recorder.record(RING, program("steps", version=version), script)
+    assert recorder.path.stat().st_size <= LIMIT
+    first, second, third = call_counts(recorder.trace, "first", "second", "third")
+    assert (first, third) == (0, 5000)
+    assert SIZE / 2 / 24 < second < 500_000
+    assert problems(recorder.trace) == {"ring": "note"}
+
+
+@both_hooks
+def test_enclosing_calls_outlive_their_chunks(recorder, version):
+    recorder.record(RING, program("steps", version=version), "slow\nsecond 500000\n")
+    assert callers(recorder.trace, "second") == ["repeat", "main", "<module>"]
+    rows = recorder.trace.query(
+        "select count(*), min(depth), max(depth), count(distinct parent_id) > 1 "
+        "from slice where name = 'second'"
+    )
+    assert rows[0][1:] == (3, 3, False)
+    # It began before the slow call, of which nothing is left.
+    assert recorder.trace.query("select dur > 3e8 from slice where name = 'main'") == [(True,)]
+    assert call_counts(recorder.trace, "slow") == [0]
+
+
+def test_a_ring_that_never_fills_loses_nothing(recorder):
+    recorder.record([*CALLS, "--ring", "64MiB"], program("steps"), "first 1000\n")
+    assert call_counts(recorder.trace, "first") == [1000]
+    assert problems(recorder.trace) == {}
+    assert recorder.path.stat().st_size < 8 * 2**20
+
+
+def test_after_a_kill_even_a_long_idle_thread_has_its_stack(recorder):
+    running = recorder.start(RING, program("steps"))
+    pid = running.read()
+    for line in ("park_thread", "second 500000", "third 5000"):
+        running.ask(line)
+    os.kill(pid, signal.SIGKILL)
+    assert "parked" in running.finish().stderr
+    assert call_counts(recorder.trace, "third") == [5000]
+    still_open = recorder.trace.query("select name from slice where unfinished")
+    assert {("main",), ("park_thread.<locals>.parked",)} <= set(still_open)
+
+
+@pytest.mark.parametrize("way", ["in_thread", "in_child"])
+def test_the_chunks_of_the_dead_are_used_again(recorder, way):
+    recorder.record(RING, program("steps"), f"{way} 300\nthird 100000\n{way}\nfirst 100\n")
+    assert recorder.path.stat().st_size <= LIMIT
+    first, second, third = call_counts(recorder.trace, "first", "second", "third")
+    assert first == 100 and second >= 1 and third > SIZE / 2 / 24
+    assert_nothing_lost(recorder.trace)
+
+
+def test_more_threads_than_chunks_do_no_harm(recorder):
+    recorder.record(RING, program("steps"), "park_thread 100\nthird 100000\nfirst 100\n")
+    assert call_counts(recorder.trace, "first") == [100]
+
+
+def test_a_ring_can_be_read_while_it_turns(recorder):
+    running = recorder.start(RING, program("steps"))
+    running.read()
+    running.process.stdin.write(b"second 100000000000\n")
+    wait_until(lambda: "ring" in problems(recorder.trace))
+    for _ in range(10):
+        rows = recorder.trace.query(
+            f"select distinct s.name, depth, lane from {SLICES} where s.name = 'second' or lane > 0"
+        )
+        assert rows == [("second", 3, 0)]
+        assert problems(recorder.trace) == {"ring": "note", "ends_early": "loss"}

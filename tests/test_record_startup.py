@@ -1,0 +1,82 @@
+"""`--calls` gets into a program without changing what the program finds around it."""
+
+import pytest
+
+from recorder import CALLS, call_counts, every_version, interpreter, snippet
+
+SURROUNDINGS = """
+import sys
+def visible(): pass
+visible()
+print(sys.path, sys.argv, __name__, sys.flags, sys.gettrace())
+print(getattr(sys.modules.get("sitecustomize"), "__file__", None))
+"""
+
+
+def assert_same_as_unrecorded(recorder, command, **options):
+    plain = recorder.spawn(*command, **options).succeed()
+    assert recorder.record(CALLS, command, **options).stdout == plain.stdout
+    return plain
+
+
+@every_version
+def test_the_path_is_unchanged(recorder, version):
+    assert_same_as_unrecorded(recorder, snippet(SURROUNDINGS, version))
+    assert call_counts(recorder.trace, "visible") == [1]
+
+
+@every_version
+def test_the_users_sitecustomize_runs_once(recorder, version):
+    site = recorder.folder / "site"
+    site.mkdir()
+    (site / "sitecustomize.py").write_text("print('customised', __name__)")
+    plain = assert_same_as_unrecorded(
+        recorder, snippet(SURROUNDINGS, version), env={"PYTHONPATH": f"{site}:elsewhere"}
+    )
+    assert plain.stdout.startswith("customised sitecustomize\n")
+    assert call_counts(recorder.trace, "visible") == [1]
+
+
+def test_a_virtual_environments_sitecustomize_runs(recorder):
+    recorder.spawn(interpreter("3.12"), "-m", "venv", "--without-pip", "venv").succeed()
+    packages = recorder.folder / "venv/lib/python3.12/site-packages"
+    (packages / "sitecustomize.py").write_text("print('customised')")
+    plain = assert_same_as_unrecorded(recorder, ["venv/bin/python", "-c", SURROUNDINGS])
+    assert plain.stdout.startswith("customised\n")
+    assert call_counts(recorder.trace, "visible") == [1]
+
+
+def test_an_error_in_the_users_sitecustomize_is_shown(recorder):
+    (recorder.folder / "sitecustomize.py").write_text("import missing_module")
+    done = recorder.record(CALLS, snippet(SURROUNDINGS), env={"PYTHONPATH": recorder.folder})
+    assert "No module named 'missing_module'" in done.stderr
+    assert call_counts(recorder.trace, "visible") == [1]
+
+
+@pytest.mark.parametrize("flag", ["-I", "-E", "-S"])
+def test_an_isolated_interpreter_runs_unhooked_and_that_is_told(recorder, flag):
+    done = recorder.record(CALLS, [interpreter(), flag, "-c", "print('ran')"])
+    assert done.stdout == "ran\n"
+    assert recorder.trace.info()["slices"] == 0
+    assert flag in done.stderr
+
+
+def test_without_calls_nothing_is_loaded_into_the_program(recorder):
+    code = "import os, sys; print(sorted(sys.modules), os.environ.get('PYTHONPATH'))"
+    plain = recorder.spawn(*snippet(code)).succeed()
+    assert recorder.record([], snippet(code)).stdout == plain.stdout
+
+
+def test_the_probe_is_unpacked_into_a_private_cache(recorder):
+    cache = recorder.folder / "cache"
+    recorder.record(CALLS, snippet(SURROUNDINGS), env={"XDG_CACHE_HOME": cache})
+    assert list((cache / "tracewell").rglob("*.so"))
+    assert (cache / "tracewell").stat().st_mode & 0o077 == 0
+
+
+def test_a_home_that_cannot_be_written_is_no_obstacle(recorder):
+    (recorder.folder / "file").touch()
+    nowhere = recorder.folder / "file/home"
+    env = {"XDG_CACHE_HOME": nowhere, "HOME": nowhere, "TMPDIR": recorder.folder}
+    recorder.record(CALLS, snippet(SURROUNDINGS), env=env)
+    assert call_counts(recorder.trace, "visible") == [1]
