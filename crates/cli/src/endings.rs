@@ -19,7 +19,7 @@ pub fn report(endings: &[&Ending], is_wanted: fn(&Ending) -> bool) -> Vec<String
     };
     for ending in endings.iter().take(MOST_PROCESSES) {
         lines.push(ending.summary());
-        let threads = if ending.is_abnormal() { &ending.in_flight[..] } else { &[] };
+        let threads = if ending.exit_code != Some(0) { &ending.in_flight[..] } else { &[] };
         for thread in threads.iter().take(MOST_THREADS) {
             lines.push(match thread.sampled_ns_before {
                 Some(ns) => format!(

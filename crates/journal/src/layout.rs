@@ -24,6 +24,7 @@ pub(crate) mod header {
     pub const ERRNO: usize = 188;
     pub const PROBES: usize = 192;
     pub const NOTES: usize = 196;
+    pub const DEFINITIONS: usize = 200;
     pub const TEXT: usize = 256;
 }
 

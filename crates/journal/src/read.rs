@@ -112,8 +112,13 @@ impl Contents {
         };
         fill(&mut window);
         let mut contents = Self::new(&window)?;
-        // What lies before the first chunk is the header, and what follows damage belongs to it.
-        let mut is_explained = true;
+        // What follows damage belongs to it.
+        let mut is_explained = contents.status.is_none();
+        if !is_explained {
+            let used = header::TEXT + u32_at(&window, header::TEXT_LENGTH) as usize;
+            contents.length = window.drain(..used).len() as u64;
+            fill(&mut window);
+        }
         while !window.is_empty() {
             let next =
                 |from: usize| memmem::find(&window[from..], chunk::MAGIC).map(|at| from + at);

@@ -36,6 +36,7 @@ pub struct Thread {
     max_depth: u32,
     /// 0 until the first event.
     id: u64,
+    name: String,
     run: u64,
     stream: Option<Stream>,
     calls: Vec<Call>,
@@ -62,12 +63,14 @@ fn renew(slot: &mut Option<Thread>, epoch: u32) {
     let old = slot.take();
     *slot = session::current().map(|session| {
         let inherited = old.iter().filter(|old| Arc::ptr_eq(&old.session, &session));
+        let name = inherited.clone().map(|old| &*old.name).collect();
         let calls = inherited.flat_map(|old| &old.calls).map(|&call| Call { since: 0, ..call });
         let max_depth = session.journal.settings().calls.as_ref().and_then(|calls| calls.max_depth);
         Thread {
             epoch,
             max_depth: max_depth.unwrap_or(u32::MAX),
             id: 0,
+            name,
             run: 0,
             stream: None,
             calls: calls.collect(),
@@ -171,8 +174,17 @@ impl Thread {
         }
     }
 
-    pub fn rename(&mut self, name: &str) {
-        let (journal, process) = (&self.session.journal, self.session.process());
+    pub fn rename(&mut self, name: String) {
+        if name != self.name {
+            self.name = name;
+            if self.id != 0 {
+                self.define();
+            }
+        }
+    }
+
+    fn define(&mut self) {
+        let (journal, process, name) = (&self.session.journal, self.session.process(), &*self.name);
         // SAFETY: the call has no arguments, and cannot fail.
         let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u64;
         match self.id {
@@ -194,7 +206,7 @@ impl Thread {
         // SAFETY: each thread has its own `errno`, for all its life.
         let errno = unsafe { libc::__errno_location().read() };
         if self.id == 0 {
-            self.rename("");
+            self.define();
         }
         self.stream = None;
         let spare = if self.run == 0 { self.session.take_spare() } else { None };

@@ -25,7 +25,7 @@ const COUNT_EVERY: Duration = Duration::from_millis(100);
 const LONGEST_NAP: Duration = Duration::from_millis(25);
 /// A late sample stands for the periods that were missed, but not for a suspension.
 const MOST_PERIODS: u32 = 10;
-/// How long a program that has invited the recorder waits for sampling to begin.
+/// A duration counts from when sampling has begun, or from this long after the start.
 const LONGEST_PREPARATION: Duration = Duration::from_secs(2);
 
 /// What to record.
@@ -195,7 +195,7 @@ impl Recording {
             let (now, state) = (Instant::now(), self.log.journal.state());
             let is_on = state == State::Recording;
             let elapsed = now - std::mem::replace(&mut before, now);
-            recorded += if is_on { elapsed } else { Duration::ZERO };
+            recorded += if is_on && on_ready.is_none() { elapsed } else { Duration::ZERO };
             let left =
                 self.options.duration.map_or(Duration::MAX, |most| most.saturating_sub(recorded));
             if self.status.is_some()

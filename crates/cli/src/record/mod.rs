@@ -177,7 +177,7 @@ impl Arguments {
             }),
             rate: if samples.no_samples { 0 } else { samples.rate },
             sampling: Sampling { gil: samples.gil, idle: samples.idle, ..samples.pausing.get() },
-            subprocesses: self.subprocesses || self.pid.is_none(),
+            subprocesses: self.subprocesses || self.pid.is_none() || self.invited,
             duration: self.duration,
             kills: false,
             ring: self.ring,

@@ -44,22 +44,23 @@ pub(super) fn settle(replay: &mut Replay, is_finished: bool, is_live: bool) {
         for place in threads.values_mut() {
             place.open.sort_by_key(|&open| std::cmp::Reverse((replay.span(open).ts, open.at)));
         }
-        let end = match process.ending {
-            Some((ticks, status)) => {
-                let end = replay.clock.ns(ticks);
-                let ending = ending(replay, index, end, status, &threads);
-                replay.builder.draft.endings.push(ending);
-                end
-            }
+        let last_ts = last_ts[index as usize];
+        let ended = match process.ending {
+            Some((ticks, status)) => Some((replay.clock.ns(ticks), status)),
             // It came and went between two looks of the recorder.
-            None if is_finished && !process.is_watched => last_ts[index as usize],
-            // What is open is no fault while the program runs.
-            None if is_live => now,
-            None => continue,
+            None => (is_finished && !process.is_watched && last_ts != i64::MIN)
+                .then_some((last_ts, None)),
         };
+        if let Some((end, status)) = ended {
+            let ending = ending(replay, index, end, status, &threads);
+            replay.builder.draft.endings.push(ending);
+        }
+        // The last call to begin needs a length to lie within the others.
+        let end = ended.map_or(now, |ended| ended.0).max(last_ts.saturating_add(1));
         for open in threads.into_values().flat_map(|place| place.open) {
             replay.leave_unfinished(open, end);
-            unfinished += u64::from(process.ending.is_some() || !is_live);
+            // What is open is no fault while the program runs.
+            unfinished += u64::from(ended.is_some() || !is_live);
         }
     }
     replay.builder.draft.problems.add(Severity::Repair, "unfinished", unfinished, None, || {

@@ -137,6 +137,7 @@ impl<'a> Replay<'a> {
             }
             Record::SpanEnd { time, span } => {
                 let ts = self.clock.ns(time.0);
+                self.current.1.last_ts = ts;
                 match self.spans.remove(&(process, span)) {
                     Some(open) => self.close(open, ts),
                     None => _ = self.early_ends.insert((process, span), ts),
@@ -260,7 +261,7 @@ impl<'a> Replay<'a> {
     }
 
     fn cut_off(&mut self, calls: Vec<(u64, Open)>, ts: i64) {
-        calls.into_iter().for_each(|(_, open)| self.leave_unfinished(open, ts));
+        calls.into_iter().for_each(|(_, open)| self.leave_unfinished(open, ts.saturating_add(1)));
     }
 
     pub fn leave_unfinished(&mut self, open: Open, ts: i64) {
@@ -268,11 +269,17 @@ impl<'a> Replay<'a> {
         self.close(open, ts);
     }
 
-    /// The time of the latest event or counter value.
+    /// The time of the latest event, sample or counter value.
     pub fn latest_ts(&self) -> i64 {
         let values =
             self.builder.draft.tracks.iter().filter_map(|track| Some(track.values.last()?.0));
-        values.chain(self.threads.values().map(|thread| thread.last_ts)).max().unwrap_or(0)
+        let samples =
+            self.builder.draft.tracks.iter().filter_map(|track| Some(track.samples.last()?.ts));
+        values
+            .chain(samples)
+            .chain(self.threads.values().map(|thread| thread.last_ts))
+            .max()
+            .unwrap_or(0)
     }
 
     pub fn span(&self, open: Open) -> Span {

@@ -57,8 +57,19 @@ pub(crate) struct Log {
     strays: Vec<((u64, Option<u64>), Wait)>,
 }
 
+/// The tables of a run are built and freed in turns. Left to itself, glibc's allocator learns to keep
+/// blocks of their size, which adds a fifth to the peak.
+fn give_back_large_blocks() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: this only sets a threshold.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+    }
+}
+
 impl Log {
     pub fn read(mut content: Content) -> Result<Self, Cause> {
+        give_back_large_blocks();
         let mut log = Self { name: content.name.clone(), ..Default::default() };
         let head = content.head();
         if memchr::memchr(b'\n', head).is_some_and(|end| head[end - 1] == b'\r') {

@@ -2,6 +2,8 @@
 
 mod archives;
 mod chrome;
+#[cfg(target_os = "linux")]
+mod journal;
 mod legion;
 mod merging;
 mod mutations;

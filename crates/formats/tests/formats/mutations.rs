@@ -101,6 +101,7 @@ tests! {
     cpuprofile: CPUPROFILE,
     firefox: fixture("samply/busy.json.gz"),
     folded: FOLDED,
+    journal: fixture("journal/v1.tw.gz"),
     legion: fixture("legion/heat-1007.gz"),
     nsys: fixture("nsys/stand-in-new.sqlite"),
     onetrace: fixture("intel/onetrace.json"),

@@ -12,8 +12,11 @@ impl Journal {
     /// The slot of an empty chunk that belongs to this process, and its mapping.
     pub(super) fn claim(&self, kind: Kind) -> io::Result<(u64, Shared)> {
         let slots = self.header.u64(header::SLOTS);
-        let is_full = self.settings.ring.is_some_and(|ring| slots.load(Relaxed) >= ring);
-        let recycled = if is_full { self.recycle()? } else { None };
+        let added = u64::from(kind == Kind::Definitions);
+        let definitions = self.header.u64(header::DEFINITIONS).fetch_add(added, Relaxed) + added;
+        // However many names there are, half of the ring is left for events.
+        let is_full = |ring: u64| slots.load(Relaxed) >= ring.max(definitions + ring / 2);
+        let recycled = if self.settings.ring.is_some_and(is_full) { self.recycle()? } else { None };
         let (head, trailer) = self.ends_of_new_chunk(kind);
         if let Some((slot, shared)) = recycled {
             let write = |at: usize, bytes: &[u8]| {
@@ -62,20 +65,21 @@ impl Journal {
         _ = shared.u32(chunk::OWNER).compare_exchange(owner, 0, SeqCst, SeqCst);
     }
 
-    /// Goes round the ring once at most. A chunk is spared for as long as a quarter of the ring
-    /// takes to fill, so that a slow writer's last events are not the first to go.
+    /// Goes round the ring twice at most. The first time, a chunk is spared for as long as a quarter of
+    /// the ring takes to fill, so that a slow writer's last events are not the first to go.
     fn recycle(&self) -> io::Result<Option<(u64, Shared)>> {
         let (file, chunks) =
             (self.descriptor.file()?, self.header.u64(header::SLOTS).load(Relaxed) - 1);
         let now = self.header.u64(header::GENERATION).load(Relaxed);
-        for _ in 0..chunks {
+        for step in 0..2 * chunks {
             let slot = 1 + self.header.u64(header::HAND).fetch_add(1, Relaxed) % chunks;
             let mut head = [0; chunk::RECORDS];
             let is_events = file.read_exact_at(&mut head, slot * CHUNK as u64).is_ok()
                 && is_chunk(&head)
                 && u32_at(&head, chunk::KIND) == Kind::Events as u32;
             let owner = u32_at(&head, chunk::OWNER);
-            let is_old = now.saturating_sub(u64_at(&head, chunk::SEALED)) >= chunks / 4;
+            let is_old =
+                step >= chunks || now.saturating_sub(u64_at(&head, chunk::SEALED)) >= chunks / 4;
             if !is_events || if owner == 0 { !is_old } else { is_alive(owner) } {
                 continue;
             }

@@ -14,8 +14,8 @@ use crate::{session, thread};
 const MONITORING_SINCE: u32 = 12;
 const SOURCE: &str = concat!(include_str!("hooks.py"), "\0");
 const FILE_INPUT: c_int = 257;
-/// `_bootstrap`, `_bootstrap_inner` and `run`.
-const DEPTH_OF_RUN: usize = 3;
+/// `_bootstrap`, `_bootstrap_inner`, since 3.14 `Context.run`, and `run`.
+const DEPTH_OF_RUN: usize = 4;
 
 static UNHOOK: Guarded<Option<Owned>> = Guarded::new(None);
 static WANTS_C: AtomicBool = AtomicBool::new(true);
@@ -28,7 +28,7 @@ pub fn install(python: Python, calls: &Calls) -> Result<(), &'static str> {
     }
     WANTS_C.store(!calls.no_c, Relaxed);
     thread::with(|thread| {
-        names::of_thread(python).or_else(main_thread).map(|name| thread.rename(&name))
+        names::of_thread(python).or_else(main_thread).map(|name| thread.rename(name))
     });
     let unhook =
         run_source(python, calls).ok_or("other tools have taken all the ids of sys.monitoring")?;
@@ -121,7 +121,7 @@ unsafe fn begin_python(python: Python, key: Object, code: Object) {
         thread.begin(key as usize, function.name);
         thread.depth()
     });
-    if function.role == Role::Run && depth == Some(DEPTH_OF_RUN) {
+    if function.role == Role::Run && depth.is_some_and(|depth| depth <= DEPTH_OF_RUN) {
         name_thread(python);
     }
 }
@@ -129,7 +129,7 @@ unsafe fn begin_python(python: Python, key: Object, code: Object) {
 #[cold]
 fn name_thread(python: Python) {
     if let Some(name) = names::of_thread(python) {
-        thread::with(|thread| thread.rename(&name));
+        thread::with(|thread| thread.rename(name));
     }
 }
 
