@@ -94,6 +94,8 @@ pub struct Contents {
     pub chunks: Vec<Chunk>,
     /// In file order.
     pub faults: Vec<Fault>,
+    /// Where a chunk first is all zeros, as one is if its writer died while claiming it.
+    pub first_hole: Option<u64>,
     /// How long the file is.
     pub length: u64,
     /// How many chunks [`Self::latest`] has left out.
@@ -128,6 +130,8 @@ impl Contents {
                 if !is_explained && window[..used].iter().any(|&byte| byte != 0) {
                     contents.faults.push(Fault::Damage(contents.length));
                     is_explained = true;
+                } else if !is_explained && contents.length >= CHUNK as u64 {
+                    contents.first_hole.get_or_insert(contents.length);
                 }
                 used
             } else if window.len() == CHUNK && window.ends_with(chunk::END_MAGIC) {
@@ -207,6 +211,7 @@ impl Contents {
             faults: status.is_none().then_some(Fault::Header).into_iter().collect(),
             status,
             chunks: Vec::new(),
+            first_hole: None,
             length: 0,
             left_out: 0,
         })

@@ -16,7 +16,9 @@ use crate::sample::{Binaries, Miss, Sampler};
 const REPEAT: Duration = Duration::from_secs(1);
 
 pub struct Member {
-    pub identity: Identity,
+    identity: Identity,
+    /// Its parent and its command line.
+    pub origin: (u32, String),
     id: u64,
     process: Process,
     pidfd: Option<OwnedFd>,
@@ -49,10 +51,12 @@ impl Member {
             let number = libc::syscall(libc::SYS_pidfd_open, pid, 0);
             (number >= 0).then(|| OwnedFd::from_raw_fd(number as i32))
         };
-        let (image, identity) = (image(&process.stat().ok()?), Identity::of(pid));
+        let stat = process.stat().ok()?;
+        let (image, identity) = (image(&stat), Identity::of(pid));
         Some(Self {
             id: log.journal.define(|id| identity.record(id, true)).into(),
             identity,
+            origin: (stat.ppid as u32, process.cmdline().unwrap_or_default().join(" ")),
             process,
             pidfd,
             image,
@@ -94,6 +98,7 @@ impl Member {
         if now != self.image {
             self.image = now;
             self.identity = Identity::of(self.identity.pid);
+            self.origin.1 = self.process.cmdline().unwrap_or_default().join(" ");
             log.journal.state_fact(self.identity.record(self.id, true));
         }
         if !is_same {

@@ -59,6 +59,8 @@ pub struct Options {
     pub duration: Option<Duration>,
     /// Whether a program that was started is killed when that time is up.
     pub kills: bool,
+    /// Whether the outcome lists command lines, which the journal never holds.
+    pub commands: bool,
     /// The bytes that a ring may take.
     pub ring: Option<u64>,
     /// Whether to wait for `start`.

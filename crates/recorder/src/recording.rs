@@ -44,6 +44,8 @@ pub struct Outcome {
     pub was_killed: bool,
     /// Whether a process failed or was killed, or a probe left a note.
     pub is_eventful: bool,
+    /// By pid, the parent and the command line of each process, if [`Options::commands`] asks.
+    pub commands: BTreeMap<u32, (u32, String)>,
     /// For a caller that goes on.
     pub signals: Signals,
 }
@@ -64,6 +66,7 @@ pub struct Recording {
     is_interrupted: bool,
     has_python: bool,
     has_death: bool,
+    commands: BTreeMap<u32, (u32, String)>,
 }
 
 impl Recording {
@@ -88,6 +91,7 @@ impl Recording {
             is_interrupted: false,
             has_python: false,
             has_death: false,
+            commands: BTreeMap::new(),
         })
     }
 
@@ -138,6 +142,7 @@ impl Recording {
             status: self.status.flatten(),
             was_killed: runs_on && self.options.kills,
             is_eventful,
+            commands: self.commands,
             signals: self.signals,
         })
     }
@@ -332,6 +337,7 @@ impl Recording {
         }
         if let Some(member) = self.members.remove(&pid) {
             self.has_python |= member.is_python();
+            self.commands.extend(self.options.commands.then(|| (pid, member.origin.clone())));
             status = member.end(status, &self.log);
             self.has_death |= status.is_some_and(|status| status != 0);
         }
@@ -351,6 +357,8 @@ impl Recording {
         if self.status.is_none() && self.log.journal.state() == State::Recording {
             self.members.values_mut().for_each(|member| member.count(&mut self.log, true));
         }
+        let living = self.members.iter().filter(|_| self.options.commands);
+        self.commands.extend(living.map(|(&pid, member)| (pid, member.origin.clone())));
         let journal = Arc::clone(&self.log.journal);
         if let Some(error) = journal.failure() {
             let path = journal.path().display();

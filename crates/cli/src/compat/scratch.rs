@@ -18,7 +18,7 @@ pub fn record(
     target: Target,
     output: &Path,
     least_ns: Option<i64>,
-    write: impl FnOnce(&Trace, &mut (dyn Write + Send)) -> io::Result<()>,
+    write: impl FnOnce(&Trace, &Outcome, &mut (dyn Write + Send)) -> io::Result<()>,
 ) -> Result<(Outcome, Trace)> {
     let place = Place::new(output, &[])?;
     let folder = match &place {
@@ -40,7 +40,7 @@ pub fn record(
     }
     let written = place.fill(|out| {
         let mut out = BufWriter::with_capacity(256 << 10, out);
-        write(&trace, &mut out).and_then(|()| out.flush())
+        write(&trace, &outcome, &mut out).and_then(|()| out.flush())
     });
     written.map_err(|error| {
         anyhow!(

@@ -48,23 +48,27 @@ pub fn print(pid: u32, sampling: Sampling, subprocesses: bool, json: bool) -> Re
             dumps.iter().flat_map(|dump| &dump.threads).flatten().collect();
         writeln!(out, "{}", serde_json::to_string_pretty(&threads)?)?;
     } else {
-        for (dump, at) in dumps.iter().filter(|dump| dump.threads.is_ok()).zip(0..) {
-            write(dump, at > 0, &mut out)?;
+        for dump in dumps.iter().filter(|dump| dump.threads.is_ok()) {
+            write(dump, dumps.iter().find(|other| other.pid == dump.parent), &mut out)?;
         }
     }
     Ok(out.flush()?)
 }
 
-fn write(dump: &Dump, follows: bool, out: &mut dyn Write) -> io::Result<()> {
+fn write(dump: &Dump, parent: Option<&Dump>, out: &mut dyn Write) -> io::Result<()> {
     let mut line = |text: String| writeln!(out, "{}", printable(&text));
-    if follows {
+    if parent.is_some() {
         line(String::new())?;
+        line("-".repeat(80))?;
     }
     line(format!("Process {}: {}", dump.pid, dump.command.join(" ")))?;
     line(match &dump.python {
         Some(version) => format!("Python v{version} ({})", dump.program),
         None => format!("Native ({})", dump.program),
     })?;
+    if let Some(Dump { pid, command, .. }) = parent {
+        line(format!("Parent Process {pid}: {}", command.join(" ")))?;
+    }
     line(String::new())?;
     for thread in dump.threads.iter().flatten() {
         let name =

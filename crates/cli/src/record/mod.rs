@@ -180,6 +180,7 @@ impl Arguments {
             subprocesses: self.subprocesses || self.pid.is_none() || self.invited,
             duration: self.duration,
             kills: false,
+            commands: false,
             ring: self.ring,
             paused: self.paused,
             invited: self.invited,

@@ -37,7 +37,7 @@ pub(super) fn settle(replay: &mut Replay, is_finished: bool, is_live: bool) {
         processes[process as usize].entry(tid).or_default().seen = Some(seen);
     }
 
-    let (mut unfinished, now) = (0, replay.latest_ts());
+    let now = replay.latest_ts();
     for ((mut threads, process), index) in
         processes.into_iter().zip(&definitions.processes).zip(0..)
     {
@@ -57,15 +57,17 @@ pub(super) fn settle(replay: &mut Replay, is_finished: bool, is_live: bool) {
         }
         // The last call to begin needs a length to lie within the others.
         let end = ended.map_or(now, |ended| ended.0).max(last_ts.saturating_add(1));
-        for open in threads.into_values().flat_map(|place| place.open) {
-            replay.leave_unfinished(open, end);
-            // What is open is no fault while the program runs.
-            unfinished += u64::from(ended.is_some() || !is_live);
-        }
+        let open: Vec<Open> = threads.into_values().flat_map(|place| place.open).collect();
+        open.iter().for_each(|&open| replay.leave_unfinished(open, end));
+        // A healthy worker leaves by `os._exit`, and a daemon thread never leaves at all.
+        let is_fault =
+            ended.map_or(!is_finished, |ended| ended.1.is_some_and(|status| status != 0));
+        let severity = if is_fault { Severity::Repair } else { Severity::Note };
+        let count = if is_live && ended.is_none() { 0 } else { open.len() as u64 };
+        replay.builder.draft.problems.add(severity, "unfinished", count, None, || {
+            "a slice has no end; it is marked unfinished and runs to the end of its process".into()
+        });
     }
-    replay.builder.draft.problems.add(Severity::Repair, "unfinished", unfinished, None, || {
-        "a slice has no end; it is marked unfinished and runs to the end of its process".into()
-    });
 }
 
 fn ending(

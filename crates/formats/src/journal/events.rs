@@ -61,6 +61,8 @@ pub(super) struct Replay<'a> {
     /// Where unknown threads are put.
     stray_process: Option<u32>,
     pub gaps: u64,
+    /// When the chunk after the last gap was claimed.
+    pub whole_since: i64,
 }
 
 impl<'a> Replay<'a> {
@@ -80,18 +82,22 @@ impl<'a> Replay<'a> {
             seen,
             stray_process: None,
             gaps: 0,
+            whole_since: i64::MIN,
         }
     }
 
     pub fn chunk(&mut self, chunk: &Chunk, layouts: &Layouts) {
         let mut decoder = Decoder::new(&chunk.records, layouts);
-        let (mut left, mut is_entered) = (decoder.left(), false);
+        let (mut left, mut is_entered, gaps) = (decoder.left(), false, self.gaps);
         while let Some(record) = decoder.next() {
             is_entered |= matches!(record, Record::Enter { .. });
             if !is_entered || self.record(record).is_none() {
                 break;
             }
             left = decoder.left();
+        }
+        if self.gaps > gaps {
+            self.whole_since = chunk.claimed.wall_ns;
         }
         if left > 0 {
             let offset = chunk.offset + (chunk.records.len() - left) as u64;

@@ -10,7 +10,7 @@ use std::io;
 use std::path::Path;
 
 use tracewell_journal::{Contents, Fault, Kind};
-use tracewell_model::{Draft, Trace};
+use tracewell_model::{Draft, Severity, Trace};
 
 use self::clock::Clock;
 use self::definitions::Definitions;
@@ -37,6 +37,12 @@ pub fn latest(path: &Path, bytes: usize) -> io::Result<Trace> {
         .map_err(io::Error::other)
 }
 
+/// How often a thread's events break off, and for how long before the end none do.
+struct Gaps {
+    count: u64,
+    whole_ns: i64,
+}
+
 fn draft(contents: &Contents, is_live: bool) -> Result<Draft, Cause> {
     let mut builder = Builder::default();
     builder.draft.host = Some(contents.settings.host.clone()).filter(|host| !host.is_empty());
@@ -47,7 +53,10 @@ fn draft(contents: &Contents, is_live: bool) -> Result<Draft, Cause> {
         replay.chunk(chunk, &contents.layouts);
     }
     let is_finished = contents.status.is_some_and(|status| status.final_length.is_some());
-    let gaps = replay.gaps;
+    let gaps = Gaps {
+        count: replay.gaps,
+        whole_ns: replay.latest_ts().saturating_sub(replay.whole_since),
+    };
     let mut builder = replay.finish(is_finished, is_live);
     report_status(contents, gaps, is_live, &mut builder);
     // That nothing had been recorded when the writers died is an answer too.
@@ -72,7 +81,7 @@ fn report_faults(contents: &Contents, builder: &mut Builder) {
     }
 }
 
-fn report_status(contents: &Contents, gaps: u64, is_live: bool, builder: &mut Builder) {
+fn report_status(contents: &Contents, gaps: Gaps, is_live: bool, builder: &mut Builder) {
     let status = contents.status.unwrap_or_default();
     if let Some(errno) = status.errno {
         let error = io::Error::from_raw_os_error(errno);
@@ -99,12 +108,30 @@ fn report_status(contents: &Contents, gaps: u64, is_live: bool, builder: &mut Bu
         }
         _ => {}
     }
+    let whole = match gaps.count {
+        0 => String::new(),
+        _ => format!("; they are whole for the last {:.3} s", gaps.whole_ns.max(0) as f64 / 1e9),
+    };
     if status.recycled > 0 {
-        builder.note("ring", 1, "the ring was full, so only the latest events are kept");
+        builder.note(
+            "ring",
+            1,
+            format!("the ring was full, so only the latest events are kept{whole}"),
+        );
     }
     if contents.left_out > 0 {
-        builder.note("latest_part", 1, "only the latest part is shown while the recording runs");
+        builder.note(
+            "latest_part",
+            1,
+            format!("while the recording runs, only its latest events are shown{whole}"),
+        );
     } else if status.recycled == 0 && contents.faults.is_empty() && !is_live {
-        builder.lose_often("missing_chunk", gaps, "a thread's chunk is missing, with its events");
+        builder.draft.problems.add(
+            Severity::Loss,
+            "missing_chunk",
+            gaps.count,
+            contents.first_hole,
+            || "a thread's chunk is missing, with its events".into(),
+        );
     }
 }

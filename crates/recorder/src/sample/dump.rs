@@ -19,6 +19,8 @@ const TRIES: usize = 10;
 pub struct Dump {
     /// Its id.
     pub pid: u32,
+    /// Its parent's.
+    pub parent: u32,
     /// Its program and arguments.
     pub command: Vec<String>,
     /// Its executable file.
@@ -41,7 +43,14 @@ pub fn dump(pid: u32, sampling: Sampling, subprocesses: bool) -> Result<Vec<Dump
             (process.cmdline().unwrap_or_default(), process.exe().unwrap_or_default());
         let mut python = None;
         let threads = stacks(pid, Sampling { idle: true, ..sampling }, &mut python, &mut binaries);
-        Some(Dump { pid, command, program: program.to_string_lossy().into(), python, threads })
+        Some(Dump {
+            pid,
+            parent: process.stat().ok()?.ppid as u32,
+            command,
+            program: program.to_string_lossy().into(),
+            python,
+            threads,
+        })
     };
     Ok(pids.filter_map(one).collect())
 }

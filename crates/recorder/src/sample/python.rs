@@ -145,6 +145,13 @@ impl Interpreter {
         for (addresses, trace) in native {
             trace.frames =
                 merge::frames(std::mem::take(&mut trace.frames), &addresses, minor, space);
+            for frame in trace
+                .frames
+                .iter_mut()
+                .filter(|frame| sampling.short_files && frame.module.is_some())
+            {
+                frame.short_filename = frame.filename.rsplit('/').next().map(String::from);
+            }
         }
         for trace in &mut traces {
             // The crate keeps names by `pthread_t`, which a new thread may take over from an ended one.

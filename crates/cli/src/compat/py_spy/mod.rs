@@ -203,13 +203,21 @@ impl Record {
             subprocesses: self.common.subprocesses,
             duration: Some(self.duration),
             kills: true,
+            commands: self.common.subprocesses,
             ..Default::default()
         };
-        let layout =
-            Layout { rate: self.rate, threads: self.threads, processes: self.common.subprocesses };
-        let (outcome, trace) = scratch::record(options, target, &output, None, |trace, out| {
-            layout.write(self.format, trace, out)
-        })?;
+
+        let (outcome, trace) =
+            scratch::record(options, target, &output, None, |trace, outcome, out| {
+                let lines = lines != Lines::None;
+                Layout {
+                    rate: self.rate,
+                    threads: self.threads,
+                    lines,
+                    processes: &outcome.commands,
+                }
+                .write(self.format, trace, out)
+            })?;
 
         let count = |kind: &str| {
             trace.problems.iter().filter(|it| it.kind == kind).map(|it| it.count).sum::<u64>()

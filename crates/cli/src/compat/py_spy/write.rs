@@ -16,11 +16,13 @@ pub enum Format {
     Chrometrace,
 }
 
-pub struct Layout {
+pub struct Layout<'a> {
     pub rate: u32,
-    /// Whether a stack starts with a frame for its thread, and with one for its process.
+    /// Whether a stack starts with a frame for its thread.
     pub threads: bool,
-    pub processes: bool,
+    pub lines: bool,
+    /// Before that come frames for those of these that it runs in or under: by pid, a parent and a command.
+    pub processes: &'a BTreeMap<u32, (u32, String)>,
 }
 
 /// A name, a file and a line.
@@ -51,7 +53,7 @@ impl Thread<'_> {
     }
 }
 
-impl Layout {
+impl Layout<'_> {
     pub fn write(&self, format: Format, trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
         let sampled = trace.tracks.iter().filter(|track| track.kind == TrackKind::Samples);
         let threads: Vec<Thread> = sampled.map(|track| self.thread(trace, track)).collect();
@@ -77,13 +79,18 @@ impl Layout {
         let [pid, tid] = [&process.pid, &track.tid]
             .map(|id| id.as_ref().and_then(|id| id.parse().ok()).unwrap_or(0));
         let name = track.name.as_ref().map(|name| format!(": {name}")).unwrap_or_default();
-        let roots = [
-            self.threads.then(|| format!("thread ({tid}){name}")),
-            self.processes.then(|| {
-                format!("process {pid}:\"{}\"", process.name.as_deref().unwrap_or_default())
-            }),
-        ];
-        Thread { trace, track, pid, tid, roots: roots.into_iter().flatten().collect() }
+        let known = |pid: u32| self.processes.get_key_value(&pid);
+        let ancestors = std::iter::successors(known(pid as u32), |(_, (parent, _))| known(*parent));
+        let processes = ancestors
+            .take(self.processes.len())
+            .map(|(pid, (_, command))| format!("process {pid}:\"{command}\""));
+        let roots =
+            self.threads.then(|| format!("thread ({tid}){name}")).into_iter().chain(processes);
+        Thread { trace, track, pid, tid, roots: roots.collect() }
+    }
+
+    fn line(&self, line: Option<i32>) -> Option<i32> {
+        self.lines.then(|| line.unwrap_or(0))
     }
 
     fn speedscope(&self, threads: &[Thread]) -> Value {
@@ -93,7 +100,9 @@ impl Layout {
         for thread in threads {
             let mut id = |frame @ (name, file, line)| {
                 *index.entry(frame).or_insert_with(|| {
-                    frames.push(json!({"name": name, "file": file, "line": line, "col": null}));
+                    frames.push(
+                        json!({"name": name, "file": file, "line": self.line(line), "col": null}),
+                    );
                     frames.len() - 1
                 })
             };
@@ -101,8 +110,11 @@ impl Layout {
                 .samples()
                 .map(|(_, stack)| stack.into_iter().map(&mut id).collect())
                 .collect();
-            let process =
-                if self.processes { format!("Process {} ", thread.pid) } else { String::new() };
+            let process = if self.processes.is_empty() {
+                String::new()
+            } else {
+                format!("Process {} ", thread.pid)
+            };
             profiles.push(json!({
                 "type": "sampled",
                 "name": format!("{process}Thread {} \"{}\"", thread.tid, thread.track.name.as_deref().unwrap_or_default()),
@@ -139,7 +151,7 @@ impl Layout {
                     stack[same..].iter().map(|it| ("B", it)),
                 );
                 for (phase, (name, file, line)) in ends.chain(begins) {
-                    let args = json!({"filename": file, "line": line});
+                    let args = json!({"filename": file, "line": self.line(*line)});
                     let event = json!({"args": args, "cat": "py-spy", "name": name, "ph": phase, "pid": thread.pid, "tid": thread.tid, "ts": (ts - start) / 1000});
                     write!(out, "{}{event}", std::mem::replace(&mut separator, ","))?;
                 }

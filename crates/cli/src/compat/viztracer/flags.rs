@@ -10,7 +10,7 @@ use crate::compat::warn_unhonoured;
 use crate::selection;
 
 /// The options that are only named, and how many values each takes at most.
-const UNHONOURED: [(&str, usize); 23] = [
+const UNHONOURED: [(&str, usize); 22] = [
     ("--rcfile", 1),
     ("--trace_self", 0),
     ("--plugins", usize::MAX),
@@ -31,7 +31,6 @@ const UNHONOURED: [(&str, usize); 23] = [
     ("--subprocess_child", 0),
     ("--dump_raw", 0),
     ("--magic_comment", 0),
-    ("--pid_suffix", 0),
     ("--patch_only", 0),
     ("-t", 1),
 ];
@@ -75,6 +74,9 @@ pub struct Flags {
     /// Name it by the program and the time
     #[arg(short, long, conflicts_with = "output_file")]
     pub unique_output_file: bool,
+    /// Add a pid to its name
+    #[arg(long)]
+    pub pid_suffix: bool,
     /// Put it in this folder
     #[arg(long)]
     pub output_dir: Option<PathBuf>,

@@ -47,7 +47,8 @@ pub fn run(Words { words }: Words) -> Result<ExitCode> {
     let mut exclude = record::prefixes(&flags.exclude_files);
     exclude.extend(flags.ignore_frozen.then(|| "<frozen".into()));
     let calls = Calls {
-        max_depth: flags.max_stack_depth.try_into().ok(),
+        // VizTracer's outermost call is its own `exec` of the program.
+        max_depth: u32::try_from(flags.max_stack_depth).ok().map(|depth| depth.saturating_sub(1)),
         include: record::prefixes(&flags.include_files),
         exclude,
         no_c: flags.ignore_c_function,
@@ -63,7 +64,7 @@ pub fn run(Words { words }: Words) -> Result<ExitCode> {
             .then(|| flags.tracer_entries.saturating_mul(ENTRY_BYTES).saturating_add(SPARE_BYTES)),
         ..Default::default()
     };
-    let write = |trace: &_, out: &mut (dyn Write + Send)| match output
+    let write = |trace: &_, _: &_, out: &mut (dyn Write + Send)| match output
         .extension()
         .is_some_and(|it| it == "gz")
     {
@@ -100,9 +101,19 @@ fn output(flags: &Flags, rest: &[OsString]) -> Result<PathBuf> {
         let program =
             flags.module.as_ref().or(rest.first()).and_then(|name| Path::new(name).file_stem());
         let program = program.map_or("python".into(), |name| name.to_string_lossy());
-        let unique = format!("{program}_{}_{}.json", scratch::now(), std::process::id());
+        let time = scratch::now().replace(['-', 'Z'], "").replace('T', "_");
+        let unique = format!("{program}_{time}_{}.json", std::process::id());
         if flags.unique_output_file { unique } else { "result.json".into() }.into()
     });
+    let name = match (flags.pid_suffix, name.file_stem(), name.extension()) {
+        (true, Some(stem), Some(extension)) => name.with_file_name(format!(
+            "{}_{}.{}",
+            stem.display(),
+            std::process::id(),
+            extension.display()
+        )),
+        _ => name,
+    };
     flags.output_dir.iter().try_for_each(std::fs::create_dir_all)?;
     Ok(flags.output_dir.clone().unwrap_or_default().join(name))
 }

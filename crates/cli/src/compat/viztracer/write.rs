@@ -35,7 +35,9 @@ pub fn json(trace: &Trace, flags: &Flags, out: &mut dyn Write) -> io::Result<()>
         let (pid, threads) =
             (id(&process.pid), tracks.iter().filter(|track| track.kind == TrackKind::Thread));
         let names = threads.clone().map(|track| ("thread_name", id(&track.tid), &track.name));
-        for (what, tid, name) in [("process_name", pid, &process.name)].into_iter().chain(names) {
+        let title =
+            if tracks[0].process == 0 { Some("MainProcess".into()) } else { process.name.clone() };
+        for (what, tid, name) in [("process_name", pid, &title)].into_iter().chain(names) {
             let name = name.clone().unwrap_or_else(|| tid.to_string());
             let event =
                 json!({"ph": "M", "pid": pid, "tid": tid, "name": what, "args": {"name": name}});
