@@ -1,24 +1,26 @@
 // Waits for the trace, then puts the panels on the page. `data-state` on the body tells scripts how far that is.
 
-import { backOff, HttpSource } from "./data/source.js";
+import { backOff, HttpSource, LONGEST_WAIT_MS, retryMessage } from "./data/source.js";
 import { mountDetails } from "./panels/details.js";
 import { mountFlame } from "./panels/flame.js";
 import { mountNotice } from "./panels/notice.js";
 import { mountProblems } from "./panels/problems.js";
-import { hideSplash, showEmpty, showFailure, showProgress } from "./panels/splash.js";
-import { mountToolbar, mountViewSwitch, showTitle } from "./panels/toolbar.js";
+import { hideSplash, showEmpty, showFailure, showProgress, showWaiting } from "./panels/splash.js";
+import { mountLiveSign, mountToolbar, mountViewSwitch, showTitle } from "./panels/toolbar.js";
 import { mountTooltip } from "./panels/tooltip.js";
 import { Layout } from "./state/layout.js";
+import { followRecording } from "./state/live.js";
 import { Store } from "./state/store.js";
 import { firstWindow } from "./state/time-window.js";
 import { mountTimeline } from "./timeline/timeline.js";
 import { byId } from "./util/dom.js";
-import { messageOf } from "./util/format.js";
 
-/** @import { Source, Trace } from "./data/source.js" */
+/**
+ * @import { Source, Trace } from "./data/source.js"
+ * @import { Preload } from "./state/live.js"
+ */
 
 const PROGRESS_INTERVAL_MS = 200;
-const LONGEST_WAIT_MS = 10_000;
 
 /**
  * Null if loading failed. The server exits soon after a failure, so a long request is kept open to hear of
@@ -41,7 +43,7 @@ async function waitForTrace(source) {
         return null;
       }
     } catch (error) {
-      showFailure("No answer from tracewell", `${messageOf(error)} Trying again…`);
+      showFailure("No answer from tracewell", retryMessage(error));
       await backOff(++failures);
     }
   }
@@ -57,13 +59,17 @@ async function followProgress(source, signal) {
   }
 }
 
+/** @param {Trace} trace */
+function viewsOf({ slices, counters, samples, untimed_samples: untimed }) {
+  return { hasFlame: untimed > 0, hasTimeline: untimed === 0 || slices + counters + samples > untimed };
+}
+
 /** @param {Source} source @param {Trace} trace */
 function showTrace(source, trace) {
-  const hasFlame = trace.untimed_samples > 0;
-  const hasTimeline = !hasFlame || trace.slices + trace.counters + trace.samples > trace.untimed_samples;
   const store = new Store({
     trace,
-    view: hasTimeline ? "timeline" : "flame",
+    live: trace.live,
+    view: viewsOf(trace).hasTimeline ? "timeline" : "flame",
     layout: new Layout(trace),
     window: firstWindow(trace),
     scroll: 0,
@@ -74,27 +80,43 @@ function showTrace(source, trace) {
     problemsShown: true,
     fault: null,
   });
+  mountLiveSign(store);
   mountProblems(store);
-  if (trace.tracks.name.length === 0) {
-    showEmpty(trace.title);
+
+  let isMounted = false;
+  /** @type {Preload | undefined} */
+  let preload;
+  store.watch(["trace", "live", "fault"], ({ trace, live, fault }) => {
+    if (isMounted) return;
+    if (trace.tracks.name.length > 0) {
+      isMounted = true;
+      hideSplash();
+      preload = mountViews(store, source);
+      return;
+    }
+    if (fault) showFailure("Nothing to show", fault);
+    else (live ? showWaiting : showEmpty)(trace.title);
     setPageState("drawn");
-    return;
-  }
-  hideSplash();
+  });
+  void followRecording(store, source, async (state) => preload?.(state));
+}
+
+/** Returns the timeline's way to preload, if there is a timeline. @param {Store} store @param {Source} source */
+function mountViews(store, source) {
+  const { hasFlame, hasTimeline } = viewsOf(store.state.trace);
   store.watch(["view"], ({ view }) => (document.body.dataset.view = view));
   mountToolbar(store);
-  if (hasTimeline) {
-    byId("timeline").hidden = byId("hints").hidden = false;
-    mountNotice(store);
-    mountDetails(store, source);
-    mountTooltip(store, source);
-    mountTimeline(store, source, () => setPageState("drawn"));
-  }
   if (hasFlame) {
     byId("flame").hidden = byId("flame-hints").hidden = false;
     mountFlame(store, source, () => setPageState("drawn"));
   }
-  if (hasTimeline && hasFlame) mountViewSwitch(store);
+  if (!hasTimeline) return undefined;
+  if (hasFlame) mountViewSwitch(store);
+  byId("timeline").hidden = byId("hints").hidden = false;
+  mountNotice(store);
+  mountDetails(store, source);
+  mountTooltip(store, source);
+  return mountTimeline(store, source, () => setPageState("drawn"));
 }
 
 /** @param {"drawn" | "failed"} state */

@@ -1,5 +1,6 @@
 // The one door to the trace. The shapes are those of docs/http.md; nothing else in the viewer knows a URL.
 
+import { messageOf } from "../util/format.js";
 import { Lru } from "../util/lru.js";
 
 /**
@@ -9,19 +10,29 @@ import { Lru } from "../util/lru.js";
  * @property {number} done
  * @property {number | null} total
  * @property {string | null} error
+ * @property {number | null} generation
+ * @property {boolean} live
  *
  * @typedef {object} Problem
  * @property {string} source
  * @property {"note" | "repair" | "loss"} severity
+ * @property {string} kind
  * @property {number} count
  * @property {number | null} offset
  * @property {string} message
+ *
+ * @typedef {object} Ending
+ * @property {string} summary
+ * @property {boolean} abnormal
+ * @property {{track: string, stack: string[]}[]} in_flight
  *
  * @typedef {"slices" | "counter" | "samples"} TrackKindName
  *
  * @typedef {object} Trace
  * @property {number} generation
  * @property {string} title
+ * @property {boolean} live
+ * @property {string} start_ns
  * @property {number} duration
  * @property {number} min
  * @property {number} max
@@ -30,6 +41,7 @@ import { Lru } from "../util/lru.js";
  * @property {number} untimed_samples
  * @property {number} counters
  * @property {Problem[]} problems
+ * @property {Ending[]} endings
  * @property {{name: string[], detail: string[]}} processes
  * @property {{process: number[], name: string[], kind: TrackKindName[], rows: number[]}} tracks
  *
@@ -61,11 +73,15 @@ import { Lru } from "../util/lru.js";
  * @typedef {Pick<HttpSource, keyof HttpSource>} Source
  */
 
+export const LONGEST_WAIT_MS = 10_000;
 const TIMEOUT_MS = 60_000;
 const REMEMBERED_ANSWERS = 500;
 
+/** The server has let go of the snapshot that was asked about, since it has newer ones. */
+export class Outdated extends Error {}
+
+/** Ids and tile keys mean something only in one snapshot, so whatever takes them takes its trace too. */
 export class HttpSource {
-  #generation = 0;
   /** @type {Lru<any>} */
   #answers = new Lru(REMEMBERED_ANSWERS);
 
@@ -74,40 +90,38 @@ export class HttpSource {
     return get(`status?wait=${wait}`, asJson);
   }
 
-  /** Later calls refer to the snapshot that this returns. @returns {Promise<Trace>} */
-  async trace() {
-    const trace = await get("trace", asJson);
-    this.#generation = trace.generation;
-    return trace;
+  /** Held back until there is a snapshot after this one. @param {Trace} trace @returns {Promise<Status>} */
+  statusAfter({ generation }) {
+    return get(`status?wait=${LONGEST_WAIT_MS}&after=${generation}`, asJson);
   }
 
-  /** @param {string[]} keys */
-  tiles(keys) {
-    return get(this.#route("tiles", `keys=${keys.join(",")}`), (response) => response.arrayBuffer());
+  /** The latest snapshot. @returns {Promise<Trace>} */
+  trace() {
+    return get("trace", asJson);
   }
 
-  /** @param {number} id @returns {Promise<Slice>} */
-  slice(id) {
-    return get(this.#route("slice", `id=${id}`), asJson);
+  /** @param {Trace} trace @param {string[]} keys */
+  tiles(trace, keys) {
+    return get(routeOf(trace, "tiles", `keys=${keys.join(",")}`), (response) => response.arrayBuffer());
   }
 
-  /** A slice without its arguments and flows. @param {number} id @returns {Promise<Slice>} */
-  briefSlice(id) {
-    return this.#remembered(this.#route("slice", `id=${id}&brief=true`));
+  /** @param {Trace} trace @param {number} id @returns {Promise<Slice>} */
+  slice(trace, id) {
+    return get(routeOf(trace, "slice", `id=${id}`), asJson);
   }
 
-  /** @param {number} id @returns {Promise<Sample>} */
-  sample(id) {
-    return this.#remembered(this.#route("sample", `id=${id}`));
+  /** A slice without its arguments and flows. @param {Trace} trace @param {number} id @returns {Promise<Slice>} */
+  briefSlice(trace, id) {
+    return this.#remembered(routeOf(trace, "slice", `id=${id}&brief=true`));
+  }
+
+  /** @param {Trace} trace @param {number} id @returns {Promise<Sample>} */
+  sample(trace, id) {
+    return this.#remembered(routeOf(trace, "sample", `id=${id}`));
   }
 
   flameGraphUrl() {
     return "flame.svg";
-  }
-
-  /** @param {string} name @param {string} query */
-  #route(name, query) {
-    return `${name}?generation=${this.#generation}&${query}`;
   }
 
   /** @param {string} route */
@@ -121,6 +135,16 @@ export class HttpSource {
 /** How long to wait after the given number of failures in a row. @param {number} failures */
 export function backOff(failures) {
   return new Promise((resolve) => setTimeout(resolve, Math.min(4000, 125 * 2 ** failures)));
+}
+
+/** What to say of a failure while the request is repeated. @param {unknown} error */
+export function retryMessage(error) {
+  return `${messageOf(error)} Trying again…`;
+}
+
+/** @param {Trace} trace @param {string} name @param {string} query */
+function routeOf({ generation }, name, query) {
+  return `${name}?generation=${generation}&${query}`;
 }
 
 /** @param {Response} response */
@@ -148,6 +172,7 @@ async function get(route, read) {
       },
     );
   }
+  if (response.status === 409) throw new Outdated("The recording has moved on.");
   // A proxy's error page is HTML, which would say nothing here.
   const isPlain = response.headers.get("content-type")?.startsWith("text/plain");
   throw new Error(`The server answered ${response.status}${isPlain ? `: ${text.trim()}` : ""}.`);

@@ -1,11 +1,10 @@
-// Holds tiles, fetches the ones that the screen lacks, and meanwhile offers stand-ins from other levels.
+// Holds one snapshot's tiles, fetches the ones that the screen lacks, and meanwhile offers stand-ins from other levels.
 
-import { messageOf } from "../util/format.js";
 import { Lru } from "../util/lru.js";
-import { backOff } from "./source.js";
-import { MAX_LEVEL, splitTiles, tileSpan } from "./tile-format.js";
+import { backOff, Outdated, retryMessage } from "./source.js";
+import { keyOf, MAX_LEVEL, splitTiles, tileSpan } from "./tile-format.js";
 
-/** @import { Source } from "./source.js" */
+/** @import { Source, Trace } from "./source.js" */
 
 /**
  * One band of one track, through all time, and how to read its tiles.
@@ -33,14 +32,17 @@ export class TileCache {
   /** @type {TileRequest[]} */
   #wanted = [];
   #fetching = false;
+  #closed = false;
   #source;
   #onAnswer;
 
   /**
    * @param {Source} source
+   * @param {Trace} trace
    * @param {(fault: string | null) => void} onAnswer Called when tiles arrive, or fail to.
    */
-  constructor(source, onAnswer) {
+  constructor(source, trace, onAnswer) {
+    this.trace = trace;
     this.#source = source;
     this.#onAnswer = onAnswer;
   }
@@ -78,16 +80,29 @@ export class TileCache {
     if (!this.#fetching) void this.#fetchWanted();
   }
 
+  /** Fetches tiles before they are wanted. A failure is the caller's to handle. @param {TileRequest[]} requests */
+  async preload(requests) {
+    for (let i = 0; i < requests.length; i += KEYS_PER_REQUEST)
+      await this.#fetch(requests.slice(i, i + KEYS_PER_REQUEST));
+  }
+
+  /** Stops fetching for good. The tiles at hand can still be drawn. */
+  close() {
+    this.#closed = true;
+  }
+
   async #fetchWanted() {
     this.#fetching = true;
     let failures = 0;
-    for (let batch = this.#nextBatch(); batch.length > 0;) {
+    for (let batch = this.#nextBatch(); batch.length > 0 && !this.#closed;) {
       try {
         await this.#fetch(batch);
         failures = 0;
         this.#onAnswer(null);
       } catch (error) {
-        this.#onAnswer(messageOf(error));
+        if (error instanceof Outdated) this.close();
+        if (this.#closed) break;
+        this.#onAnswer(retryMessage(error));
         await backOff(++failures);
       }
       const next = this.#nextBatch();
@@ -103,7 +118,10 @@ export class TileCache {
 
   /** @param {TileRequest[]} batch */
   async #fetch(batch) {
-    const answer = await this.#source.tiles(batch.map(({ key }) => key));
+    const answer = await this.#source.tiles(
+      this.trace,
+      batch.map(({ key }) => key),
+    );
     splitTiles(answer, batch.length).forEach((bytes, i) => {
       this.#tiles.set(batch[i].key, batch[i].decode(bytes), bytes.byteLength + OVERHEAD_BYTES);
     });
@@ -150,9 +168,4 @@ export class TileCache {
       tile && { tile, origin: index * span, bucket: 2 ** level, from: index * span, to: (index + 1) * span }
     );
   }
-}
-
-/** @param {Strip<unknown>} strip @param {number} level @param {number} index */
-function keyOf({ track, band }, level, index) {
-  return `${track}.${band}.${level}.${index}`;
 }

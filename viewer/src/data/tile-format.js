@@ -79,3 +79,8 @@ function columnsOf(bytes) {
     rest: () => new Uint8Array(bytes, offset),
   };
 }
+
+/** @param {{track: number, band: number}} strip @param {number} level @param {number} index */
+export function keyOf({ track, band }, level, index) {
+  return `${track}.${band}.${level}.${index}`;
+}

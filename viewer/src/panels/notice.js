@@ -1,14 +1,19 @@
-// The warning over the timeline while tiles fail to arrive.
+// The line over the timeline that says why something is missing from it.
 
 import { byId } from "../util/dom.js";
 
 /** @import { Store } from "../state/store.js" */
 
+const LEFT_BEHIND =
+  "Only the latest part of the recording is shown, and these times are before it. Fit leads there.";
+
 /** @param {Store} store */
 export function mountNotice(store) {
   const notice = byId("notice");
-  store.watch(["fault"], ({ fault }) => {
-    notice.hidden = fault === null;
-    notice.textContent = fault && `${fault} Trying again…`;
+  store.watch(["fault", "window", "trace"], ({ fault, window, trace }) => {
+    const text = fault ?? (window.end < trace.min ? LEFT_BEHIND : "");
+    notice.hidden = !text;
+    notice.className = fault ? "loss" : "note";
+    if (notice.textContent !== text) notice.textContent = text;
   });
 }

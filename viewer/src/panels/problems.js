@@ -1,10 +1,12 @@
-// The banner that lists what the reader noted, repaired or lost, and the button that brings it back.
+// The banner that says how programs died and what the reader noted, repaired or lost, and the button that brings
+// it back.
 
-import { button, byId, closeButton, element } from "../util/dom.js";
+import { button, byId, closeButton, element, refresh } from "../util/dom.js";
 import { formatCount, formatNumber } from "../util/format.js";
+import { endingTable } from "./endings.js";
 
 /**
- * @import { Problem } from "../data/source.js"
+ * @import { Problem, Trace } from "../data/source.js"
  * @import { Store } from "../state/store.js"
  */
 
@@ -19,34 +21,54 @@ const MOST_LISTED = 500;
 
 /** @param {Store} store */
 export function mountProblems(store) {
-  const problems = store.state.trace.problems.toSorted(
-    (a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity),
-  );
-  if (problems.length === 0) return;
-  const gravest = problems[0].severity;
-  const count = formatCount(problems.length, gravest === "note" ? "note" : "problem");
-
-  const summary = element(
-    "summary",
-    "",
-    element("strong", "", HEADLINES[gravest]),
-    element("span", "muted", count),
-  );
-  const list = element("details", "", summary, element("div", "scrolls", tableOf(problems)));
-  list.open = gravest !== "note";
+  const headline = element("strong", "");
+  const count = element("span", "muted");
+  const content = element("div", "scrolls");
+  const list = element("details", "", element("summary", "", headline, count), content);
   const banner = byId("problems");
-  banner.className = gravest;
   banner.append(
     list,
     closeButton("Dismiss", () => store.update({ problemsShown: false })),
   );
-
-  const reopen = button(`badge ${gravest}`, count, () => store.update({ problemsShown: true }));
+  const reopen = button("", "", () => store.update({ problemsShown: true }));
   byId("commands").prepend(reopen);
-  store.watch(["problemsShown"], ({ problemsShown }) => {
-    banner.hidden = !problemsShown;
-    reopen.hidden = problemsShown;
+
+  store.watch(["trace", "problemsShown"], ({ trace, problemsShown }) => {
+    const report = reportOf(trace);
+    banner.hidden = !report || !problemsShown;
+    reopen.hidden = !report || problemsShown;
+    if (!report) return;
+    // Only other news undoes the user's opening or closing of the list.
+    if (headline.textContent !== report.headline) list.open = report.severity !== "note";
+    headline.textContent = report.headline;
+    count.textContent = report.count;
+    refresh(content, report.tables);
+    banner.className = report.severity;
+    reopen.className = `badge ${report.severity}`;
+    reopen.textContent = report.badge;
   });
+}
+
+/** What the banner says, if anything. @param {Trace} trace */
+function reportOf(trace) {
+  const endings = trace.endings.filter(({ abnormal }) => abnormal);
+  const problems = trace.problems.toSorted(
+    (a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity),
+  );
+  const gravest = problems.at(0)?.severity;
+  const count = gravest ? formatCount(problems.length, gravest === "note" ? "note" : "problem") : "";
+  const tables = gravest ? [tableOf(problems)] : [];
+  if (endings.length === 0) {
+    return gravest && { severity: gravest, headline: HEADLINES[gravest], count, badge: count, tables };
+  }
+  const isOne = endings.length === 1;
+  return {
+    severity: "loss",
+    headline: isOne ? endings[0].summary : `${formatNumber(endings.length)} processes ended abnormally`,
+    count,
+    badge: formatCount(endings.length, "abnormal ending"),
+    tables: [...endings.slice(0, MOST_LISTED).map((ending) => endingTable(ending, !isOne)), ...tables],
+  };
 }
 
 /** @param {Problem[]} problems */

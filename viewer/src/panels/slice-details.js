@@ -8,11 +8,16 @@ import { aside, longText, section, trackField } from "./detail-parts.js";
  * @import { Details } from "./details.js"
  */
 
-/** @param {Trace} trace @param {Slice} slice @param {(id: number) => void} goTo @returns {Details} */
+/** @typedef {(slice: Slice) => {id: number, name: string} | null} Relative Picks a slice that another leads to. */
+
+/**
+ * A link may outlast the snapshot that its slice's ids belong to, so it holds none.
+ * @param {Trace} trace @param {Slice} slice @param {(relative: Relative) => void} goTo @returns {Details}
+ */
 export function sliceDetails(trace, slice, goTo) {
   const { dur, self_dur: self, parent, flows } = slice;
-  const link = (/** @type {{id: number, name: string}} */ { id, name }) =>
-    button("link", name || "(no name)", () => goTo(id));
+  const link = (/** @type {Relative} */ relative) =>
+    button("link", relative(slice)?.name || "(no name)", () => goTo(relative));
 
   /** @type {Field[]} */
   const fields = [
@@ -23,9 +28,13 @@ export function sliceDetails(trace, slice, goTo) {
   ];
   if (slice.category) fields.push(["Category", slice.category]);
   fields.push(trackField(trace, slice.track));
-  if (parent) fields.push(["Parent", link(parent)]);
-  for (const flow of flows) {
-    fields.push([flow.direction === "in" ? "Flow from" : "Flow to", link(flow), aside(flow.kind)]);
+  if (parent) fields.push(["Parent", link((child) => child.parent)]);
+  for (const [i, flow] of flows.entries()) {
+    fields.push([
+      flow.direction === "in" ? "Flow from" : "Flow to",
+      link((end) => end.flows[i]),
+      aside(flow.kind),
+    ]);
   }
   if (slice.flow_count > flows.length)
     fields.push(["", `and ${formatCount(slice.flow_count - flows.length, "more flow")}`]);

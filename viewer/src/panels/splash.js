@@ -1,4 +1,4 @@
-// What stands in for the timeline while there is none: progress, a failure, or an empty trace.
+// What stands in for the timeline while there is none: progress, a failure, or a trace that is empty so far.
 
 import { byId } from "../util/dom.js";
 import { formatBytes } from "../util/format.js";
@@ -27,6 +27,12 @@ export function showEmpty(title) {
     "Nothing to show",
     `${title} holds no events. Was the profiler running while the program worked?`,
   );
+}
+
+/** @param {string} title */
+export function showWaiting(title) {
+  byId("splash-progress").removeAttribute("value");
+  show("loading", "Waiting for events", `${title} is being recorded, and holds none yet.`);
 }
 
 export function hideSplash() {

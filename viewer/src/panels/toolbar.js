@@ -1,11 +1,11 @@
-// The bar at the top: the trace's name and size, and commands for the whole timeline.
+// The bar at the top: the trace's name and size, whether it still grows, and commands for the whole timeline.
 
 import { fit } from "../state/time-window.js";
 import { foldAll, unfoldAll } from "../state/track-list.js";
 import { button, byId } from "../util/dom.js";
 import { formatCount, formatDuration } from "../util/format.js";
 
-/** @import { Store } from "../state/store.js" */
+/** @import { State, Store } from "../state/store.js" */
 
 /** @param {string} title */
 export function showTitle(title) {
@@ -14,17 +14,24 @@ export function showTitle(title) {
 }
 
 /** @param {Store} store */
-export function mountToolbar(store) {
-  const { trace, view } = store.state;
+export function mountLiveSign(store) {
+  store.watch(["live"], ({ live }) => (byId("live").hidden = !live));
+}
+
+/** @param {State} state */
+function summaryOf({ trace, view }) {
+  // A line of folded stacks is one sample here, but the graph's tooltips count its weight as samples.
+  if (view === "flame") return `${formatCount(trace.samples, "stack")} without times`;
   const counts = { slice: trace.slices, sample: trace.samples, track: trace.tracks.name.length };
   const facts = Object.entries(counts).flatMap(([noun, count]) =>
     count > 0 ? formatCount(count, noun) : [],
   );
-  // A line of folded stacks is one sample here, but the graph's tooltips count its weight as samples.
-  byId("summary").textContent =
-    view === "flame"
-      ? `${formatCount(trace.samples, "stack")} without times`
-      : [formatDuration(trace.duration), ...facts].join(" · ");
+  return [formatDuration(trace.duration), ...facts].join(" · ");
+}
+
+/** @param {Store} store */
+export function mountToolbar(store) {
+  store.watch(["trace"], (state) => (byId("summary").textContent = summaryOf(state)));
   byId("commands").append(
     button("for-timeline", "Fit", () => fit(store)),
     button("for-timeline", "Fold tracks", () => foldAll(store, "track")),

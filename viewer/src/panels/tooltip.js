@@ -16,20 +16,26 @@ const GAP = 14;
 /** @param {Store} store @param {Source} source */
 export function mountTooltip(store, source) {
   const tooltip = byId("tooltip");
-  /** The event under the pointer, and what the server said of it. @type {{key: string, content?: Content}} */
-  let current = { key: "" };
+  /** The event under the pointer, and what the server said of it. @type {{key: string, trace: Trace, content?: Content}} */
+  let current = { key: "", trace: store.state.trace };
   let timer = 0;
 
   /** @param {EventHit | null} event */
   function follow(event) {
     const key = event ? `${event.type} ${event.id}` : "";
-    if (key === current.key) return;
-    const asked = (current = /** @type {typeof current} */ ({ key }));
+    const { trace } = store.state;
+    if (key === current.key && trace === current.trace) return;
+    // A new snapshot leaves the text until its own arrives, or the tooltip would blink every second.
+    const asked = (current = {
+      key,
+      trace,
+      content: event && trace !== current.trace ? current.content : undefined,
+    });
     clearTimeout(timer);
     if (!event) return;
     timer = setTimeout(async () => {
       // The timeline's own requests report a lost server; a tooltip just stays as it is.
-      asked.content = await describeEvent(source, event).catch(() => undefined);
+      asked.content = await describeEvent(source, trace, event).catch(() => undefined);
       render();
     }, DEBOUNCE_MS);
   }
@@ -59,11 +65,11 @@ export function mountTooltip(store, source) {
   store.watch(["hover"], render);
 }
 
-/** @param {Source} source @param {EventHit} event @returns {Promise<Content>} */
-async function describeEvent(source, { type, id }) {
+/** @param {Source} source @param {Trace} trace @param {EventHit} event @returns {Promise<Content>} */
+async function describeEvent(source, trace, { type, id }) {
   if (type === "sample")
-    return { name: (await source.sample(id)).stack[0]?.name ?? "No stack", value: "sample" };
-  const { name, dur, unfinished } = await source.briefSlice(id);
+    return { name: (await source.sample(trace, id)).stack[0]?.name ?? "No stack", value: "sample" };
+  const { name, dur, unfinished } = await source.briefSlice(trace, id);
   const length = dur > 0 ? formatDuration(dur) : "instant";
   return { name, value: unfinished ? `${length}, unfinished` : length };
 }

@@ -1,11 +1,19 @@
 // Selecting a slice or sample, and bringing it on screen.
 
+import {
+  decodeSliceTile,
+  keyOf,
+  ROWS_PER_BAND,
+  splitTiles,
+  STEPS_PER_BUCKET,
+  tileSpan,
+} from "../data/tile-format.js";
 import { messageOf } from "../util/format.js";
 import { centreOn } from "./time-window.js";
 import { revealRow } from "./track-list.js";
 
 /**
- * @import { Source } from "../data/source.js"
+ * @import { Source, Trace } from "../data/source.js"
  * @import { EventHit, Place, Selection, Store } from "./store.js"
  */
 
@@ -26,7 +34,10 @@ const INSTANT_ZOOM = 8;
 export async function select(store, source, { type, id, place }) {
   const pending = { place: place ?? null };
   store.update({ selection: pending });
-  const selection = await load(source, type, id).catch((error) => ({ ...pending, error: messageOf(error) }));
+  const selection = await load(source, store.state.trace, type, id).catch((error) => ({
+    ...pending,
+    error: messageOf(error),
+  }));
   if (store.state.selection !== pending) return null;
   store.update({ selection });
   return selection.place;
@@ -59,13 +70,39 @@ export function clearSelection(store) {
   store.update({ selection: null });
 }
 
-/** @param {Source} source @param {EventHit["type"]} type @param {number} id @returns {Promise<Selection>} */
-async function load(source, type, id) {
+/** @param {Selection | null} selection */
+export function isPending(selection) {
+  return selection !== null && !selection.slice && !selection.sample && !selection.error;
+}
+
+/**
+ * The selected event as another snapshot has it, or null if that lacks it. It is looked for in the finest tile at
+ * `place`, where a bucket is one nanosecond.
+ * @param {Source} source @param {Trace} trace @param {Selection} selection @param {Place} place
+ */
+export async function findAgain(source, trace, { slice, sample }, { track, row, start }) {
+  if (!(slice || sample) || row >= trace.tracks.rows[track] || start < trace.min || start > trace.max)
+    return null;
+  const index = Math.floor(start / tileSpan(0));
+  const key = keyOf({ track, band: Math.floor(row / ROWS_PER_BAND) }, 0, index);
+  const tile = decodeSliceTile(splitTiles(await source.tiles(trace, [key]), 1)[0]);
+  const step = (start - index * tileSpan(0)) * STEPS_PER_BUCKET;
+  const id = tile.id.findLast((_, i) => tile.row[i] === row % ROWS_PER_BAND && tile.start[i] === step);
+  if (id === undefined) return null;
+  const found = await load(source, trace, slice ? "slice" : "sample", id);
+  return found.place?.start === start && found.slice?.name === slice?.name ? found : null;
+}
+
+/**
+ * @param {Source} source @param {Trace} trace @param {EventHit["type"]} type @param {number} id
+ * @returns {Promise<Selection>}
+ */
+async function load(source, trace, type, id) {
   if (type === "sample") {
-    const sample = await source.sample(id);
+    const sample = await source.sample(trace, id);
     return { sample, place: { track: sample.track, row: 0, start: sample.start, end: sample.start } };
   }
-  const slice = await source.slice(id);
+  const slice = await source.slice(trace, id);
   return {
     slice,
     place: { track: slice.track, row: slice.row, start: slice.start, end: slice.start + slice.dur },

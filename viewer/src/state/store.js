@@ -28,7 +28,8 @@
  * @property {string} [error]
  *
  * @typedef {object} State
- * @property {Trace} trace
+ * @property {Trace} trace The snapshot that all ids and times belong to.
+ * @property {boolean} live Whether more snapshots will come.
  * @property {"timeline" | "flame"} view
  * @property {Layout} layout
  * @property {Interval} window The time on screen.
@@ -38,7 +39,7 @@
  * @property {Hit | null} hover
  * @property {Selection | null} selection
  * @property {boolean} problemsShown
- * @property {string | null} fault Why tiles do not arrive.
+ * @property {string | null} fault Why tiles or snapshots do not arrive.
  */
 
 export class Store {

@@ -4,7 +4,7 @@ import { clamp } from "../util/math.js";
 
 /**
  * @import { Trace } from "../data/source.js"
- * @import { Interval, Store } from "./store.js"
+ * @import { Interval, State, Store } from "./store.js"
  */
 
 const LEAST_SPAN = 8;
@@ -14,6 +14,12 @@ const LEAST_RELATIVE_SPAN = 2 ** -42;
 /** @param {Trace} trace */
 export function firstWindow(trace) {
   return windowAround(trace, 0, 0, trace.duration);
+}
+
+/** Whether all of the trace is in view, as it is at first. @param {State} state */
+export function isFitted({ trace, window }) {
+  const whole = firstWindow(trace);
+  return window.start < whole.start + 1 && window.end > whole.end - 1;
 }
 
 /** @param {Store} store */

@@ -3,6 +3,7 @@
 import { TileCache } from "../data/tile-cache.js";
 import { clearSelection, select } from "../state/selection.js";
 import { resize, showAllRows, toggleFold } from "../state/track-list.js";
+import { trackKind } from "../tracks/kinds.js";
 import { byId, element } from "../util/dom.js";
 import { drawScene } from "./draw.js";
 import { hitTest } from "./hit-test.js";
@@ -14,20 +15,36 @@ import { mountScrollbar } from "./scrollbar.js";
 import { readTheme } from "./theme.js";
 
 /**
- * @import { Source } from "../data/source.js"
+ * @import { Source, Trace } from "../data/source.js"
  * @import { Hit, State, Store } from "../state/store.js"
  */
 
-/** @param {Store} store @param {Source} source @param {() => void} onDrawn Called after each frame that lacked nothing. */
+/**
+ * Returns a function that fetches the tiles for a state of the next snapshot, so that its first frame is whole.
+ * @param {Store} store @param {Source} source
+ * @param {() => void} onDrawn Called after each frame that lacked nothing.
+ */
 export function mountTimeline(store, source, onDrawn) {
   const plot = byId("plot");
   const canvas = plot.appendChild(element("canvas", ""));
   const painter = new Painter(canvas);
-  const tiles = new TileCache(source, (fault) => {
-    store.update({ fault });
-    scheduleDraw();
-  });
+  let tiles = newCache(store.state.trace);
+  let latestTiles = tiles;
   let scheduled = 0;
+
+  /** @param {Trace} trace */
+  function newCache(trace) {
+    return new TileCache(source, trace, (fault) => {
+      store.update({ fault });
+      scheduleDraw();
+    });
+  }
+
+  /** @param {Trace} trace */
+  function cacheOf(trace) {
+    if (latestTiles.trace !== trace) latestTiles = newCache(trace);
+    return latestTiles;
+  }
 
   function scheduleDraw() {
     scheduled ||= requestAnimationFrame(draw);
@@ -62,6 +79,13 @@ export function mountTimeline(store, source, onDrawn) {
   }
 
   store.watch(["layout", "window", "scroll", "pointer", "selection"], scheduleDraw);
+  // Drawing at once leaves no moment in which a click would be taken for one on a picture not yet shown.
+  store.watch(["trace"], ({ trace }) => {
+    if (tiles.trace === trace) return;
+    tiles.close();
+    tiles = cacheOf(trace);
+    draw();
+  });
   watchPixelRatio();
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
     painter.theme = readTheme();
@@ -75,6 +99,14 @@ export function mountTimeline(store, source, onDrawn) {
   listenToPointer(store, canvas, (point) =>
     click(store, source, hitTest(new Scene(store.state, tiles), point)),
   );
+
+  return (/** @type {State} */ state) => {
+    const cache = cacheOf(state.trace);
+    const scene = new Scene(state, cache);
+    for (const item of scene.items)
+      if (item.type === "track") trackKind(state.trace, item.id).cover(scene, item);
+    return cache.preload(scene.missing);
+  };
 }
 
 /** @param {State} state @param {Hit | null} hit */

@@ -39,6 +39,8 @@ export const counterTrack = {
     }
   },
 
+  cover: (scene, item) => piecesOf(scene, item.id),
+
   hit(scene, item, { x }) {
     const { steps, y } = graphOf(scene, item);
     const step = steps.findLast(({ left, right }) => left <= x && x < right + REACH);

@@ -16,6 +16,7 @@ import { sliceTrack } from "./slices.js";
  * @typedef {object} TrackKind
  * @property {(painter: Painter, scene: Scene, item: Item) => (() => void) | void} draw
  *   May return a function that draws on top of the bars, once those of all tracks are on the canvas.
+ * @property {(scene: Scene, item: Item) => unknown} cover Looks for the tiles that `draw` would.
  * @property {(scene: Scene, item: Item, point: Point) => Hit | null} hit
  * @property {(scene: Scene, track: number) => string} caption The line below the track's name.
  */

@@ -26,6 +26,7 @@ export const sampleTrack = {
       });
     }
   },
+  cover: rowsOf,
   hit: (scene, item, point) => hitSpan("sample", scene, item, point),
   caption: () => "",
 };

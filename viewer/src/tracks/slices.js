@@ -29,6 +29,7 @@ export const sliceTrack = {
       for (const { top, marked } of rows) for (const span of marked) drawMarks(painter, scene, span, top);
     };
   },
+  cover: rowsOf,
   hit: (scene, item, point) => hitSpan("slice", scene, item, point),
   caption: (scene, track) => formatCount(scene.state.trace.tracks.rows[track], "row"),
 };

@@ -32,6 +32,27 @@ export function closeButton(label, onClick) {
   return node;
 }
 
+/** A copy of each element as `refresh` was given it. @type {WeakMap<Element, Node>} */
+const givenAs = new WeakMap();
+
+/**
+ * Like `replaceChildren`, but a child that would come out the same stays, with whatever the user has selected or
+ * opened in it. One that differs hands on how far it was scrolled.
+ * @param {HTMLElement} parent @param {HTMLElement[]} children
+ */
+export function refresh(parent, children) {
+  while (parent.children.length > children.length) parent.lastElementChild?.remove();
+  children.forEach((child, i) => {
+    const old = parent.children.item(i);
+    givenAs.set(child, child.cloneNode(true));
+    if (!old) return parent.append(child);
+    if (givenAs.get(old)?.isEqualNode(child)) return;
+    const { scrollTop } = old;
+    old.replaceWith(child);
+    child.scrollTop = scrollTop;
+  });
+}
+
 /** An element that index.html is known to hold. @param {string} id */
 export function byId(id) {
   const node = document.getElementById(id);

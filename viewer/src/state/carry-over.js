@@ -1,0 +1,101 @@
+// Carries what the user has set up from one snapshot of a recording to the next, whose ids and time 0 may differ.
+
+import { clamp } from "../util/math.js";
+import { Layout, UNFOLDED } from "./layout.js";
+import { firstWindow, isFitted } from "./time-window.js";
+import { maxScroll } from "./track-list.js";
+
+/**
+ * @import { Trace } from "../data/source.js"
+ * @import { Interval, Place, State } from "./store.js"
+ */
+
+export class CarryOver {
+  #trace;
+  /** Added to an old time, it gives the new one. */
+  #shift;
+  /** By old id, the new one. @type {Record<"process" | "track", (number | undefined)[]>} */
+  #ids;
+
+  /** @param {Trace} from @param {Trace} to */
+  constructor(from, to) {
+    const [before, after] = [from, to].map(identitiesOf);
+    this.#trace = to;
+    this.#shift = Number(BigInt(from.start_ns) - BigInt(to.start_ns));
+    this.#ids = { process: match(before.process, after.process), track: match(before.track, after.track) };
+  }
+
+  /** The same view of the new snapshot, with nothing selected. @param {State} state @returns {State} */
+  state(state) {
+    const trace = this.#trace;
+    const layout = new Layout(trace, {
+      process: this.#folds(state.layout, "process", trace.processes.name.length),
+      track: this.#folds(state.layout, "track", trace.tracks.name.length),
+    });
+    // Times that the snapshot lacks stay in view too, since the last snapshot brings them back.
+    const window = isFitted(state) ? firstWindow(trace) : this.#interval(state.window);
+    const next = { ...state, trace, live: trace.live, layout, window, selection: null };
+    return { ...next, scroll: clamp(this.#scroll(state, layout), 0, maxScroll(next)) };
+  }
+
+  /** Null if its track is gone. @param {Place} place @returns {Place | null} */
+  place(place) {
+    const track = this.#ids.track[place.track];
+    return track === undefined ? null : { ...this.#interval(place), track, row: place.row };
+  }
+
+  /** @param {Interval} interval */
+  #interval({ start, end }) {
+    return { start: start + this.#shift, end: end + this.#shift };
+  }
+
+  /** @param {Layout} old @param {"process" | "track"} type @param {number} count */
+  #folds(old, type, count) {
+    const folds = new Uint8Array(count).fill(UNFOLDED);
+    this.#ids[type].forEach((id, oldId) => {
+      if (id !== undefined) folds[id] = old.folds[type][oldId];
+    });
+    return folds;
+  }
+
+  /** Keeps in place the topmost thing on screen that is still there. @param {State} old @param {Layout} layout */
+  #scroll({ layout: oldLayout, scroll, size }, layout) {
+    if (scroll === 0) return 0;
+    for (const { type, id: oldId, top } of oldLayout.between(scroll, scroll + size.height)) {
+      const id = this.#ids[type][oldId];
+      if (id !== undefined)
+        return (type === "track" ? layout.trackTop : layout.processTop)[id] + scroll - top;
+    }
+    return scroll;
+  }
+}
+
+/**
+ * What tells each process and track from the others in any snapshot. A process's detail has its pid, and unlike
+ * its name outlasts an exec.
+ * @param {Trace} trace
+ */
+function identitiesOf({ processes, tracks }) {
+  const process = numbered(processes.name.map((name, id) => processes.detail[id] || name));
+  const track = numbered(
+    tracks.name.map((name, id) => `${process[tracks.process[id]]}\0${tracks.kind[id]}\0${name}`),
+  );
+  return { process, track };
+}
+
+/** Tells equal names apart by their order. @param {string[]} names */
+function numbered(names) {
+  /** @type {Map<string, number>} */
+  const seen = new Map();
+  return names.map((name) => {
+    const count = (seen.get(name) ?? 0) + 1;
+    seen.set(name, count);
+    return `${name}\0${count}`;
+  });
+}
+
+/** @param {string[]} before @param {string[]} after */
+function match(before, after) {
+  const ids = new Map(after.map((identity, id) => [identity, id]));
+  return before.map((identity) => ids.get(identity));
+}

@@ -1,0 +1,58 @@
+// Follows a recording that is still being written. The old snapshot stays on screen until the next can be drawn whole.
+
+import { backOff, Outdated, retryMessage } from "../data/source.js";
+import { CarryOver } from "./carry-over.js";
+import { findAgain, isPending } from "./selection.js";
+
+/**
+ * @import { Source, Trace } from "../data/source.js"
+ * @import { State, Store } from "./store.js"
+ * @typedef {(state: State) => Promise<void>} Preload Fetches what it takes to draw a state.
+ */
+
+/** How often a snapshot is prepared for a user who keeps moving, before it is shown as far as it has come. */
+const MOST_ROUNDS = 4;
+/** What a user can change that changes what a snapshot needs. */
+const VIEW = /** @type {const} */ (["window", "scroll", "layout", "size", "selection"]);
+
+/** Resolves when the recording has ended. @param {Store} store @param {Source} source @param {Preload} preload */
+export async function followRecording(store, source, preload) {
+  for (let failures = 0; store.state.live;) {
+    try {
+      const { trace } = store.state;
+      // After a failure the answer is not held back, so that the warning goes as soon as the server is there.
+      const status = await (failures > 0 ? source.status(0) : source.statusAfter(trace));
+      if (status.state === "failed")
+        return store.update({ live: false, fault: `Cannot open ${status.title}: ${status.error}` });
+      if (status.generation === trace.generation) store.update({ live: status.live });
+      else await advance(store, source, await source.trace(), preload);
+      if (failures > 0) store.update({ fault: null });
+      failures = 0;
+    } catch (error) {
+      if (error instanceof Outdated) continue;
+      store.update({ fault: retryMessage(error) });
+      await backOff(++failures);
+    }
+  }
+}
+
+/** @param {Store} store @param {Source} source @param {Trace} trace @param {Preload} preload */
+async function advance(store, source, trace, preload) {
+  const carry = new CarryOver(store.state.trace, trace);
+  for (let round = 1; ; round++) {
+    const before = store.state;
+    const place = before.selection?.place && carry.place(before.selection.place);
+    const [found] = await Promise.all([
+      before.selection && place ? findAgain(source, trace, before.selection, place) : null,
+      preload(carry.state(before)),
+      // A click's answer is on its way, and only that says what to look for.
+      isPending(before.selection) && backOff(0),
+    ]);
+    const now = store.state;
+    const isReady = VIEW.every((key) => now[key] === before[key]) && !isPending(now.selection);
+    if (isReady || round === MOST_ROUNDS) {
+      const selection = now.selection === before.selection ? found : null;
+      return store.update({ ...carry.state(now), selection, fault: null });
+    }
+  }
+}
