@@ -49,9 +49,17 @@ def _installed() -> str:
 def start(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
     """Starts a process in a session of its own, where the program's Ctrl-C does not reach it."""
     try:
-        return subprocess.Popen(command, start_new_session=True, **options)
+        return subprocess.Popen(command, bufsize=0, start_new_session=True, **options)
     except OSError as error:
         raise Error(f"cannot run {command[0]}: {error.strerror}") from error
+
+
+def disown(process: subprocess.Popen[bytes]) -> None:
+    """In a forked child: closes its copies of the pipes, and never signals or waits."""
+    process.returncode = 0
+    for pipe in (process.stdin, process.stdout, process.stderr):
+        if pipe is not None:
+            pipe.close()
 
 
 def run(*arguments: str) -> subprocess.CompletedProcess[bytes]:

@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 MODULE = "_tracewell"
+# In a journal's header.
+STATE_OFFSET = 64
+ENDED = (2).to_bytes(4, "little")
 
 
 class Journal:
@@ -20,6 +23,15 @@ class Journal:
     def __init__(self, probe: Any, path: str) -> None:
         self.probe = probe
         self.path = path
+
+    def has_ended(self) -> bool:
+        """A worker may outlive the recording that it was started in."""
+        try:
+            with open(self.path, "rb", buffering=0) as file:  # noqa: PTH123
+                file.seek(STATE_OFFSET)
+                return file.read(len(ENDED)) == ENDED
+        except OSError:
+            return True
 
 
 joined: Journal | None = None

@@ -21,7 +21,7 @@ class Recorder:
         self._replaced: dict[str, str | None] = {}
         self._relay: subprocess.Popen[bytes] | None = None
         command = [_binary.find(), "record", "--invited", f"--pid={os.getpid()}", *flags]
-        self._process = _binary.start(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0)
+        self._process = _binary.start(command, stdin=PIPE, stdout=PIPE, stderr=PIPE)
         try:
             self._meet()
         except BaseException:
@@ -35,10 +35,10 @@ class Recorder:
             warnings.warn(message, RuntimeWarning, stacklevel=4)
 
     def disown(self) -> None:
-        """In a forked child: the processes are the parent's to wait for."""
+        """For a forked child, which must leave the recorder to its parent."""
         for process in (self._process, self._relay):
             if process is not None:
-                process.returncode = 0
+                _binary.disown(process)
 
     def _meet(self) -> None:
         stdin, stdout, stderr = self._process.stdin, self._process.stdout, self._process.stderr

@@ -48,8 +48,8 @@ class Server:
 
     def disown(self) -> None:
         """In a forked child: lets go of the tether, and leaves the process to the parent."""
-        self._process.returncode = 0
-        self.close()
+        _running.discard(self)
+        _binary.disown(self._process)
 
 
 def _loads(url: str) -> bool:

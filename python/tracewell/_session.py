@@ -18,6 +18,8 @@ def enter(flags: list[str]) -> tuple[str, Recorder | None]:
     """Starts or joins a recording. Gives its path, and what to pass to `leave`."""
     global _recorder, _blocks
     with _lock:
+        if _recorder is None and _probe.joined is not None and _probe.joined.has_ended():
+            _probe.leave()
         if _probe.joined is None:
             _recorder, _blocks = Recorder(flags), 0
         elif flags and (_recorder is None or flags != _recorder.flags):
