@@ -15,6 +15,8 @@ use crate::sample::{Binaries, Miss, Sampler};
 /// What has not changed is written again this often, since a ring forgets it.
 const REPEAT: Duration = Duration::from_secs(1);
 
+const COUNTERS: [&str; 2] = ["CPU", "Memory"];
+
 pub struct Member {
     identity: Identity,
     /// Its parent and its command line.
@@ -116,11 +118,8 @@ impl Member {
                 / 100.0
         });
         let memory = self.process.statm().ok().map(|pages| pages.resident * procfs::page_size());
-        let values = [
-            ("CPU", cores),
-            ("Memory", memory.filter(|&bytes| bytes > 0).map(|bytes| bytes as f64)),
-        ];
-        for ((name, value), last) in values.into_iter().zip(&mut self.counters) {
+        let values = [cores, memory.filter(|&bytes| bytes > 0).map(|bytes| bytes as f64)];
+        for ((name, value), last) in COUNTERS.into_iter().zip(values).zip(&mut self.counters) {
             let is_news = |&value: &f64| {
                 is_last || last.is_none_or(|last| last.1 != value || now - last.0 >= REPEAT)
             };
@@ -128,6 +127,14 @@ impl Member {
                 log.counter(self.id, name, value);
                 *last = Some((now, value));
             }
+        }
+    }
+
+    /// A counter's last value would otherwise hold to the end of the trace.
+    pub fn count_nothing(&self, log: &mut Log) {
+        for (name, _) in COUNTERS.into_iter().zip(self.counters).filter(|(_, last)| last.is_some())
+        {
+            log.counter(self.id, name, 0.0);
         }
     }
 

@@ -338,6 +338,9 @@ impl Recording {
         if let Some(member) = self.members.remove(&pid) {
             self.has_python |= member.is_python();
             self.commands.extend(self.options.commands.then(|| (pid, member.origin.clone())));
+            if pid != self.root && self.log.journal.state() == State::Recording {
+                member.count_nothing(&mut self.log);
+            }
             status = member.end(status, &self.log);
             self.has_death |= status.is_some_and(|status| status != 0);
         }

@@ -44,12 +44,21 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     arguments.input.check(&trace)
 }
 
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
 fn write(stats: &Stats, out: &mut dyn Write) -> io::Result<()> {
     let slices: u64 = stats.kinds.iter().map(|kind| kind.count).sum();
     let samples: usize = stats.profiles.iter().map(|profile| profile.samples).sum();
     let duration =
         stats.duration_ns.map(|duration| format!(" in {}", time(duration))).unwrap_or_default();
-    writeln!(out, "{} slices and {} samples{duration}", grouped(slices), grouped(samples as u64))?;
+    writeln!(
+        out,
+        "{} and {}{duration}",
+        counted(slices, "slice"),
+        counted(samples as u64, "sample")
+    )?;
     let tables = devices(stats)
         .into_iter()
         .chain(tasks(stats))
@@ -141,9 +150,9 @@ fn kinds(stats: &Stats) -> impl Iterator<Item = Table> {
             (kind.self_ns, "self")
         };
         let title = format!(
-            "{}: {} slices, shares of {} {of} time",
+            "{}: {}, shares of {} {of} time",
             kind.kind.as_str(),
-            grouped(kind.count),
+            counted(kind.count, "slice"),
             time(whole)
         );
         Table {
@@ -198,8 +207,8 @@ fn profiles(stats: &Stats) -> impl Iterator<Item = Table> {
         });
         let measure = profile.measure.map(|measure| format!(" of {measure}")).unwrap_or_default();
         let title = format!(
-            "Functions: {} samples{measure}, weighing {}",
-            grouped(profile.samples as u64),
+            "Functions: {}{measure}, weighing {}",
+            counted(profile.samples as u64, "sample"),
             weight(profile.weight)
         );
         Table {

@@ -64,6 +64,7 @@ fn read(content: Content, _: Options) -> Result<Draft, Cause> {
     let mut functions: HashMap<Box<[u8]>, Function> = HashMap::default();
     // The line before, and where each of its frames ends. Sorted files repeat most of it.
     let (mut before, mut frames): (Vec<u8>, Vec<(usize, u32)>) = Default::default();
+    let (mut stacks, mut with_two_counts) = (0, 0);
     let (length, error) = lines::each(content, |line| {
         if is_comment(line.text) {
             return;
@@ -80,6 +81,9 @@ fn read(content: Content, _: Options) -> Result<Draft, Cause> {
                 }),
             };
         };
+        // Once one line has a single count, the others need no look.
+        with_two_counts += u64::from(stacks == with_two_counts && split(stack).is_some());
+        stacks += 1;
         let words = stack.as_chunks::<8>().0.iter().zip(before.as_chunks::<8>().0);
         let shared = 8 * words.take_while(|(a, b)| a == b).count();
         frames.truncate(frames.partition_point(|&(end, _)| end < shared));
@@ -102,6 +106,9 @@ fn read(content: Content, _: Options) -> Result<Draft, Cause> {
         stack.clone_into(&mut before);
         builder.sample(track, None, leaf, count, Unit::Count);
     });
+    if stacks > 1 && stacks == with_two_counts {
+        builder.note("two_counts", 1, "every line ends in two numbers, as for a differential graph; the second is the count, and the first stays in the name");
+    }
     builder.stopped(length, error);
     builder.finish()
 }

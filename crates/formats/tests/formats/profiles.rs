@@ -91,3 +91,10 @@ fn a_cut_speedscope_file_keeps_its_open_calls() {
 fn cpuprofile() {
     assert_samples(CPUPROFILE, &["main;café 1 count at 110000", "main 1 count at 130000"]);
 }
+
+#[test]
+fn folded_stacks_with_two_counts_get_a_note() {
+    let kinds = |text| read(text).problems.into_iter().map(|it| it.kind).collect::<Vec<_>>();
+    assert_eq!(kinds("a;b 3 4\na;c 0 9\n"), ["two_counts"]);
+    assert_eq!(kinds("a;worker 3 4\na;c 9\n"), [""; 0]);
+}

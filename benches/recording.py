@@ -1,4 +1,4 @@
-"""Measures tracewell beside VizTracer and py-spy. See `python3 benches/record.py --help`."""
+"""Measures tracewell beside VizTracer and py-spy. See `python3 benches/recording.py --help`."""
 
 import sys
 
