@@ -19,6 +19,7 @@ FIXTURE_FORMATS = {
     "*.xplane.pb": "xplane",
     "*.pftrace*": "perfetto",
     "go/*": "pprof",
+    "journal/*.tw.gz": "tracewell",
     "legion/*.gz": "legion",
     "legion/*/*.gz": "legion",
     "nsys/*.sqlite*": "nsys",

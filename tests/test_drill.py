@@ -21,7 +21,7 @@ PACKINGS = {
 }
 PROTOBUF = {"perfetto", "pprof", "xplane"}
 # In these, what precedes a cut can be understood without what follows it.
-STREAMS = {"chrome", "folded", "legion", "perf", "perfetto"}
+STREAMS = {"chrome", "folded", "legion", "perf", "perfetto", "tracewell"}
 
 
 @pytest.fixture(scope="module", params=SPECIMENS)
@@ -45,7 +45,7 @@ def cut_point(specimen, data, share):
     if specimen.format in PROTOBUF:
         ends = {field.end for field in wire.fields(data)}
         return at - 1 if at in ends else at
-    if specimen.format == "nsys":
+    if specimen.format in ("nsys", "tracewell"):
         return at
     if specimen.format == "folded":
         return [

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from recorder import TOOLS, program, snippet, wait_until
+from recorder import PATIENCE, TOOLS, program, snippet, wait_until
 
 
 class Pair:
@@ -155,6 +155,15 @@ def test_a_command_is_recorded_under_the_usual_name(recorder, form, suffix):
     assert re.fullmatch(rf".+-\d{{4}}-\d\d-\d\dT.+\.{suffix}", path.name)
     assert path.name in done.stdout
     assert "busy" in path.read_text()
+
+
+def test_a_command_is_ended_when_the_time_is_up(recorder):
+    flags = ["-d", 1, "-f", "raw", "-o", "out.txt"]
+    running = recorder.command("as", "py-spy", "record", *flags, "--", *program("shares"))
+    # With its input still open, the program would not end by itself.
+    assert running.process.wait(PATIENCE) == 0
+    running.finish()
+    assert "burn (shares.py:" in (recorder.folder / "out.txt").read_text()
 
 
 def test_a_link_acts_as_the_tool(pair):

@@ -18,16 +18,16 @@ RUNS = [
 ]
 # These name addresses other than loopback.
 LEFT_OUT = ["test_create_connection_no_inet_pton", "test_create_connection_ipv6_scope"]
-# For each version, the tests that fail only when recorded, and why.
-DIFFERENCES = {}
 
 
-def regression_test(recorder, version, selection, recorded):
+def regression_test(recorder, version, modules, *matches, recorded):
     """Gives whether each test passed, and the output."""
     report = recorder.folder / "report.xml"
     report.unlink(missing_ok=True)
-    options = ["-j4", "--timeout=600", f"--junit-xml={report}", *(f"-i{name}" for name in LEFT_OUT)]
-    command = [interpreter(version), "-m", "test", *options, *selection]
+    options = ["-j4", "--timeout=600", f"--junit-xml={report}"]
+    # Put before a --match, these would make it match everything.
+    left_out = [f"--ignore={name}" for name in LEFT_OUT]
+    command = [interpreter(version), "-m", "test", *options, *matches, *left_out, *modules]
     if recorded:
         flags = [*CALLS, "--ring", "8MiB", "-o", recorder.path]
         command = [recorder.binary, "record", *flags, "--", *command]
@@ -53,13 +53,13 @@ def failing(recorder, version, modules, names, recorded):
     """Which of these tests fail."""
     if not names:
         return set()
-    selection = [*(f"--match={name}" for name in names), *modules]
-    passed, _ = regression_test(recorder, version, selection, recorded)
+    matches = [f"--match={name}" for name in names]
+    passed, _ = regression_test(recorder, version, modules, *matches, recorded=recorded)
     return {name for name in names if not passed[name]}
 
 
 @pytest.mark.parametrize(("version", "modules"), RUNS, ids=[version for version, _ in RUNS])
-def test_results_differ_only_as_explained(recorder, version, modules):
+def test_no_test_fails_only_when_recorded(recorder, version, modules):
     passed, output = regression_test(recorder, version, modules, recorded=True)
     for module in modules:
         assert sum(module in name for name in passed) >= 10, output[-5000:]
@@ -68,9 +68,7 @@ def test_results_differ_only_as_explained(recorder, version, modules):
 
     failures = {name for name in passed if not passed[name]}
     failures -= failing(recorder, version, modules, failures, recorded=False)
-    expected = DIFFERENCES.get(version, {}).keys()
     # Some of the tests keep time, and can fail on a busy machine.
     for _ in range(2):
-        surprises = failures - expected
-        failures -= surprises - failing(recorder, version, modules, surprises, recorded=True)
-    assert failures == expected, output[-20000:]
+        failures = failing(recorder, version, modules, failures, recorded=True)
+    assert not failures, output[-20000:]

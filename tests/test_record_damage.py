@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from recorder import CALLS, CHUNK, call_counts, callers, program
+from recorder import CALLS, CHUNK, call_counts, callers, problems, program
 from reference import assert_format
 from tables import anonymous, assert_same_tables, read_tables
 
@@ -58,10 +58,16 @@ def test_each_chunk_can_be_lost_alone(whole, damaged, filling):
         assert 0 <= losses[-1] <= CALLS_IN_A_CHUNK, start
         if losses[-1]:
             assert trace.run("info", "--strict").returncode == 1
-            problems = trace.info()["problems"]
-            assert (start, "loss") in [(p["offset"], p["severity"]) for p in problems]
+            told = [(p["offset"], p["severity"]) for p in trace.info()["problems"]]
+            assert (start, "loss") in told
     # Only a call that spans two chunks goes with either, or with neither.
     assert sum(losses) == pytest.approx(STEPS, abs=len(losses))
+
+
+def test_a_lost_header_costs_no_call(whole, damaged):
+    trace = damaged(bytes(CHUNK) + whole.path.read_bytes()[CHUNK:])
+    assert surviving(trace, whole) == STEPS
+    assert "damaged_header" in problems(trace)
 
 
 def test_a_cut_keeps_all_before_it(whole, damaged):

@@ -72,6 +72,15 @@ def test_a_child_that_dies_is_reported(recorder, parent):
         assert all(word in report for word in (child, "SIGABRT", "give_up"))
 
 
+def test_a_child_that_dies_at_once_still_has_its_last_calls(recorder):
+    code = (
+        "import os\nif child := os.fork(): os.wait(); print(child)\nelse: os.kill(os.getpid(), 9)"
+    )
+    child = recorder.record(["--calls"], snippet(code)).stdout.strip()
+    (death,) = [ending for ending in recorder.trace.info()["endings"] if ending["pid"] == child]
+    assert [(t["track"], t["name"]) for t in death["in_flight"]] == [("MainThread", "posix.kill")]
+
+
 def test_without_calls_the_last_samples_tell(recorder):
     running = recorder.start([], program("busy"))
     tids = running.read()

@@ -44,6 +44,19 @@ def test_host_pid_and_rank_are_expanded(recorder):
     assert names(recorder) == [f"{HOST}_{running.pid}_3_100%.tw"]
 
 
+def test_a_folder_gets_the_default_name(recorder):
+    (recorder.folder / "runs").mkdir()
+    recorder.record([], program("steps"), output="runs")
+    assert len(list(recorder.folder.glob("runs/tracewell-*.tw"))) == 1
+
+
+def test_a_command_that_cannot_start_replaces_nothing(recorder):
+    recorder.path.write_text("earlier")
+    assert recorder.start([], ["./missing"]).finish().returncode == 127
+    assert recorder.path.read_text() == "earlier"
+    assert names(recorder) == ["run.tw"]
+
+
 def test_a_file_that_is_being_recorded_is_left_alone(recorder, tracewell):
     earlier = recorder.start(CALLS, program("steps"))
     earlier.read()

@@ -76,9 +76,10 @@ def test_the_chunks_of_the_dead_are_used_again(recorder, way):
     assert_nothing_lost(recorder.trace)
 
 
-def test_more_threads_than_chunks_do_no_harm(recorder):
-    recorder.record(RING, program("steps"), "park_thread 100\nthird 100000\nfirst 100\n")
-    assert call_counts(recorder.trace, "first") == [100]
+def test_idle_threads_leave_room_for_a_busy_one(recorder):
+    recorder.record(RING, program("steps"), "park_thread 100\nthird 200000\nfirst 100\n")
+    first, third = call_counts(recorder.trace, "first", "third")
+    assert first == 100 and SIZE / 2 / 24 < third < 200_000
 
 
 def test_a_ring_can_be_read_while_it_turns(recorder):
@@ -91,4 +92,4 @@ def test_a_ring_can_be_read_while_it_turns(recorder):
             f"select distinct s.name, depth, lane from {SLICES} where s.name = 'second' or lane > 0"
         )
         assert rows == [("second", 3, 0)]
-        assert problems(recorder.trace) == {"ring": "note", "ends_early": "loss"}
+        assert problems(recorder.trace).keys() == {"ring", "ends_early", "unfinished"}

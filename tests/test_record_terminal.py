@@ -90,11 +90,11 @@ def test_a_command_that_cannot_start(recorder, name, status):
 @pytest.mark.parametrize("flags", [[], ["--blocking", "--idle"]], ids=["default", "blocking"])
 def test_signals_to_the_recorder_are_passed_on(recorder, flags):
     running = recorder.start(flags, program("signalled"))
-    pid = running.read()["pid"]
+    running.read()
     for name in PASSED_ON:
         running.process.send_signal(getattr(signal, name))
         assert running.read() == [name, "process"]
-    os.kill(pid, signal.SIGALRM)
+    running.process.send_signal(signal.SIGALRM)
     assert running.succeed().stdout == ""
     assert_whole(recorder.trace)
 
