@@ -21,7 +21,7 @@ use crate::terminal;
 pub enum Tool {
     /// View, summarise or convert Legion logs of any version
     #[command(name = "legion_prof")]
-    LegionProf(legion_prof::Arguments),
+    LegionProf(Box<legion_prof::Arguments>),
     /// Sample a Python program into py-spy's files, or print its stacks
     #[cfg(target_os = "linux")]
     #[command(subcommand, version, infer_subcommands = true)]
@@ -59,7 +59,7 @@ impl Tool {
 
     pub fn run(self) -> Result<ExitCode> {
         match self {
-            Self::LegionProf(arguments) => legion_prof::run(arguments).map(|()| ExitCode::SUCCESS),
+            Self::LegionProf(arguments) => legion_prof::run(*arguments).map(|()| ExitCode::SUCCESS),
             #[cfg(target_os = "linux")]
             Self::PySpy(command) => py_spy::run(command),
             #[cfg(target_os = "linux")]

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 /// A kind of record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[allow(clippy::enum_variant_names, reason = "they are the names in the log")]
 pub(super) enum Kind {
     ApplicationCallInfo,
     AsyncEffectInfo,
@@ -76,6 +77,7 @@ pub(super) enum Kind {
 /// A field, of whichever kind of record. An alias is another version's or another kind's name for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::enum_variant_names, reason = "they are the names in the log")]
 pub(super) enum Field {
     AlignDesc,
     Backtrace,

@@ -13,9 +13,12 @@ use memmap2::Mmap;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 use py_spy::Frame;
 
-/// The files that any process has mapped, by device and inode.
+/// A device and an inode.
+type FileId = ((i32, i32), u64);
+
+/// The files that any process has mapped.
 #[derive(Default)]
-pub struct Binaries(HashMap<((i32, i32), u64), Option<Rc<Binary>>>);
+pub struct Binaries(HashMap<FileId, Option<Rc<Binary>>>);
 
 impl Binaries {
     /// `path` is where we find the file, and `name` what the process calls it.

@@ -175,7 +175,7 @@ impl Flags {
                 if text.starts_with('-')
                     && rest.is_empty()
                     && !own.iter().any(|it| {
-                        ["-m", "--module", "-c", "--cmd_string"].iter().any(|name| it == &name)
+                        ["-m", "--module", "-c", "--cmd_string"].iter().any(|name| it == name)
                     })
                 {
                     refuse(format!("{option} is no option of VizTracer"));
