@@ -15,8 +15,11 @@ impl Journal {
         let added = u64::from(kind == Kind::Definitions);
         let definitions = self.header.u64(header::DEFINITIONS).fetch_add(added, Relaxed) + added;
         // However many names there are, half of the ring is left for events.
-        let is_full = |ring: u64| slots.load(Relaxed) >= ring.max(definitions + ring / 2);
-        let recycled = if self.settings.ring.is_some_and(is_full) { self.recycle()? } else { None };
+        let is_full = |&ring: &u64| slots.load(Relaxed) >= ring.max(definitions + ring / 2);
+        let recycled = match self.settings.ring.filter(is_full) {
+            Some(ring) => self.recycle(ring)?,
+            None => None,
+        };
         let (head, trailer) = self.ends_of_new_chunk(kind);
         if let Some((slot, shared)) = recycled {
             let write = |at: usize, bytes: &[u8]| {
@@ -67,11 +70,16 @@ impl Journal {
 
     /// Goes round the ring twice at most. The first time, a chunk is spared for as long as a quarter of
     /// the ring takes to fill, so that a slow writer's last events are not the first to go.
-    fn recycle(&self) -> io::Result<Option<(u64, Shared)>> {
+    /// If living writers hold so many that less than a quarter of `ring` is sealed, none is taken.
+    fn recycle(&self, ring: u64) -> io::Result<Option<(u64, Shared)>> {
         let (file, chunks) =
             (self.descriptor.file()?, self.header.u64(header::SLOTS).load(Relaxed) - 1);
         let now = self.header.u64(header::GENERATION).load(Relaxed);
+        let mut sealed = 0;
         for step in 0..2 * chunks {
+            if step == chunks && sealed < ring / 4 {
+                break;
+            }
             let slot = 1 + self.header.u64(header::HAND).fetch_add(1, Relaxed) % chunks;
             let mut head = [0; chunk::RECORDS];
             let is_events = file.read_exact_at(&mut head, slot * CHUNK as u64).is_ok()
@@ -80,7 +88,11 @@ impl Journal {
             let owner = u32_at(&head, chunk::OWNER);
             let is_old =
                 step >= chunks || now.saturating_sub(u64_at(&head, chunk::SEALED)) >= chunks / 4;
-            if !is_events || if owner == 0 { !is_old } else { is_alive(owner) } {
+            if !is_events || owner != 0 && is_alive(owner) {
+                continue;
+            }
+            sealed += 1;
+            if owner == 0 && !is_old {
                 continue;
             }
             // A writer that died as it claimed the chunk may have left it short.
