@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 from functools import partial
 from pathlib import Path
@@ -44,6 +45,13 @@ class Tracewell:
 
     def _ask(self, command, *options):
         return json.loads(self.output(command, *options))
+
+
+def pytest_configure():
+    """`nohup` and `&` leave signals ignored. Children would inherit that, but not a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

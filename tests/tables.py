@@ -72,10 +72,10 @@ def assert_same_tables(got, expected):
         )
 
 
-def weights_by_stack(trace):
+def weights_by_stack(trace, with_files=False):
     """The samples' total weight for each stack of function names, root first."""
-    rows = trace.query("select id, parent_id, name from stack")
-    frames = {frame: (parent, name) for frame, parent, name in rows}
+    rows = trace.query("select id, parent_id, name, file from stack")
+    frames = {at: (parent, (name, file) if with_files else name) for at, parent, name, file in rows}
     totals = Counter()
     for frame, weight in trace.query("select stack_id, sum(weight) from sample group by 1"):
         stack = ()

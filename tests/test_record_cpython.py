@@ -4,7 +4,6 @@ They run in namespaces where only loopback can be reached, and where no process 
 conda-forge's builds come without them, so 3.14 is not among the versions.
 """
 
-import signal
 from xml.etree import ElementTree
 
 import pytest
@@ -35,8 +34,6 @@ def regression_test(recorder, version, modules, *matches, recorded):
         *unshared("--net", "--pid", "--mount-proc", "--kill-child"),
         *program("enclosed", *command),
         env={"TMPDIR": recorder.folder},
-        # A shell ignores this signal for what it runs in the background.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ).finish(timeout=1800)
     output = done.stdout + done.stderr
     assert report.exists() and "crashed" not in output, output[-5000:]

@@ -39,14 +39,14 @@ def test_slices_by_kind_and_name(trace, stats):
 
 def test_functions_by_own_and_total_weight(trace, stats):
     own, total = Counter(), Counter()
-    stacks = weights_by_stack(trace)
+    stacks = weights_by_stack(trace, with_files=True)
     for stack, weight in stacks.items():
         own.update(dict.fromkeys(stack[-1:], weight))
         total.update(dict.fromkeys(stack, weight))
 
     got_own, got_total = Counter(), Counter()
     for function in (row for profile in stats["profiles"] for row in profile["functions"]):
-        got_own[function["name"]] += function["self"]
-        got_total[function["name"]] += function["total"]
+        got_own[function["name"], function["file"]] += function["self"]
+        got_total[function["name"], function["file"]] += function["total"]
     assert (got_own, got_total) == (own, total)
     assert sum(profile["weight"] for profile in stats["profiles"]) == stacks.total()

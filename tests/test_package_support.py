@@ -1,0 +1,95 @@
+"""What the tests of the Python package share: the wheel, installed afresh for each Python."""
+
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import textwrap
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
+
+import psutil
+import pytest
+
+from recorder import interpreter
+from reference import ROOT
+
+EXAMPLE = ROOT / "examples/pipeline.json.gz"
+PRELUDE = """\
+import json, os, sys, time, warnings
+import tracewell
+def say(value): print(json.dumps(value), flush=True)
+"""
+
+oldest_and_newest = pytest.mark.parametrize("version", ["3.9", "3.14"])
+
+
+def wheel():
+    folder = Path(os.environ.get("TRACEWELL_WHEELS", ROOT / "target/wheel/dist"))
+    found = list(folder.glob("*.whl"))
+    if len(found) != 1:
+        pytest.fail(f"{folder} must hold one wheel: run xtask/wheel, or set TRACEWELL_WHEELS")
+    return found[0]
+
+
+def pip_install(python, *options):
+    command = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-index"]
+    subprocess.run([*command, *options, wheel()], check=True)
+
+
+@cache
+def installed(root, version):
+    """A Python with nothing but the wheel. Without a version, it has the tests' packages too."""
+    folder = root / f"wheel-{version or 'full'}"
+    subprocess.run([interpreter(version), "-m", "venv", "--without-pip", folder], check=True)
+    pip_install(folder / "bin/python")
+    if version is None:
+        [site] = folder.glob("lib/*/site-packages")
+        (site / "tests.pth").write_text(sysconfig.get_path("purelib"))
+    return folder / "bin/python"
+
+
+def fetch(url, data=None, **headers):
+    with build_opener(ProxyHandler({})).open(Request(url, data, headers), timeout=60) as answer:
+        return answer.read().decode()
+
+
+def running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Package:
+    """Runs programs that import the package. It must find its binary without being told."""
+
+    def __init__(self, recorder, root):
+        self._recorder = recorder
+        self._root = root
+        recorder.env.pop("TRACEWELL", None)
+        recorder.env["PATH"] = os.defpath
+
+    def python(self, version=None):
+        return installed(self._root, version)
+
+    def program(self, code, *arguments, version=None):
+        path = self._recorder.folder / "program.py"
+        path.write_text(PRELUDE + textwrap.dedent(code))
+        return [self.python(version), "-W", "error::ResourceWarning", path, *arguments]
+
+    def start(self, code, *arguments, version=None, **options):
+        return self._recorder.spawn(*self.program(code, *arguments, version=version), **options)
+
+    def run(self, code, *arguments, **options):
+        """All that the program passed to `say`."""
+        done = self.start(code, *arguments, **options).succeed()
+        assert "Exception ignored" not in done.stderr, done.stderr
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+@pytest.fixture
+def package(recorder, tmp_path_factory):
+    return Package(recorder, tmp_path_factory.getbasetemp())
