@@ -86,7 +86,7 @@ fn chain_one(points: &[FlowPoint], links: &mut Vec<Link>) -> u64 {
 
 /// The links of one source between slice ids. `slice_of` maps its event numbers to those.
 pub(super) fn resolve(
-    links: &[Link],
+    links: Vec<Link>,
     correlations: &[Correlation],
     slice_of: &[u32],
     slices: &Slices,
@@ -112,11 +112,11 @@ pub(super) fn resolve(
             calls[after.saturating_sub(1)..].iter().take(2).find(|call| call.0 == id)?;
         Some((*call, slice, FlowKind::Launch))
     };
-    let mut launches: Vec<Link> = work.into_par_iter().filter_map(launch).collect();
+    let launches: Vec<Link> = work.into_par_iter().filter_map(launch).collect();
     let launched: foldhash::HashSet<u32> = launches.iter().map(|&(_, slice, _)| slice).collect();
 
     // Flow events find their slices by time alone, so a correlation id overrules them.
-    let drawn = links.par_iter().filter_map(|&(out, into, meaning)| {
+    let drawn = links.into_iter().filter_map(|(out, into, meaning)| {
         let (out, into) = (slice_of[out as usize], slice_of[into as usize]);
         let is_launch = meaning != FlowKind::Dependency
             && kind(into).is_device_work()
@@ -129,8 +129,10 @@ pub(super) fn resolve(
         };
         (out != into).then_some((out, into, meaning))
     });
-    launches.par_extend(drawn);
-    launches
+    // This reuses the links' memory, at what is often the peak of a load.
+    let mut links: Vec<Link> = drawn.collect();
+    links.extend(launches);
+    links
 }
 
 pub(super) fn columns(mut links: Vec<Link>) -> Flows {

@@ -157,7 +157,7 @@ fn resolve_events(
             unfinished.set_bit(own[event as usize] as usize, true);
         }
         let found = flows::resolve(
-            &std::mem::take(&mut source.draft.links),
+            std::mem::take(&mut source.draft.links),
             &source.draft.correlations,
             own,
             slices,
