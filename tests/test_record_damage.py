@@ -56,12 +56,18 @@ def test_each_chunk_can_be_lost_alone(whole, damaged, filling):
         trace = damaged(data[:start] + junk + data[start + CHUNK :])
         losses.append(STEPS - surviving(trace, whole))
         assert 0 <= losses[-1] <= CALLS_IN_A_CHUNK, start
-        if losses[-1]:
-            assert trace.run("info", "--strict").returncode == 1
-            told = [(p["offset"], p["severity"]) for p in trace.info()["problems"]]
-            assert (start, "loss") in told
+        assert trace.run("info", "--strict").returncode == 1
+        told = [(p["offset"], p["severity"]) for p in trace.info()["problems"]]
+        assert (start, "loss") in told
     # Only a call that spans two chunks goes with either, or with neither.
     assert sum(losses) == pytest.approx(STEPS, abs=len(losses))
+
+
+def test_a_slot_that_was_never_written_is_no_loss(whole, damaged):
+    data = whole.path.read_bytes()
+    for start in (CHUNK, 5 * CHUNK, len(data)):
+        trace = damaged(data[:start] + bytes(CHUNK) + data[start:])
+        assert trace.info()["complete"] and surviving(trace, whole) == STEPS, start
 
 
 def test_a_lost_header_costs_no_call(whole, damaged):

@@ -25,6 +25,7 @@ pub(crate) mod header {
     pub const PROBES: usize = 192;
     pub const NOTES: usize = 196;
     pub const DEFINITIONS: usize = 200;
+    pub const WRITTEN: usize = 208;
     pub const TEXT: usize = 256;
 }
 

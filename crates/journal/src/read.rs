@@ -65,6 +65,8 @@ pub enum Fault {
     Header,
     /// The bytes from this offset are no chunk, or a chunk there lacks its end.
     Damage(u64),
+    /// A chunk that was written is now all zeros. The first such place is at this offset.
+    Erased(u64),
     /// The stream failed at this offset.
     Stopped(u64, io::Error),
 }
@@ -92,7 +94,7 @@ pub struct Contents {
     pub status: Option<Status>,
     /// By generation.
     pub chunks: Vec<Chunk>,
-    /// In file order.
+    /// What was found wrong.
     pub faults: Vec<Fault>,
     /// Where a chunk first is all zeros, as one is if its writer died while claiming it.
     pub first_hole: Option<u64>,
@@ -114,6 +116,7 @@ impl Contents {
         };
         fill(&mut window);
         let mut contents = Self::new(&window)?;
+        let written = u64_at(&window, header::WRITTEN);
         // What follows damage belongs to it.
         let mut is_explained = contents.status.is_none();
         if !is_explained {
@@ -131,7 +134,9 @@ impl Contents {
                     contents.faults.push(Fault::Damage(contents.length));
                     is_explained = true;
                 } else if !is_explained && contents.length >= CHUNK as u64 {
-                    contents.first_hole.get_or_insert(contents.length);
+                    contents
+                        .first_hole
+                        .get_or_insert(contents.length - contents.length % CHUNK as u64);
                 }
                 used
             } else if window.len() == CHUNK && window.ends_with(chunk::END_MAGIC) {
@@ -150,6 +155,9 @@ impl Contents {
             contents.length += used as u64;
             window.drain(..used);
             fill(&mut window);
+        }
+        if ((contents.chunks.len() + contents.faults.len()) as u64) < written {
+            contents.faults.extend(contents.first_hole.map(Fault::Erased));
         }
         contents.faults.extend(failure.map(|error| Fault::Stopped(contents.length, error)));
         contents.chunks.sort_by_key(|chunk| chunk.generation);

@@ -74,6 +74,9 @@ fn report_faults(contents: &Contents, builder: &mut Builder) {
             Fault::Damage(offset) => {
                 builder.lose("damaged_chunk", Some(*offset), "a chunk is damaged or cut")
             }
+            Fault::Erased(offset) => {
+                builder.lose("missing_chunk", Some(*offset), "a chunk has been replaced by zeros")
+            }
             Fault::Stopped(offset, error) => {
                 builder.lose("unreadable", Some(*offset), format!("reading stopped here: {error}"))
             }

@@ -40,6 +40,7 @@ impl Journal {
         bytes[..chunk::RECORDS].copy_from_slice(&head);
         bytes[chunk::TRAILER..].copy_from_slice(&trailer);
         self.descriptor.write_at(&bytes, slot * CHUNK as u64)?;
+        self.header.u64(header::WRITTEN).fetch_add(1, SeqCst);
         Ok((slot, Shared::new(&*self.descriptor.file()?, slot)?))
     }
 
