@@ -121,7 +121,8 @@ impl Contents {
         let mut is_explained = contents.status.is_none();
         if !is_explained {
             let used = header::TEXT + u32_at(&window, header::TEXT_LENGTH) as usize;
-            contents.length = window.drain(..used).len() as u64;
+            let padding = window[used..].iter().take_while(|&&byte| byte == 0).count();
+            contents.length = window.drain(..used + padding).len() as u64;
             fill(&mut window);
         }
         while !window.is_empty() {
@@ -134,9 +135,7 @@ impl Contents {
                     contents.faults.push(Fault::Damage(contents.length));
                     is_explained = true;
                 } else if !is_explained && contents.length >= CHUNK as u64 {
-                    contents
-                        .first_hole
-                        .get_or_insert(contents.length - contents.length % CHUNK as u64);
+                    contents.first_hole.get_or_insert(contents.length);
                 }
                 used
             } else if window.len() == CHUNK && window.ends_with(chunk::END_MAGIC) {
