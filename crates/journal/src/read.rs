@@ -134,7 +134,7 @@ impl Contents {
                 if !is_explained && window[..used].iter().any(|&byte| byte != 0) {
                     contents.faults.push(Fault::Damage(contents.length));
                     is_explained = true;
-                } else if !is_explained && contents.length >= CHUNK as u64 {
+                } else if !is_explained {
                     contents.first_hole.get_or_insert(contents.length);
                 }
                 used
