@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
+EXAMPLE = ROOT / "examples/pipeline.json.gz"
 FIXTURES = ROOT / "tests/fixtures"
 PROGRAMS = ROOT / "tests/programs"
 

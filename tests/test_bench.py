@@ -8,7 +8,7 @@ from harness import answers, tiles
 from harness.common import MB, BenchError
 from harness.ours import Tracewell
 from harness.process import Limits, run
-from reference import ROOT, Reference
+from reference import EXAMPLE, Reference
 
 LIMITS = Limits(memory_bytes=2000 * MB, seconds=60)
 
@@ -47,13 +47,12 @@ def test_answers_may_differ_by_rounding_alone():
 
 
 def test_measuring_the_example(binary):
-    path = ROOT / "examples/pipeline.json.gz"
-    slices = Reference.read(path).slices()
+    slices = Reference.read(EXAMPLE).slices()
     us = Tracewell(binary, LIMITS)
 
-    _, totals = us.query(path)
+    _, totals = us.query(EXAMPLE)
     assert totals == answers.from_rows((s.name, 1, s.dur) for s in slices)
-    with us.view(path) as server:
+    with us.view(EXAMPLE) as server:
         assert server.slices == len(slices)
         assert tiles.first_screen(server.client).total_bytes() < MB
         times = tiles.zoom(server.client, requests=300)

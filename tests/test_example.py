@@ -1,24 +1,22 @@
 """The trace that the README opens."""
 
-from reference import ROOT, Reference, assert_same_slices, assert_whole
-
-PATH = ROOT / "examples/pipeline.json.gz"
+from reference import EXAMPLE, Reference, assert_same_slices, assert_whole
 
 
 def test_slices(tracewell):
-    assert_same_slices(tracewell(PATH), Reference.read(PATH).slices())
-    assert_whole(tracewell(PATH))
+    assert_same_slices(tracewell(EXAMPLE), Reference.read(EXAMPLE).slices())
+    assert_whole(tracewell(EXAMPLE))
 
 
 def test_counters(tracewell):
-    rows = tracewell(PATH).query("select ts, value from counter order by ts")
-    assert rows == sorted(Reference.read(PATH).counters())
+    rows = tracewell(EXAMPLE).query("select ts, value from counter order by ts")
+    assert rows == sorted(Reference.read(EXAMPLE).counters())
 
 
 def test_summary(tracewell):
-    reference = Reference.read(PATH)
+    reference = Reference.read(EXAMPLE)
     slices = reference.slices()
-    info = tracewell(PATH).info()
+    info = tracewell(EXAMPLE).info()
     assert info["slices"] == len(slices)
     assert info["counters"] == len(reference.counters())
     assert info["start_ns"] == min(s.ts for s in slices)

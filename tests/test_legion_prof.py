@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import urllib.request
 from collections import Counter
 
 import pytest
@@ -10,6 +9,7 @@ import pytest
 from harness.legion.statistics import parse, verify
 from legion_run import node0, node1, write
 from reference import FIXTURES
+from web import fetch
 
 REAL = {
     "heat-1007": [FIXTURES / "legion/heat-1007.gz"],
@@ -89,9 +89,8 @@ def test_view_serves_the_logs(binary, logs, mode):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env={}) as server:
         try:
             url = server.stdout.readline().strip()
-            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            assert json.load(direct.open(f"{url}api/status?wait=20000"))["state"] == "ready"
-            assert json.load(direct.open(f"{url}api/trace"))["processes"]["name"] == [
+            assert json.loads(fetch(f"{url}api/status?wait=20000"))["state"] == "ready"
+            assert json.loads(fetch(f"{url}api/trace"))["processes"]["name"] == [
                 "Node 0",
                 "Node 1",
             ]

@@ -10,7 +10,9 @@ import pytest
 from jupyter_client import BlockingKernelClient
 
 from recorder import PATIENCE, call_counts, wait_until
-from test_package_support import EXAMPLE, fetch, running
+from reference import EXAMPLE
+from test_package_support import running
+from web import fetch
 
 pytest_plugins = ["test_package_support"]
 

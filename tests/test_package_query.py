@@ -3,7 +3,8 @@
 import gzip
 import shutil
 
-from test_package_support import EXAMPLE, oldest_and_newest
+from reference import EXAMPLE
+from test_package_support import oldest_and_newest
 
 pytest_plugins = ["test_package_support"]
 

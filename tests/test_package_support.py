@@ -9,7 +9,6 @@ import textwrap
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 import pytest
@@ -17,7 +16,6 @@ import pytest
 from recorder import interpreter
 from reference import ROOT
 
-EXAMPLE = ROOT / "examples/pipeline.json.gz"
 PRELUDE = """\
 import json, os, sys, time, warnings
 import tracewell
@@ -50,11 +48,6 @@ def installed(root, version):
         [site] = folder.glob("lib/*/site-packages")
         (site / "tests.pth").write_text(sysconfig.get_path("purelib"))
     return folder / "bin/python"
-
-
-def fetch(url, data=None, **headers):
-    with build_opener(ProxyHandler({})).open(Request(url, data, headers), timeout=60) as answer:
-        return answer.read().decode()
 
 
 def running(process):

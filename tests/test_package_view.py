@@ -10,7 +10,9 @@ import psutil
 import pytest
 
 from recorder import wait_until
-from test_package_support import EXAMPLE, fetch, oldest_and_newest, running
+from reference import EXAMPLE
+from test_package_support import oldest_and_newest, running
+from web import fetch
 
 pytest_plugins = ["test_package_support"]
 

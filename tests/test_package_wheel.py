@@ -9,7 +9,8 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from recorder import every_version
-from test_package_support import EXAMPLE, oldest_and_newest, pip_install, wheel
+from reference import EXAMPLE
+from test_package_support import oldest_and_newest, pip_install, wheel
 
 pytest_plugins = ["test_package_support"]
 
