@@ -154,3 +154,43 @@ def test_cprofile_displaces_the_hook_and_a_note_says_so(recorder, version):
     assert recorder.record(CALLS, snippet(PROFILED, version)).stdout == "1\n"
     assert call_counts(recorder.trace, "watched") == [1]
     assert any("profil" in problem["message"] for problem in recorder.trace.info()["problems"])
+
+
+SIGNAL_FOR_A_SLEEPER = """
+import signal, threading, time
+def leaf(): pass
+def work():
+    time.sleep(0.2)
+    for _ in range(10):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        end = time.monotonic() + 0.02
+        while time.monotonic() < end: leaf()
+signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
+signal.siginterrupt(signal.SIGUSR1, False)
+thread = threading.Thread(target=work)
+thread.start()
+thread.join()
+"""
+
+
+@every_version
+def test_a_signal_that_leaves_the_main_thread_asleep_holds_up_no_other(recorder, version):
+    assert "handled" in recorder.record(CALLS, snippet(SIGNAL_FOR_A_SLEEPER, version)).stdout
+    assert call_counts(recorder.trace, "work") == [1]
+
+
+AUDITED = """
+import _thread, sys, time
+def work(): done.append(1)
+sys.addaudithook(lambda event, _: event == "time.sleep" or time.sleep(0.002))
+done = []
+for _ in range(100): _thread.start_new_thread(work, ())
+while len(done) < 100: time.sleep(0.01)
+time.sleep(0.1)
+"""
+
+
+@every_version
+def test_threads_that_start_under_an_audit_hook_are_recorded(recorder, version):
+    recorder.record(CALLS, snippet(AUDITED, version), env={"MALLOC_PERTURB_": 165})
+    assert call_counts(recorder.trace, "work") == [100]

@@ -4,6 +4,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod background;
 mod python;
 mod session;
 mod thread;

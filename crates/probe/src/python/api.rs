@@ -53,7 +53,7 @@ pub struct Class {
 }
 
 /// The first of `names` that the process has.
-fn symbol(names: &[&str]) -> *mut c_void {
+pub fn symbol(names: &[&str]) -> *mut c_void {
     // SAFETY: each name ends in a zero.
     let find = |name: &&str| unsafe {
         libc::dlsym(libc::RTLD_DEFAULT, format!("{name}\0").as_ptr().cast())
@@ -66,8 +66,6 @@ macro_rules! api {
         #[allow(non_snake_case)]
         pub struct Api {
             $(pub $name: $type,)*
-            /// Absent since 3.13, which has no need of it.
-            pub set_profile: Option<unsafe extern "C" fn(*mut c_void, Option<Profiler>, Object) -> c_int>,
         }
 
         fn load() -> Option<Api> {
@@ -77,7 +75,6 @@ macro_rules! api {
                     $($name: std::mem::transmute::<NonNull<c_void>, $type>(
                         NonNull::new(symbol(&[stringify!($name), $(stringify!($other))?]))?
                     ),)*
-                    set_profile: std::mem::transmute::<*mut c_void, Option<unsafe extern "C" fn(*mut c_void, Option<Profiler>, Object) -> c_int>>(symbol(&["_PyEval_SetProfile"])),
                 })
             }
         }

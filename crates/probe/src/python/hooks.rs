@@ -2,16 +2,16 @@
 
 use std::ffi::{CStr, c_int};
 use std::ptr::{null, null_mut};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use tracewell_journal::{Calls, Category};
 
-use super::api::{Builtin, Guarded, Method, Object, Owned, Profiler, Python, Vectorcall};
+use super::api::{Builtin, Guarded, Method, Object, Owned, Python, Vectorcall};
 use super::names::{self, Role};
+use super::states;
 use crate::{session, thread};
 
-const MONITORING_SINCE: u32 = 12;
 const SOURCE: &str = concat!(include_str!("hooks.py"), "\0");
 const FILE_INPUT: c_int = 257;
 /// `_bootstrap`, `_bootstrap_inner`, since 3.14 `Context.run`, and `run`.
@@ -19,8 +19,6 @@ const DEPTH_OF_RUN: usize = 4;
 
 static UNHOOK: Guarded<Option<Owned>> = Guarded::new(None);
 static WANTS_C: AtomicBool = AtomicBool::new(true);
-/// The id of the latest thread state that was given the profile function.
-static HOOKED_UP_TO: AtomicU64 = AtomicU64::new(0);
 
 pub fn install(python: Python, calls: &Calls) -> Result<(), &'static str> {
     if !names::reserve_slot(python) {
@@ -33,15 +31,13 @@ pub fn install(python: Python, calls: &Calls) -> Result<(), &'static str> {
     let unhook =
         run_source(python, calls).ok_or("other tools have taken all the ids of sys.monitoring")?;
     UNHOOK.with(python, |slot| *slot = Some(unhook));
-    HOOKED_UP_TO.store(0, Relaxed);
-    set_profile(python, Some(profile));
+    states::hook_new(python, profile);
     Ok(())
 }
 
 pub fn remove(python: Python) {
     if let Some(unhook) = UNHOOK.with(python, Option::take).flatten() {
-        HOOKED_UP_TO.store(0, Relaxed);
-        set_profile(python, None);
+        states::unhook(python, profile);
         unhook.call();
     }
 }
@@ -93,25 +89,6 @@ static CALLBACK: super::Static<Method> = super::Static(Method {
     flags: super::FASTCALL,
     doc: null(),
 });
-
-/// Sets the profile function of the threads that are new since the last time.
-fn set_profile(python: Python, function: Option<Profiler>) {
-    let Some(set) = python.set_profile.filter(|_| python.version().0 < MONITORING_SINCE) else {
-        return;
-    };
-    let known = HOOKED_UP_TO.load(Relaxed);
-    // SAFETY: the list, which has the newest first, does not change while the GIL is held.
-    unsafe {
-        let mut state = (python.PyInterpreterState_ThreadHead)((python.PyInterpreterState_Get)());
-        while !state.is_null() && (python.PyThreadState_GetID)(state) > known {
-            HOOKED_UP_TO.fetch_max((python.PyThreadState_GetID)(state), Relaxed);
-            if set(state, function, null_mut()) != 0 {
-                (python.PyErr_Clear)();
-            }
-            state = (python.PyThreadState_Next)(state);
-        }
-    }
-}
 
 #[inline(always)]
 unsafe fn begin_python(python: Python, key: Object, code: Object) {
@@ -180,7 +157,7 @@ unsafe extern "C" fn profile(_: Object, frame: Object, what: c_int, callable: Ob
                         }
                         // The new thread cannot have run yet, since we have held the GIL all along.
                         if role == Role::StartsThread {
-                            set_profile(python, Some(profile));
+                            states::hook_new(python, profile);
                         }
                     }
                 }

@@ -1,8 +1,10 @@
 //! The probe as the CPython extension module `_tracewell`.
 
 mod api;
+mod breaker;
 mod hooks;
 mod names;
+mod states;
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, OsStr, c_char};

@@ -1,0 +1,56 @@
+//! Frees a thread of CPython 3.11 that any profile function would leave spinning.
+//!
+//! A signal that reaches the main thread sets the interpreter's "eval breaker", which only that thread clears.
+//! If it sleeps on, a profiled thread checks the breaker at its next call, over and over, and never makes the
+//! call. Asked from any other thread, CPython works the breaker out again without the signal, which stays pending.
+
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use super::api::{Python, symbol};
+use crate::background;
+
+const EVERY: Duration = Duration::from_millis(20);
+
+/// The pid and the number of the watcher that is wanted, or 0.
+static WATCHER: AtomicU64 = AtomicU64::new(0);
+static WATCHERS: AtomicU32 = AtomicU32::new(0);
+
+/// Starts to watch, unless this process does. `main` finds the state of the main thread.
+pub fn watch(python: Python, main: impl FnOnce() -> *mut c_void) {
+    let pid = u64::from(std::process::id());
+    if WATCHER.load(SeqCst) >> 32 == pid {
+        return;
+    }
+    let own = pid << 32 | u64::from(WATCHERS.fetch_add(1, SeqCst));
+    WATCHER.store(own, SeqCst);
+    // SAFETY: the types are those of CPython's headers. Neither function needs the GIL.
+    let (interpreter, Some(holder), Some(recompute)) = (unsafe {
+        (
+            (python.PyInterpreterState_Get)() as usize,
+            std::mem::transmute::<*mut c_void, Option<extern "C" fn() -> usize>>(symbol(&[
+                "_PyThreadState_UncheckedGet",
+            ])),
+            std::mem::transmute::<*mut c_void, Option<extern "C" fn(usize)>>(symbol(&[
+                "_PyEval_SignalReceived",
+            ])),
+        )
+    }) else {
+        return;
+    };
+    let main = main() as usize;
+    background::spawn(move || {
+        while WATCHER.load(SeqCst) == own {
+            if ![0, main].contains(&holder()) {
+                recompute(interpreter);
+            }
+            std::thread::sleep(EVERY);
+        }
+    });
+}
+
+pub fn stop() {
+    WATCHER.store(0, SeqCst);
+}
