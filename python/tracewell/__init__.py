@@ -15,9 +15,21 @@ from ._error import Error
 # Importing `typing` would take longer than all the rest.
 TYPE_CHECKING = False
 
-__all__ = ["Error", "Recording", "View", "counter", "mark", "query", "record", "span", "view"]
+__all__ = [
+    "Error",
+    "Recording",
+    "View",
+    "counter",
+    "explain",
+    "mark",
+    "query",
+    "record",
+    "span",
+    "view",
+]
 
 if TYPE_CHECKING:
+    from ._explain import explain
     from ._magic import load_ipython_extension as load_ipython_extension
     from ._query import query
     from ._record import Recording, record
@@ -26,6 +38,7 @@ else:
     _LOADED_ON_USE = {
         "Recording": "_record",
         "View": "_view",
+        "explain": "_explain",
         "load_ipython_extension": "_magic",
         "query": "_query",
         "record": "_record",

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Union
@@ -92,3 +93,10 @@ def paths(given: Paths) -> list[str]:
     """One path or several, as arguments."""
     several = [given] if isinstance(given, (str, os.PathLike)) else given
     return [os.fspath(path) for path in several]
+
+
+def pass_on_warnings(stderr: bytes) -> None:
+    """Gives the binary's warnings to whoever called this function's caller."""
+    for line in stderr.decode(errors="replace").splitlines():
+        if line.startswith("warning: "):
+            warnings.warn(line.removeprefix("warning: "), RuntimeWarning, stacklevel=3)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING
 
 from . import _binary
@@ -23,7 +22,5 @@ def query(trace: _binary.Paths, sql: str) -> pyarrow.Table:
         raise ImportError(message, name="pyarrow") from error
 
     done = _binary.run("query", "--format=arrow", f"--sql={sql}", "--", *_binary.paths(trace))
-    for line in done.stderr.decode(errors="replace").splitlines():
-        if line.startswith("warning: "):
-            warnings.warn(line.removeprefix("warning: "), RuntimeWarning, stacklevel=2)
+    _binary.pass_on_warnings(done.stderr)
     return pyarrow.ipc.open_stream(done.stdout).read_all()

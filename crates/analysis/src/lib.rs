@@ -1,3 +1,11 @@
 //! What a trace says about its program, worked out from the model alone.
 
+pub mod clocks;
+mod collectives;
+pub mod diff;
+pub mod explain;
+mod reading;
+mod roles;
 pub mod stats;
+mod steps;
+pub mod text;

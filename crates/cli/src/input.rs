@@ -40,7 +40,8 @@ impl Input {
         std::thread::scope(|scope| {
             scope.spawn(move || show_progress(progress, &ended));
             let _running = running;
-            let trace = tracewell_formats::load(&self.paths, Options::default(), progress)?;
+            let mut trace = tracewell_formats::load(&self.paths, Options::default(), progress)?;
+            tracewell_analysis::clocks::align(&mut trace);
             trace
                 .select(&self.selection.get())
                 .map_err(|error| anyhow!("{}: {error}", self.title()))

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use tracewell_model::Selection;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Flags {
     /// Leave out what ends before this time from the trace's start, such as 1.5s or 200ms
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Selection")]

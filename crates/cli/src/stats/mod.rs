@@ -1,16 +1,15 @@
 //! `tracewell stats`.
 
-mod figures;
-mod table;
+pub mod table;
 
 use std::io::{self, Write};
 
 use anyhow::Result;
 use tracewell_analysis::stats::Stats;
+use tracewell_analysis::text::{bytes, time};
 use tracewell_formats::Progress;
 use tracewell_model::{Kind, Unit, legion};
 
-use self::figures::{bytes, percent, time};
 use self::table::Table;
 use crate::input::{self, Input};
 use crate::terminal::{self, grouped};
@@ -42,6 +41,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     out.flush()?;
     arguments.input.check(&trace)
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
 }
 
 fn counted(count: u64, noun: &str) -> String {

@@ -1,4 +1,7 @@
-//! Numbers in three digits and the unit that suits them.
+//! Figures and names for people.
+
+/// The most letters of a name within a sentence.
+const LONGEST_NAME: usize = 72;
 
 /// `units` are each a thousand of the one before.
 fn scaled(value: u64, units: &[&str]) -> String {
@@ -11,16 +14,37 @@ fn scaled(value: u64, units: &[&str]) -> String {
     format!("{value:.decimals$}{}", units[unit])
 }
 
+/// In three digits and the unit that suits them.
 pub fn time(nanoseconds: u64) -> String {
     scaled(nanoseconds, &["ns", "µs", "ms", "s"])
 }
 
+/// Likewise.
 pub fn bytes(bytes: u64) -> String {
     scaled(bytes, &["B", "kB", "MB", "GB", "TB", "PB"])
 }
 
+/// The same for a length that cannot be negative, though its type can.
+pub fn span(nanoseconds: i64) -> String {
+    time(nanoseconds.max(0) as u64)
+}
+
+/// In whole percent.
 pub fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
+    format!("{:.0}%", 100.0 * share)
+}
+
+/// A name, cut to fit a sentence.
+pub fn brief(name: &str) -> String {
+    let name = name.strip_prefix("void ").unwrap_or(name);
+    match name.char_indices().nth(LONGEST_NAME) {
+        Some((end, _)) => format!("{}…", &name[..end]),
+        None => name.into(),
+    }
+}
+
+pub(crate) fn quoted(name: &str) -> String {
+    format!("`{}`", brief(name))
 }
 
 #[cfg(test)]

@@ -1,0 +1,124 @@
+//! Runs that crashed or hung. Either costs the whole run, so its saving is 1.
+
+use tracewell_model::Ending;
+
+use super::summary::{Framework, Summary};
+use super::{Cause, Finding, advice};
+use crate::text::{quoted, span};
+
+/// What people and launchers end a program with: SIGHUP, SIGINT, SIGKILL and SIGTERM.
+const SENT: [i32; 4] = [1, 2, 9, 15];
+/// A shorter wait of a single process is no hang.
+const LEAST_NS: i64 = 1_000_000_000;
+const MOST_RANKS: usize = 8;
+
+/// The abnormal endings, the likeliest cause of the others first.
+pub(super) fn all(summaries: &[Summary]) -> Vec<Ending> {
+    let mut endings: Vec<Ending> = summaries.iter().flat_map(|it| &it.endings).cloned().collect();
+    let key = |it: &Ending| {
+        (matches!(it.signal, Some(1 | 2 | 15)), it.signal.is_none(), it.rank, it.pid.clone())
+    };
+    endings.sort_by_key(key);
+    endings
+}
+
+/// The crash and the hang, with the one that caused the other first.
+pub(super) fn findings(
+    summaries: &[Summary],
+    ranks: &[&Summary],
+    endings: &[Ending],
+) -> Vec<Finding> {
+    let hang = among_ranks(ranks).or_else(|| summaries.iter().find_map(alone));
+    let crash = endings.first().map(|ending| {
+        let summary = summaries.iter().find(|it| it.rank == ending.rank);
+        let thread = ending.in_flight.first();
+        let place =
+            thread.map(|it| format!(", in {}", quoted(it.stack.first().unwrap_or(&it.name))));
+        let evidence = summary.and_then(|it| it.last.slice).into_iter().collect();
+        let advice = advice::on_ending(ending).into();
+        let title = ending.summary() + &place.unwrap_or_default();
+        Finding { cause: Cause::Crash, title, advice, saving: 1.0, rank: ending.rank, evidence }
+    });
+    let was_stopped = endings.iter().all(|it| it.signal.is_none_or(|it| SENT.contains(&it)))
+        && endings.iter().any(|it| it.signal.is_some());
+    let both = if was_stopped { [hang, crash] } else { [crash, hang] };
+    both.into_iter().flatten().collect()
+}
+
+fn hang(title: String, rank: Option<i32>, evidence: Vec<u32>, is_collective: bool) -> Finding {
+    let advice = advice::on(Cause::Hang, Framework::Other, !is_collective).into();
+    Finding { cause: Cause::Hang, title, advice, saving: 1.0, rank, evidence }
+}
+
+fn listed(ranks: &[&Summary]) -> String {
+    let numbers = ranks.iter().filter_map(|it| it.rank).take(MOST_RANKS);
+    let mut list = numbers.map(|it| it.to_string()).collect::<Vec<_>>().join(", ");
+    if ranks.len() > MOST_RANKS {
+        list += &format!(" and {} more", ranks.len() - MOST_RANKS);
+    }
+    format!("{} {list}", if ranks.len() == 1 { "rank" } else { "ranks" })
+}
+
+fn among_ranks(ranks: &[&Summary]) -> Option<Finding> {
+    let collective = |it: &Summary| it.last.stuck.clone().filter(|it| it.is_collective);
+    let (inside, outside): (Vec<&Summary>, Vec<_>) =
+        ranks.iter().partition(|it| collective(it).is_some());
+    let name = collective(inside.first()?)?.name;
+    let mut evidence: Vec<u32> =
+        inside.iter().take(MOST_RANKS).filter_map(|it| collective(it)?.slice).collect();
+    if let Some(absent) = outside.first() {
+        evidence.splice(0..0, absent.last.slice);
+        let place = absent
+            .last
+            .place
+            .as_ref()
+            .map(|it| format!("; rank {} was last in {it}", absent.rank.unwrap_or(0)));
+        let title = format!(
+            "R{} never entered {name}, which {} never left{}",
+            &listed(&outside)[1..],
+            listed(&inside),
+            place.unwrap_or_default()
+        );
+        return Some(hang(title, absent.rank, evidence, true));
+    }
+    // All are in a collective: then the odd one out is in another, or has done fewer before it.
+    let state = |it: &Summary| {
+        (
+            collective(it).map(|it| it.name),
+            it.collectives.iter().map(|it| it.parts.len()).sum::<usize>(),
+        )
+    };
+    let states: Vec<_> = inside.iter().map(|it| state(it)).collect();
+    let alike = |at: &usize| states.iter().filter(|it| **it == states[*at]).count();
+    let (odd, usual) = ((0..states.len()).min_by_key(alike)?, (0..states.len()).max_by_key(alike)?);
+    let describe = |at: usize| {
+        format!(
+            "{} after {} collectives",
+            states[at].0.as_deref().unwrap_or_default(),
+            states[at].1
+        )
+    };
+    let title = format!(
+        "Rank {} waits in {}, but rank {} in {}",
+        inside[odd].rank?,
+        describe(odd),
+        inside[usual].rank?,
+        describe(usual)
+    );
+    (states[odd] != states[usual] && alone(inside[usual]).is_some())
+        .then(|| hang(title, inside[odd].rank, evidence, true))
+}
+
+fn alone(summary: &Summary) -> Option<Finding> {
+    let stuck = summary.last.stuck.as_ref()?;
+    let usual = summary.steps.median_ns.filter(|_| summary.steps.count > 2).unwrap_or(0);
+    let place = summary.last.place.as_ref().map(|it| format!(", in {it}")).unwrap_or_default();
+    let title = format!(
+        "{} did not finish in {}; the host was waiting for it{place}",
+        stuck.name,
+        span(stuck.ns)
+    );
+    let evidence = stuck.slice.into_iter().chain(summary.last.slice).collect();
+    (stuck.ns >= LEAST_NS.max(5 * usual))
+        .then(|| hang(title, summary.rank, evidence, stuck.is_collective))
+}

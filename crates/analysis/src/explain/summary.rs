@@ -1,0 +1,80 @@
+//! What is kept of one worker.
+
+use serde::{Deserialize, Serialize};
+use tracewell_model::Ending;
+
+use super::{Cause, Device, HotPath, Portion, Steps};
+use crate::collectives::Series;
+
+/// All that [`combine`](super::combine) needs to know of one process. It grows only with the number
+/// of collectives. Slice ids are those of the trace that it was made from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub(super) rank: Option<i32>,
+    pub(super) framework: Framework,
+    pub(super) steps: Steps,
+    /// The host's time in the steps that are measured.
+    pub(super) window: std::ops::Range<i64>,
+    /// How many those are; 1 where there are none.
+    pub(super) measured: usize,
+    pub(super) devices: Vec<Device>,
+    pub(super) critical_path: Vec<Portion>,
+    pub(super) observations: Vec<Observation>,
+    pub(super) hot_paths: Vec<HotPath>,
+    /// Where it spends its time, other than waiting.
+    pub(super) activities: Vec<Activity>,
+    pub(super) collectives: Vec<Series>,
+    pub(super) last: Last,
+    pub(super) endings: Vec<Ending>,
+    /// Whether the profiler recorded each Python call.
+    pub(super) traces_calls: bool,
+}
+
+/// Whose advice fits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Framework {
+    PyTorch,
+    Jax,
+    Legion,
+    #[default]
+    Other,
+}
+
+/// What one cause costs one worker.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Observation {
+    pub cause: Cause,
+    /// What happens, and where.
+    pub title: String,
+    pub saving: f64,
+    pub evidence: Vec<u32>,
+}
+
+/// The time within slices or functions of one name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Activity {
+    pub name: String,
+    /// In one step.
+    pub ns: i64,
+    /// Of several that hold the same time, the highest says most.
+    pub telling: (bool, u32),
+    pub slice: Option<u32>,
+}
+
+/// What a worker was in when its trace ended.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Last {
+    /// Its main thread's place.
+    pub place: Option<String>,
+    pub slice: Option<u32>,
+    /// What it was waiting for.
+    pub stuck: Option<Stuck>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Stuck {
+    pub name: String,
+    pub is_collective: bool,
+    pub ns: i64,
+    pub slice: Option<u32>,
+}

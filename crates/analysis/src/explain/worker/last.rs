@@ -1,0 +1,64 @@
+//! What a worker was in when its trace ended.
+
+use tracewell_model::{Kind, NONE};
+
+use super::Study;
+use crate::collectives;
+use crate::explain::summary::{Last, Stuck};
+use crate::roles::{self, Role};
+use crate::text::quoted;
+
+/// A sample shows a wait in a collective only once the stack has stood still this long.
+const STILL_NS: i64 = 1_000_000_000;
+
+pub(super) fn of(study: &Study) -> Last {
+    let (reading, trace, worker) = (study.reading, study.reading.trace, study.worker);
+    let end = reading.extent(worker.team.iter().copied()).end;
+    let on_main = || worker.main.into_iter().flat_map(|main| reading.slices_on(main));
+    let open = on_main()
+        .filter(|&it| reading.is_unfinished(it))
+        .max_by_key(|&it| trace.slices.depth[it as usize]);
+    let stuck_in = |slice: u32, is_collective| Stuck {
+        name: quoted(trace.name(slice)),
+        is_collective,
+        ns: end - reading.times(slice).start,
+        slice: Some(reading.id(slice)),
+    };
+    let collectives = collectives::slices(reading, worker).into_iter().map(|it| it.0);
+    let collective = (collectives.filter(|&it| reading.is_unfinished(it)))
+        .min_by_key(|&it| reading.times(it).start)
+        .or_else(|| reading.stack(open.unwrap_or(NONE)).find(|&it| roles::meets(trace.name(it))));
+    let is_wait = |&it: &u32| {
+        reading.kind(it) == Kind::Wait || matches!(reading.role(it), Role::Drain | Role::Await)
+    };
+    let unfinished = worker.launched.iter().map(|it| it.0).filter(|&it| reading.is_unfinished(it));
+    let wait = reading.stack(open.unwrap_or(NONE)).find(is_wait).map(|wait| {
+        let oldest = unfinished.min_by_key(|&it| reading.times(it).start);
+        Stuck { ns: stuck_in(wait, false).ns, ..stuck_in(oldest.unwrap_or(wait), false) }
+    });
+
+    let samples = study.places.samples_in(&(0..i64::MAX));
+    let leaf = samples.clone().last().map(|at| trace.samples.frame[at]);
+    let sampled = leaf.and_then(|leaf| {
+        let name = |frame: u32| trace.names.strings.get(trace.frames[frame as usize].name);
+        let frame = trace.stack(leaf).filter(|&it| roles::meets(name(it))).last()?;
+        let within = |&at: &usize| trace.stack(trace.samples.frame[at]).any(|it| it == frame);
+        let first = samples.clone().rev().take_while(within).last()?;
+        let ns = trace.samples.ts[samples.end - 1] - trace.samples.ts[first];
+        (ns >= STILL_NS).then(|| Stuck {
+            name: quoted(name(frame)),
+            is_collective: true,
+            ns,
+            slice: None,
+        })
+    });
+
+    let slice = open.or_else(|| on_main().max_by_key(|&it| reading.times(it).start));
+    let own_frame = leaf.and_then(|leaf| study.places.own_frame(leaf)).filter(|_| open.is_none());
+    let place = own_frame.map(|it| quoted(&study.places.frame(it)));
+    Last {
+        place: place.or_else(|| slice.map(|it| study.places.describe(it, &reading.times(it)))),
+        slice: slice.map(|it| reading.id(it)),
+        stuck: collective.map(|it| stuck_in(it, true)).or(sampled).or(wait),
+    }
+}

@@ -1,0 +1,149 @@
+//! Sums up one worker.
+
+mod activities;
+mod blame;
+mod devices;
+mod graph;
+mod host;
+mod hot;
+mod last;
+mod legion;
+mod observations;
+mod places;
+
+use std::collections::BTreeMap;
+
+use tracewell_model::NONE;
+
+use self::graph::Graph;
+use self::places::Places;
+use super::summary::{Framework, Summary};
+use super::{Cause, Portion, Steps, Stretch};
+use crate::collectives;
+use crate::reading::{Reading, Worker, length, median};
+use crate::roles::{self, Shape};
+use crate::steps::{Loop, Origin};
+
+/// The most step lengths that a summary keeps.
+const MOST_STEPS: usize = 1000;
+
+/// One worker, worked out.
+struct Study<'a> {
+    reading: &'a Reading<'a>,
+    worker: &'a Worker,
+    steps: Loop,
+    places: Places<'a>,
+    graph: Graph,
+}
+
+impl<'a> Study<'a> {
+    fn of(reading: &'a Reading<'a>, worker: &'a Worker) -> Self {
+        let (steps, places) = (Loop::of(reading, worker), Places::of(reading, worker));
+        let whole = reading.extent(worker.team.iter().copied());
+        let (host, work) = rayon::join(
+            || host::line(reading, worker, whole.start..whole.end.max(whole.start + 1)),
+            || graph::work(reading, worker),
+        );
+        let mut graph = Graph { host, work };
+        blame::assign(reading, worker, &steps, &places, &mut graph);
+        Self { reading, worker, steps, places, graph }
+    }
+
+    /// Some time in the steady steps, as that of one.
+    fn per_step(&self, ns: i64) -> i64 {
+        ns / self.steps.steady().len() as i64
+    }
+}
+
+pub(super) fn summarise(reading: &Reading, worker: &Worker) -> Summary {
+    let (trace, study) = (reading.trace, Study::of(reading, worker));
+    let process = &trace.processes[worker.process as usize];
+    let mut summary = Summary {
+        rank: process.rank,
+        framework: framework(reading),
+        window: study.steps.host_window(),
+        measured: study.steps.steady().len(),
+        ..Summary::default()
+    };
+    if worker.leads {
+        summary.devices = devices::of(&study);
+    }
+    if summary.framework == Framework::Legion {
+        legion::describe(reading, worker, &mut summary);
+        return summary;
+    }
+    if study.steps.origin != Origin::None {
+        let mut lengths_ns = study.steps.lengths();
+        let median_ns = Some(median(lengths_ns[study.steps.steady()].iter().copied()));
+        let (count, Loop { warm_up, origin, .. }) =
+            (lengths_ns.len() + usize::from(study.steps.has_stub), &study.steps);
+        lengths_ns.truncate(MOST_STEPS);
+        summary.steps = Steps { count, median_ns, warm_up: *warm_up, from: *origin, lengths_ns };
+    }
+    let path = study.graph.critical_path(&study.steps.window());
+    let is_sampled_only = worker.main.is_none() && worker.launched.is_empty();
+    if !is_sampled_only {
+        summary.critical_path = portions(path.iter().map(|it| (it.cause, length(&it.times))));
+    }
+    summary.observations = observations::of(&study);
+    if worker.launched.is_empty() {
+        hot::describe(&study, &mut summary);
+    }
+    if process.rank.is_some() {
+        summary.collectives = collectives::of(reading, worker);
+        summary.activities = activities::of(&study);
+    }
+    summary.last = last::of(&study);
+    let mut on_main = worker.main.into_iter().flat_map(|main| reading.slices_on(main));
+    summary.traces_calls = on_main.any(|slice| reading.shape(slice) == Shape::Code);
+    summary
+}
+
+pub(super) fn critical_path(reading: &Reading, worker: &Worker) -> Vec<Stretch> {
+    // A Legion log has its own, as a track.
+    if framework(reading) == Framework::Legion {
+        return Vec::new();
+    }
+    let study = Study::of(reading, worker);
+    let whole = study.steps.host[0].start..study.steps.window().end;
+    let place = |it: graph::Stretch| {
+        let track = if it.slice == NONE { worker.main? } else { reading.track(it.slice) };
+        let [start_ns, end_ns] = [it.times.start, it.times.end].map(|it| it + reading.origin);
+        Some(Stretch { track, start_ns, end_ns })
+    };
+    let mut path: Vec<Stretch> =
+        study.graph.critical_path(&whole).into_iter().filter_map(place).collect();
+    path.dedup_by(|next, last| {
+        let joins = next.track == last.track;
+        last.end_ns = if joins { next.end_ns } else { last.end_ns };
+        joins
+    });
+    path
+}
+
+/// Adds up times by cause, largest first.
+fn portions(times: impl Iterator<Item = (Cause, i64)>) -> Vec<Portion> {
+    let mut sums: BTreeMap<Cause, i64> = BTreeMap::new();
+    times.for_each(|(cause, ns)| *sums.entry(cause).or_default() += ns);
+    let mut portions: Vec<_> = sums.into_iter().map(|(cause, ns)| Portion { cause, ns }).collect();
+    portions.retain(|it| it.ns > 0);
+    portions.sort_by_key(|it| -it.ns);
+    portions
+}
+
+fn framework(reading: &Reading) -> Framework {
+    let (trace, names) = (reading.trace, &reading.trace.names);
+    let of_label = |label: u32| match names.category(label) {
+        tracewell_model::legion::META_TASK | tracewell_model::legion::CRITICAL_PATH => {
+            Some(Framework::Legion)
+        }
+        _ if names.name(label).starts_with("aten::") => Some(Framework::PyTorch),
+        _ => roles::is_jitted_call(names.name(label)).then_some(Framework::Jax),
+    };
+    let of_file = |file: u32| match names.strings.get(file) {
+        file if file.contains("/torch/") => Some(Framework::PyTorch),
+        file => file.contains("/jax/").then_some(Framework::Jax),
+    };
+    let labelled = (0..names.labels().len() as u32).find_map(of_label);
+    labelled.or_else(|| trace.frames.iter().find_map(|it| of_file(it.file))).unwrap_or_default()
+}
