@@ -3,6 +3,8 @@
 //! A block holds a run of consecutive events, each as its raw JSON (maybe nothing) and a zero byte.
 //! An event's number is therefore all that a slice needs to find its arguments.
 
+mod search;
+
 use lz4::block::{CompressionMode, compress_bound, compress_to_buffer, decompress_to_buffer};
 
 use crate::json;

@@ -8,6 +8,7 @@ mod functions;
 mod grouping;
 mod lookup;
 mod output;
+mod preview;
 mod tables;
 
 use std::io::{self, Write};
@@ -17,12 +18,14 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::config::Dialect;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
 use futures::StreamExt;
 use tokio::runtime::Runtime;
 use tracewell_model::Trace;
 
 pub use output::Format;
+pub use preview::Preview;
 
 /// Why a query gave no result, or only part of one.
 #[derive(Debug, thiserror::Error)]
@@ -70,7 +73,8 @@ impl Database {
 
     /// Runs one statement, and writes its rows as they come.
     pub fn query(&self, sql: &str, format: Format, out: &mut dyn Write) -> Result<(), Error> {
-        let mut stream = self.runtime.block_on(self.start(sql))?;
+        let mut stream =
+            self.runtime.block_on(async { self.execute(self.plan(sql).await?).await })?;
         let schema = stream.schema();
         output::write(
             format,
@@ -80,7 +84,7 @@ impl Database {
         )
     }
 
-    async fn start(&self, sql: &str) -> Result<SendableRecordBatchStream, DataFusionError> {
+    async fn plan(&self, sql: &str) -> Result<LogicalPlan, DataFusionError> {
         let state = self.context.state();
         // The generic dialect knows the most syntax, but cannot name `problem.offset` after a comma.
         let statement = state.sql_to_statement(sql, &Dialect::Generic).or_else(|error| {
@@ -92,6 +96,13 @@ impl Database {
             .with_allow_dml(false)
             .with_allow_statements(false);
         read_only.verify_plan(&plan)?;
+        Ok(plan)
+    }
+
+    async fn execute(
+        &self,
+        plan: LogicalPlan,
+    ) -> Result<SendableRecordBatchStream, DataFusionError> {
         self.context.execute_logical_plan(plan).await?.execute_stream().await
     }
 }

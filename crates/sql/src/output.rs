@@ -88,7 +88,7 @@ fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, Error
     Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?)
 }
 
-fn cells(batch: &RecordBatch, null: &str) -> Result<Vec<Vec<String>>, Error> {
+pub fn cells(batch: &RecordBatch, null: &str) -> Result<Vec<Vec<String>>, Error> {
     let options = FormatOptions::new().with_null(null);
     let columns = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
     let columns = columns.collect::<Result<Vec<_>, _>>()?;

@@ -1,5 +1,6 @@
 //! Narrows a trace to a time window, some steps or some ranks.
 
+mod excerpt;
 mod steps;
 mod subset;
 

@@ -1,0 +1,48 @@
+//! Looks for text in all arguments, a whole block at a time.
+
+use rayon::prelude::*;
+
+use super::{Args, Packed, decompress_to_buffer};
+
+impl Args {
+    /// For each event, whether `find` finds something in its arguments as the file spelled them.
+    /// Events beyond the result's end have none. `find` gives a position, and matches no zero byte.
+    pub fn search(&self, find: impl Fn(&[u8]) -> Option<usize> + Sync) -> Vec<bool> {
+        let mut found = vec![false; self.blocks.last().map_or(0, |block| block.end as usize)];
+        let (mut rest, mut done) = (&mut found[..], 0);
+        let parts = self.blocks.iter().map(|block| {
+            let (part, later) = std::mem::take(&mut rest).split_at_mut((block.end - done) as usize);
+            let part = &mut part[(block.first - done) as usize..];
+            (rest, done) = (later, block.end);
+            (block, part)
+        });
+        parts.collect::<Vec<_>>().into_par_iter().for_each_init(Vec::new, |raw, (block, found)| {
+            match &block.packed {
+                Packed::Lz4 { size, bytes } => {
+                    raw.resize(*size, 0);
+                    decompress_to_buffer(bytes, Some(*size as i32), raw)
+                        .expect("the block was compressed by this module");
+                }
+                Packed::Foreign(packed) => {
+                    raw.clear();
+                    packed.unpack(raw);
+                }
+            }
+            let (mut rest, mut event) = (&raw[..], 0);
+            while let Some(at) = find(rest) {
+                event += memchr::memchr_iter(0, &rest[..at]).count();
+                let Some(flag) = found.get_mut(event) else { break };
+                *flag = true;
+                let Some(length) = memchr::memchr(0, &rest[at..]) else { break };
+                (rest, event) = (&rest[at + length + 1..], event + 1);
+            }
+        });
+        for &(begin, end) in &self.ends {
+            if found.get(end as usize) == Some(&true) {
+                found.resize(found.len().max(begin as usize + 1), false);
+                found[begin as usize] = true;
+            }
+        }
+        found
+    }
+}
