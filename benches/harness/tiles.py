@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from harness.client import Client, Reply
-from harness.common import ROOT, BenchError
+from harness.common import BenchError
 
 _BUCKETS = 512
 _BAND_ROWS = 8
@@ -50,11 +50,7 @@ class _Key(NamedTuple):
 
 
 def first_screen(client: Client) -> FirstScreen:
-    folder = ROOT / "viewer/src"
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    if not paths:
-        raise BenchError(f"the viewer's files are not in {folder}")
-    files = [client.get(path.relative_to(folder).as_posix()) for path in paths]
+    files = [client.get(path) for path in ("", "main.js", "main.css", "favicon.svg")]
     outline = client.get("api/trace")
     trace = client.get_json("api/trace")
 

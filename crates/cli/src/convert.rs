@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
 use tracewell_formats::Progress;
@@ -13,13 +14,14 @@ use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-Without --to, the format follows from the name: .json, .pftrace, .speedscope.json, .folded, .pprof, .svg or .parquet.
+Without --to, the format follows from the name: .json, .pftrace, .speedscope.json, .folded, .pprof, .svg, .parquet or .html.
 A further .gz or .zst compresses it.
 
 Examples:
   tracewell convert crashed.json -o repaired.json
   tracewell convert huge.json.gz --step 40 -o step40.json.gz
-  tracewell convert ranks/ -o job.parquet")]
+  tracewell convert ranks/ -o job.parquet
+  tracewell convert run.json --step 40 -o report.html")]
 pub struct Arguments {
     #[command(flatten)]
     pub input: Input,
@@ -43,6 +45,7 @@ enum Format {
     Pprof,
     Svg,
     Parquet,
+    Html,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -52,7 +55,7 @@ enum Weighed {
 }
 
 /// The first that a name ends in counts.
-const SUFFIXES: [(&str, Format); 15] = [
+const SUFFIXES: [(&str, Format); 16] = [
     (".speedscope.json", Format::Speedscope),
     (".speedscope", Format::Speedscope),
     (".json", Format::Chrome),
@@ -68,6 +71,7 @@ const SUFFIXES: [(&str, Format); 15] = [
     (".svg", Format::Svg),
     (".parquet", Format::Parquet),
     (".pq", Format::Parquet),
+    (".html", Format::Html),
 ];
 
 impl Arguments {
@@ -95,7 +99,8 @@ impl Arguments {
 
     pub fn mistake(&self) -> Option<&'static str> {
         match self.format().0 {
-            None => Some("the output's name does not say which format to write; add --to chrome, perfetto, speedscope, folded, pprof, svg or parquet"),
+            None => Some("the output's name does not say which format to write; add --to chrome, perfetto, speedscope, folded, pprof, svg, parquet or html"),
+            Some(Format::Html) if self.format().1.is_some() => Some("a page is compressed within, and a browser would not open it as .gz or .zst"),
             Some(Format::Folded | Format::Pprof | Format::Svg) => None,
             Some(_) => self.stacks.map(|_| "--stacks goes with folded, pprof and svg; the other formats hold both slices and samples"),
         }
@@ -105,20 +110,21 @@ impl Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (format, compression) = arguments.format();
     let target = match format.unwrap_or(Format::Chrome) {
-        Format::Chrome => Target::Chrome,
-        Format::Perfetto => Target::Perfetto,
-        Format::Speedscope => Target::Speedscope,
-        Format::Folded => Target::Folded,
-        Format::Pprof => Target::Pprof,
-        Format::Svg => Target::Svg,
-        Format::Parquet => Target::Parquet,
+        Format::Chrome => Some(Target::Chrome),
+        Format::Perfetto => Some(Target::Perfetto),
+        Format::Speedscope => Some(Target::Speedscope),
+        Format::Folded => Some(Target::Folded),
+        Format::Pprof => Some(Target::Pprof),
+        Format::Svg => Some(Target::Svg),
+        Format::Parquet => Some(Target::Parquet),
+        Format::Html => None,
     };
     let stacks = arguments.stacks.map(|stacks| match stacks {
         Weighed::Samples => Stacks::Samples,
         Weighed::Slices => Stacks::Slices,
     });
     let (input, path) = (&arguments.input, &*arguments.output);
-    let is_binary = matches!(target, Target::Perfetto | Target::Pprof | Target::Parquet);
+    let is_binary = matches!(target, Some(Target::Perfetto | Target::Pprof | Target::Parquet));
     let to_stdout = path == Path::new("-");
     ensure!(
         !(to_stdout && is_binary && io::stdout().is_terminal()),
@@ -128,13 +134,20 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     // A place that cannot be written is better known before a long load.
     let place = if to_stdout { None } else { Some(Place::new(path, &input.paths)?) };
 
-    let trace = input.load(&Progress::default())?;
+    let trace = Arc::new(input.load(&Progress::default())?);
     input::warn(&trace);
     input.check(&trace)?;
-    let request = Request { target, stacks, compression, title: &input.title() };
+    let title = &input.title();
     let write = |out: &mut (dyn Write + Send)| {
         let mut out = BufWriter::with_capacity(256 << 10, out);
-        let left_out = export::write(&trace, request, &mut out)?;
+        let left_out = match target {
+            Some(target) => {
+                export::write(&trace, Request { target, stacks, compression, title }, &mut out)?
+            }
+            None => {
+                tracewell_server::write_page(trace.clone(), title, &mut out).map(|()| Vec::new())?
+            }
+        };
         out.flush().map(|()| left_out)
     };
     let left_out = match place {

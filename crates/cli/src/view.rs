@@ -2,13 +2,14 @@
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
-use tracewell_server::{Server, Session};
+use anyhow::{Result, anyhow, ensure};
+use tracewell_model::Trace;
+use tracewell_server::{Offers, Server, Session};
 
 use crate::input::{self, Input};
 use crate::remote::Remote;
@@ -25,6 +26,7 @@ const BEFORE_EXITING: Duration = Duration::from_secs(1);
 const LIVE_BYTES: usize = 8 << 20;
 const LIVE_PAUSE: Duration = Duration::from_secs(1);
 
+/// What every command that shows a trace chooses.
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -40,16 +42,80 @@ pub struct Arguments {
     pub no_open: bool,
 }
 
-pub fn run(arguments: Arguments) -> Result<()> {
-    let failure = start(arguments, &mut io::stdout())?;
-    let error = failure.recv()?;
-    thread::sleep(BEFORE_EXITING);
-    Err(error)
+#[derive(clap::Args)]
+#[command(mut_arg("paths", |paths| paths.required(false).required_unless_present_any(["allow_record", "folder"])))]
+#[group(skip)]
+pub struct Flags {
+    #[command(flatten)]
+    pub shown: Arguments,
+    #[command(flatten)]
+    page: PageFlags,
+}
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "The page")]
+struct PageFlags {
+    /// Let it record this machine's processes; TRACE may then be left out
+    #[arg(long)]
+    allow_record: bool,
+    /// Let #traceURL= open traces under this folder [default: the first TRACE's]
+    #[arg(long, value_name = "DIR")]
+    folder: Option<PathBuf>,
+    /// Where "Open in Perfetto" leads [default: https://ui.perfetto.dev/]
+    #[arg(long, value_name = "URL")]
+    perfetto_url: Option<String>,
+    /// Where "Open in speedscope" leads [default: https://www.speedscope.app/]
+    #[arg(long, value_name = "URL")]
+    speedscope_url: Option<String>,
+}
+
+impl PageFlags {
+    fn offers(self, input: &Input) -> Result<Offers> {
+        ensure!(!self.allow_record || cfg!(target_os = "linux"), "recording needs Linux");
+        let folder = match self.folder {
+            Some(folder) => {
+                ensure!(folder.is_dir(), "cannot serve {}: it is no folder", folder.display());
+                Some(folder.canonicalize()?)
+            }
+            None => input.paths.first().and_then(|path| match path.canonicalize().ok()? {
+                path if path.is_file() => path.parent().map(Path::to_owned),
+                path => path.is_dir().then_some(path),
+            }),
+        };
+        Ok(Offers {
+            folder,
+            record: self.allow_record,
+            perfetto: self.perfetto_url.unwrap_or("https://ui.perfetto.dev/".into()),
+            speedscope: self.speedscope_url.unwrap_or("https://www.speedscope.app/".into()),
+        })
+    }
+}
+
+impl Flags {
+    pub fn run(self) -> Result<()> {
+        let error = self.start(&mut io::stdout())?.recv()?;
+        thread::sleep(BEFORE_EXITING);
+        Err(error)
+    }
+
+    fn start(self, out: &mut dyn Write) -> Result<mpsc::Receiver<anyhow::Error>> {
+        let offers = self.page.offers(&self.shown.input)?;
+        serve(self.shown, offers, out)
+    }
+}
+
+pub fn run(shown: Arguments) -> Result<()> {
+    Flags { shown, page: PageFlags::default() }.run()
 }
 
 /// Writes the link to `out`, and goes on serving in the background. What ends that is sent to the result.
-pub fn start(
+pub fn start(shown: Arguments, out: &mut dyn Write) -> Result<mpsc::Receiver<anyhow::Error>> {
+    Flags { shown, page: PageFlags::default() }.start(out)
+}
+
+fn serve(
     Arguments { input, port, host, no_open }: Arguments,
+    offers: Offers,
     out: &mut dyn Write,
 ) -> Result<mpsc::Receiver<anyhow::Error>> {
     let server = Server::bind(&host, port).map_err(|error| match port {
@@ -66,7 +132,7 @@ pub fn start(
     let (fail, failure) = mpsc::channel::<anyhow::Error>();
     thread::spawn({
         let (session, fail) = (session.clone(), fail.clone());
-        move || server.serve(session).map_err(|error| fail.send(error.into()))
+        move || server.serve(session, offers).map_err(|error| fail.send(error.into()))
     });
     let remote = Remote::detect();
     if let Some(remote) = &remote {
@@ -109,8 +175,14 @@ fn follow(path: &Path, input: &Input, session: &Session) {
 }
 
 fn load(input: &Input, session: &Session) -> Result<()> {
-    if let [path] = &input.paths[..] {
-        follow(path, input, session);
+    match &input.paths[..] {
+        [] => {
+            session.show(Trace::build(Vec::new())?, false);
+            terminal::say("Serving no trace yet. Press Ctrl-C to stop.");
+            return Ok(());
+        }
+        [path] => follow(path, input, session),
+        _ => {}
     }
     let trace = input.load(session.progress())?;
     input::warn(&trace);

@@ -6,6 +6,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 
+use crate::bundle;
+
 #[derive(rust_embed::Embed)]
 #[folder = "../../viewer/src"]
 struct Viewer;
@@ -13,19 +15,31 @@ struct Viewer;
 /// Names a folder to serve instead, for work on the viewer without a rebuild.
 const OVERRIDE: &str = "TRACEWELL_VIEWER";
 
+fn read(path: &str) -> Option<String> {
+    match std::env::var_os(OVERRIDE) {
+        Some(folder) => std::fs::read_to_string(Path::new(&folder).join(path)).ok(),
+        None => Viewer::get(path).map(|file| String::from_utf8_lossy(&file.data).into()),
+    }
+}
+
+/// A file as the browser gets it.
+pub fn text(path: &str) -> Result<String, String> {
+    match path {
+        "main.js" => bundle::script(&read),
+        "main.css" => bundle::style(&read),
+        _ => read(path).ok_or_else(|| "There is nothing at this path.".into()),
+    }
+}
+
 pub async fn serve(uri: Uri) -> Response {
     let path = Some(uri.path().trim_start_matches('/'))
         .filter(|path| !path.is_empty())
         .unwrap_or("index.html");
-    let content = match std::env::var_os(OVERRIDE) {
-        Some(folder) => std::fs::read(Path::new(&folder).join(path)).ok().map(Into::into),
-        None => Viewer::get(path).map(|file| file.data),
-    };
-    match content {
-        Some(content) => {
+    match text(path) {
+        Ok(content) => {
             let media_type = mime_guess::from_path(path).first_or_octet_stream();
             ([(CONTENT_TYPE, media_type.as_ref())], content).into_response()
         }
-        None => (StatusCode::NOT_FOUND, "There is nothing at this path.\n").into_response(),
+        Err(reason) => (StatusCode::NOT_FOUND, reason + "\n").into_response(),
     }
 }

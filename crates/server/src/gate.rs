@@ -1,6 +1,7 @@
 //! Lets through only requests whose path holds the secret, and takes off all up to and including it.
 //!
 //! What comes before the secret is ignored, so a proxy may strip its own prefix or leave it on.
+//! The one way round is a hand-off, whose path holds the token of one file instead.
 
 use std::sync::Arc;
 
@@ -33,9 +34,12 @@ async fn admit(State(secret): State<Arc<str>>, request: Request, next: Next) -> 
 
 async fn pass(secret: &str, mut request: Request, next: Next) -> Response {
     let segments: Vec<&str> = request.uri().path().split('/').collect();
-    let Some(at) =
-        segments.iter().position(|segment| segment.as_bytes().ct_eq(secret.as_bytes()).into())
-    else {
+    let is_secret = |segment: &&str| segment.as_bytes().ct_eq(secret.as_bytes()).into();
+    let before_handoff = match segments[..] {
+        [.., _, "handoff", _, _] => Some(segments.len() - 4),
+        _ => None,
+    };
+    let Some(at) = segments.iter().position(is_secret).or(before_handoff) else {
         let message =
             "This address lacks the secret. Use the whole link that `tracewell view` printed.\n";
         return (StatusCode::FORBIDDEN, message).into_response();

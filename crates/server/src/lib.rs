@@ -3,13 +3,18 @@
 //! The server listens before the trace has loaded. All routes lie under a secret path, and
 //! `docs/http.md` describes them.
 
+mod app;
 mod assets;
-mod details;
+mod bundle;
+mod exports;
 mod gate;
-mod peaks;
+mod index;
+mod page;
+mod queries;
+mod recent;
 mod routes;
+mod sandbox;
 mod session;
-mod summary;
 mod tiles;
 
 use std::io::{self, ErrorKind};
@@ -18,6 +23,8 @@ use std::sync::Arc;
 
 use axum::serve::ListenerExt;
 
+pub use app::Offers;
+pub use page::write_page;
 pub use session::Session;
 
 /// Tried in turn, so that a tunnel set up yesterday usually fits today.
@@ -42,9 +49,7 @@ impl Server {
                 .and_then(Result::ok)
                 .map_or_else(|| TcpListener::bind((host, 0)), Ok),
         }?;
-        let mut secret = [0; 16];
-        getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
-        Ok(Self { listener, secret: hex::encode(secret) })
+        Ok(Self { listener, secret: token()? })
     }
 
     /// Where it listens.
@@ -58,8 +63,8 @@ impl Server {
     }
 
     /// Answers requests until the process ends.
-    pub fn serve(self, session: Arc<Session>) -> io::Result<()> {
-        let app = gate::guard(self.secret, routes::router(session));
+    pub fn serve(self, session: Arc<Session>, offers: Offers) -> io::Result<()> {
+        let app = gate::guard(self.secret, routes::router(app::App::new(session, offers)));
         self.listener.set_nonblocking(true)?;
         tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(async {
             let listener = tokio::net::TcpListener::from_std(self.listener)?;
@@ -67,4 +72,11 @@ impl Server {
             axum::serve(listener.tap_io(|connection| _ = connection.set_nodelay(true)), app).await
         })
     }
+}
+
+/// A name that cannot be guessed.
+fn token() -> io::Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(hex::encode(bytes))
 }

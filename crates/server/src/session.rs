@@ -6,7 +6,10 @@ use tokio::sync::watch;
 use tracewell_formats::Progress;
 use tracewell_model::Trace;
 
-use crate::tiles::Index;
+use crate::index::Index;
+use crate::queries::search::Matches;
+use crate::queries::tree::{Tree, TreeKey};
+use crate::recent::Recent;
 
 /// Shared by the thread that loads and the ones that answer.
 pub struct Session {
@@ -34,11 +37,20 @@ pub(crate) struct Snapshot {
     pub generation: u64,
     /// Whether a later one will follow.
     pub is_live: bool,
-    pub trace: Trace,
+    pub title: String,
+    pub trace: Arc<Trace>,
     pub index: Index,
+    pub searches: Recent<String, Matches>,
+    pub trees: Recent<TreeKey, Tree>,
 }
 
 impl Snapshot {
+    pub fn new(trace: Arc<Trace>, title: &str, generation: u64, is_live: bool) -> Self {
+        let (index, title) = (Index::new(&trace), title.to_owned());
+        let (searches, trees) = (Recent::new(3), Recent::new(2));
+        Self { generation, is_live, title, trace, index, searches, trees }
+    }
+
     /// The time on the corrected clock that the viewer calls 0.
     pub fn origin(&self) -> i64 {
         self.trace.span.map_or(0, |span| span.start)
@@ -49,6 +61,20 @@ impl Snapshot {
         let offset = self.trace.process_of(track).clock_offset_ns;
         i128::from(self.origin()) - i128::from(offset)
     }
+
+    /// A `ts` on this track as the viewer counts it.
+    pub fn relative(&self, track: u32, ts: i64) -> i64 {
+        saturate(i128::from(ts) - self.origin_on(track))
+    }
+
+    /// The opposite of [`Self::relative`].
+    pub fn absolute(&self, track: u32, time: i64) -> i64 {
+        saturate(i128::from(time) + self.origin_on(track))
+    }
+}
+
+fn saturate(time: i128) -> i64 {
+    time.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 
 impl Session {
@@ -66,11 +92,8 @@ impl Session {
     pub fn show(&self, trace: Trace, is_live: bool) {
         let earlier = self.load.borrow().snapshot().cloned();
         let generation = earlier.as_ref().map_or(1, |earlier| earlier.generation + 1);
-        let index = Index::new(&trace);
-        self.load.send_replace(Load::Ready(
-            Arc::new(Snapshot { generation, is_live, trace, index }),
-            earlier,
-        ));
+        let snapshot = Snapshot::new(Arc::new(trace), &self.title, generation, is_live);
+        self.load.send_replace(Load::Ready(Arc::new(snapshot), earlier));
     }
 
     /// Tells the browsers that are waiting why there will be no trace.

@@ -61,16 +61,20 @@ fn the_summary_and_the_details_describe_the_trace() {
         "process": [0, 0, 0, 1],
         "name": ["thread 1", "thread 1 (samples)", "memory", "stream 7"],
         "kind": ["slices", "samples", "counter", "slices"],
-        "rows": [2, 1, 1, 1],
+        "rows": [2, 3, 1, 1],
     });
     assert_eq!(trace["tracks"], tracks);
+    assert_eq!(trace["derived"]["name"], json!(["Steps", "Device 0 utilisation"]));
+    assert_eq!(trace["order"], json!([5, 3, 4, 0, 1, 2]));
 
     let slice = json!({
         "id": 1, "name": "launch", "category": "cuda_runtime", "kind": "api", "track": 0, "row": 1, "depth": 1,
         "start": 999, "ts_ns": "1700000000000001000", "dur": 2000, "self_dur": 2000, "unfinished": false,
-        "parent": {"id": 0, "name": "ProfilerStep#1"},
+        "parent": {"id": 0, "name": "ProfilerStep#1"}, "parents": [{"id": 0, "name": "ProfilerStep#1"}],
+        "sql_id": 1, "previous": null, "next": null, "launched": [], "launched_count": 0,
         "args": [["correlation", "5"], ["big", "18446744073709551615"], ["in", "{\"a\":\"b\"}"]],
-        "flows": [{"direction": "out", "kind": "launch", "id": 2, "name": "gemm"}], "flow_count": 1,
+        "flows": [{"direction": "out", "kind": "launch", "id": 2, "name": "gemm",
+            "place": {"track": 3, "row": 0, "start": 3999, "end": 8999}}], "flow_count": 1,
     });
     assert_eq!(viewer.json("api/slice?generation=1&id=1"), slice);
     let frame = |name| json!({"name": name, "file": null, "line": null});
@@ -89,7 +93,17 @@ fn a_wrong_request_gets_an_error_and_the_server_goes_on() {
         ("api/sample?generation=1&id=4294967295", 404),
         ("api/slice?generation=2&id=0", 409),
         ("api/slice?id=x", 400),
-        ("api/tiles?generation=1&keys=4.0.0.0", 400),
+        ("api/tiles?generation=1&keys=6.0.0.0", 400),
+        ("api/tiles?keys=4.4294967295.62.-256,5.0.62.255,5.0.0.-9223372036854775808", 200),
+        ("api/trace?trace=1", 410),
+        ("api/namesakes?id=3", 404),
+        ("api/search?q=", 400),
+        ("api/search?q=a&from=-9223372036854775808&step=9223372036854775807", 200),
+        ("api/summary?tracks=x", 400),
+        ("api/summary?from=9223372036854775807&until=-9223372036854775808", 200),
+        ("api/summary?tracks=9-2,18446744073709551615", 200),
+        ("api/stacks?profile=9&function=none&focus=a..b&towards=callers", 200),
+        ("api/sample?id=0&row=18446744073709551615", 200),
         ("api/tiles?generation=1&keys=0.0.63.0", 400),
         ("api/tiles?generation=1&keys=0.0.62.9223372036854775807", 400),
         (&too_many, 400),

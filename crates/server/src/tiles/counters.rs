@@ -2,18 +2,9 @@
 
 use std::ops::Range;
 
-use super::Grid;
+use super::{BUCKETS, Grid};
+use crate::index::{Busy, height};
 use crate::session::Snapshot;
-
-/// An integer that orders as `value` does, with what cannot be drawn below everything.
-pub(super) fn height(value: f64) -> i64 {
-    let bits = value.to_bits() as i64;
-    match bits {
-        _ if !value.is_finite() => i64::MIN,
-        0.. => bits,
-        _ => bits ^ i64::MAX,
-    }
-}
 
 pub(super) fn write(
     snapshot: &Snapshot,
@@ -45,4 +36,18 @@ pub(super) fn write(
     out.extend(floats.flat_map(f64::to_le_bytes));
     out.extend(buckets.iter().flat_map(|bucket| bucket.to_le_bytes()));
     buckets.len()
+}
+
+/// A device's utilisation, as a counter of the percentage of each bucket in which it is busy.
+pub(super) fn write_busy(busy: &Busy, grid: Grid, out: &mut Vec<u8>) -> usize {
+    let edges: Vec<i128> =
+        (0..=BUCKETS).map(|at| busy.until(grid.start + (at << grid.level))).collect();
+    let share = |edges: &[i128]| 100.0 * (edges[1] - edges[0]) as f64 / (1u64 << grid.level) as f64;
+    let mut steps: Vec<(f64, u16)> = edges.windows(2).map(share).zip(0..).collect();
+    steps.dedup_by_key(|step| step.0);
+    let values = || steps.iter().map(|step| step.0);
+    let floats = [0.0, 100.0, f64::NAN].into_iter().chain(values()).chain(values()).chain(values());
+    out.extend(floats.flat_map(f64::to_le_bytes));
+    out.extend(steps.iter().flat_map(|step| step.1.to_le_bytes()));
+    steps.len()
 }

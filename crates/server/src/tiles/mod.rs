@@ -4,40 +4,19 @@
 mod counters;
 mod slices;
 
-use std::hash::BuildHasher;
 use std::ops::Range;
 
-use rayon::prelude::*;
-use tracewell_model::{Trace, TrackKind};
+use tracewell_model::TrackKind;
 
-use crate::peaks::Peaks;
+use self::slices::Entries;
+pub use self::slices::flags;
+use crate::index::Shows;
+use crate::queries::search::Matches;
 use crate::session::Snapshot;
 
 const BUCKETS: i128 = 512;
 const BAND_ROWS: usize = 8;
-
-/// What makes tiles cheap, built once for each trace.
-pub struct Index {
-    longest: Peaks,
-    highest: Peaks,
-    lowest: Peaks,
-    /// For each of the trace's strings.
-    colours: Vec<u8>,
-}
-
-impl Index {
-    pub fn new(trace: &Trace) -> Self {
-        let (dur, values, strings) =
-            (&trace.slices.dur[..], &trace.counters.value[..], &trace.names.strings);
-        let colour = |id| foldhash::quality::FixedState::default().hash_one(strings.get(id)) as u8;
-        Self {
-            longest: Peaks::new(dur.len(), |at| dur[at]),
-            highest: Peaks::new(values.len(), |at| counters::height(values[at])),
-            lowest: Peaks::new(values.len(), |at| counters::height(-values[at])),
-            colours: strings.ids().into_par_iter().map(colour).collect(),
-        }
-    }
-}
+const LABEL_CHARACTERS: usize = 120;
 
 #[derive(Clone, Copy)]
 pub struct Key {
@@ -64,27 +43,40 @@ impl Key {
 }
 
 /// Appends the tile to `out`.
-pub fn write(snapshot: &Snapshot, key: Key, out: &mut Vec<u8>) {
-    let track = &snapshot.trace.tracks[key.track as usize];
+pub fn write(snapshot: &Snapshot, key: Key, matches: Option<&Matches>, out: &mut Vec<u8>) {
+    let trace = &snapshot.trace;
+    let derived = (key.track as usize).checked_sub(trace.tracks.len());
+    let derived = derived.map(|at| &snapshot.index.derived[at]);
+    let id = derived.map_or(key.track, |derived| derived.beside);
     let grid = Grid {
-        start: snapshot.origin_on(key.track) + (i128::from(key.index) << key.level) * BUCKETS,
+        start: snapshot.origin_on(id) + (i128::from(key.index) << key.level) * BUCKETS,
         level: key.level,
     };
     let head = out.len();
     out.extend([0; 8]);
-    let content = track.content.clone();
-    let entries = match track.kind {
-        TrackKind::Thread | TrackKind::Async => {
-            let rows = snapshot.trace.rows[content]
-                .iter()
-                .skip(key.band as usize * BAND_ROWS)
-                .take(BAND_ROWS);
-            slices::write_rows(snapshot, rows, grid, out)
+    let (track, first_row) = (&trace.tracks[id as usize], key.band as usize * BAND_ROWS);
+    let mut entries = Entries::new(snapshot, grid);
+    let entries = match (derived.map(|derived| &derived.shows), track.kind) {
+        (Some(Shows::Utilisation(busy, _)), _) => counters::write_busy(busy, grid, out),
+        (Some(Shows::Steps(steps, numbers)), _) => {
+            let steps = steps.layer(trace);
+            entries.add_rows(steps, steps.rows.iter().skip(first_row), 0, None);
+            entries.encode(|entry| format!("Step {}", numbers[entry.at]), out)
         }
-        TrackKind::Samples => {
-            slices::write_samples(snapshot, if key.band == 0 { content } else { 0..0 }, grid, out)
+        (None, TrackKind::Counter) => counters::write(snapshot, track.content.clone(), grid, out),
+        (None, kind) => {
+            // A track of samples has a row of ticks above its flame chart.
+            let is_sampled = kind == TrackKind::Samples;
+            let layer = if is_sampled { snapshot.calls() } else { snapshot.slices() };
+            if is_sampled && first_row == 0 {
+                entries.add_samples(track.content.clone());
+            }
+            let ticks = usize::from(is_sampled && first_row == 0);
+            let rows = layer.rows_on(id).iter().skip(first_row + ticks - usize::from(is_sampled));
+            entries.add_rows(layer, rows, ticks, matches.map(|matches| matches.on(layer)));
+            let name = |name| trace.names.strings.get(name).chars().take(LABEL_CHARACTERS);
+            entries.encode(|entry| name(entry.name).collect(), out)
         }
-        TrackKind::Counter => counters::write(snapshot, content, grid, out),
     };
     out.resize(out.len().next_multiple_of(8), b' ');
     let header = [(out.len() - head) as u32, entries as u32];

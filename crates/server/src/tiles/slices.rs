@@ -3,122 +3,151 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use tracewell_model::{Kind, NO_TIME, Row, Strings};
+use tracewell_model::{Kind, NO_TIME, Row, Strings, Trace};
 
-use super::Grid;
+use super::{BAND_ROWS, Grid};
+use crate::index::Layer;
 use crate::session::Snapshot;
 
 const UNFINISHED: u8 = 1;
 const INSTANT: u8 = 2;
 const WAITING: u8 = 4;
+const MATCH: u8 = 8;
 
 const NO_LABEL: u16 = u16::MAX;
 /// A shorter slice has no room for a label, so its name is not sent; but level 0 is drawn magnified.
 const LABELLED_BUCKETS: i64 = 8;
-const LABEL_CHARACTERS: usize = 120;
 
-struct Entry {
+pub(super) struct Entry {
+    /// Its index in its layer.
+    pub at: usize,
+    /// An id in the trace's strings.
+    pub name: u32,
     id: u32,
     count: u32,
     start: u16,
     end: u16,
-    /// An id in the trace's strings.
-    name: u32,
     labelled: bool,
     row: u8,
     flags: u8,
 }
 
-pub(super) fn write_rows<'a>(
-    snapshot: &Snapshot,
-    rows: impl Iterator<Item = &'a Row>,
+/// How a span is to look.
+pub fn flags(trace: &Trace, layer: Layer, at: usize) -> u8 {
+    let flag = |flag, is_set| if is_set && layer.is_slices() { flag } else { 0 };
+    flag(UNFINISHED, layer.is_slices() && trace.slices.unfinished.value(at))
+        | flag(WAITING, layer.is_slices() && trace.label(at as u32).kind == Kind::Wait)
+        | flag(INSTANT, layer.dur[at] == 0)
+}
+
+pub(super) struct Entries<'a> {
+    snapshot: &'a Snapshot,
     grid: Grid,
-    out: &mut Vec<u8>,
-) -> usize {
-    let trace = &snapshot.trace;
-    let (ts, dur) = (&trace.slices.ts[..], &trace.slices.dur[..]);
-    let mut entries = Vec::new();
-    for (row, Range { start, end }) in rows.map(Row::ids).enumerate() {
-        let first = grid.first(ts, start..end);
-        let reaches_in = first > start && i128::from(ts[first - 1] + dur[first - 1]) > grid.start;
-        let groups = reaches_in.then(|| first - 1..first).into_iter();
-        for group in groups.chain(grid.buckets(ts, first..end).map(|(_, group)| group)) {
-            let id = snapshot.index.longest.greatest(group.clone(), |at| dur[at]);
-            let (label, buckets) = (trace.label(id as u32), dur[id] >> grid.level);
-            // A crowd of tiny slices is drawn as one. Beside a wide slice, they are not drawn.
-            let (from, last) = (if buckets > 0 { id } else { group.start }, group.end - 1);
-            let flag = |flag, is_set| if is_set { flag } else { 0 };
-            entries.push(Entry {
-                id: id as u32,
-                count: group.len() as u32,
-                start: grid.position(ts[from]),
-                end: grid.position(ts[last] + dur[last]),
-                name: label.name,
-                labelled: buckets >= LABELLED_BUCKETS || grid.level == 0,
-                row: row as u8,
-                flags: flag(UNFINISHED, trace.slices.unfinished.value(id))
-                    | flag(INSTANT, dur[id] == 0)
-                    | flag(WAITING, label.kind == Kind::Wait),
-            });
+    all: Vec<Entry>,
+}
+
+impl<'a> Entries<'a> {
+    pub fn new(snapshot: &'a Snapshot, grid: Grid) -> Self {
+        Self { snapshot, grid, all: Vec::new() }
+    }
+
+    /// Fills the band from `first_row` on. `matches` are the spans that a search found, ascending.
+    pub fn add_rows<'r>(
+        &mut self,
+        layer: Layer,
+        rows: impl Iterator<Item = &'r Row>,
+        first_row: usize,
+        matches: Option<&[u32]>,
+    ) {
+        let (grid, ts, dur) = (self.grid, layer.ts, layer.dur);
+        let mut matches = matches.unwrap_or_default();
+        for (row, Range { start, end }) in (first_row..BAND_ROWS).zip(rows.map(Row::ids)) {
+            let first = grid.first(ts, start..end);
+            let reaches_in =
+                first > start && i128::from(ts[first - 1] + dur[first - 1]) > grid.start;
+            let groups = reaches_in.then(|| first - 1..first).into_iter();
+            for group in groups.chain(grid.buckets(ts, first..end).map(|(_, group)| group)) {
+                let mut from = |at: usize| {
+                    matches = &matches[matches.partition_point(|&found| (found as usize) < at)..];
+                    matches.first().map(|&found| found as usize).filter(|&it| it < group.end)
+                };
+                let longest = layer.longest(group.clone());
+                let (found, is_found) = (from(group.start), from(longest) == Some(longest));
+                // A match must show, however short: for the crowd, or before a wide slice.
+                match found.filter(|_| !is_found) {
+                    None => self.add(layer, row, longest, group, is_found),
+                    Some(found) if found < longest && dur[longest] >> grid.level > 0 => {
+                        self.add(layer, row, found, group.start..longest, true);
+                        self.add(layer, row, longest, longest..group.end, false);
+                    }
+                    Some(found) => self.add(layer, row, found, group, true),
+                }
+            }
         }
     }
-    encode(snapshot, &entries, out)
-}
 
-pub(super) fn write_samples(
-    snapshot: &Snapshot,
-    range: Range<usize>,
-    grid: Grid,
-    out: &mut Vec<u8>,
-) -> usize {
-    let (samples, frames) = (&snapshot.trace.samples, &snapshot.trace.frames);
-    let range = if samples.ts.get(range.start) == Some(&NO_TIME) { 0..0 } else { range };
-    let first = grid.first(&samples.ts, range.clone());
-    let entries = grid.buckets(&samples.ts, first..range.end).map(|(_, group)| Entry {
-        id: group.start as u32,
-        count: group.len() as u32,
-        start: grid.position(samples.ts[group.start]),
-        end: grid.position(samples.ts[group.end - 1]),
-        name: frames
-            .get(samples.frame[group.start] as usize)
-            .map_or(Strings::EMPTY, |frame| frame.name),
-        labelled: false,
-        row: 0,
-        flags: INSTANT,
-    });
-    encode(snapshot, &entries.collect::<Vec<_>>(), out)
-}
+    /// Lets the span `at` stand for `group`.
+    fn add(&mut self, layer: Layer, row: usize, at: usize, group: Range<usize>, is_match: bool) {
+        let (grid, buckets) = (self.grid, layer.dur[at] >> self.grid.level);
+        // A crowd of tiny slices is drawn as one. Beside a wide slice, they are not drawn.
+        let (from, last) = (if buckets > 0 { at } else { group.start }, group.end - 1);
+        // Other samples may cut a call into many that are each too short; the run of them gets the label.
+        let (name, before) = (layer.name(at), self.all.last());
+        let is_run = !layer.is_slices() && before.is_some_and(|it| it.name == name);
+        self.all.push(Entry {
+            at,
+            name,
+            id: layer.id(at),
+            count: group.len() as u32,
+            start: grid.position(layer.ts[from]),
+            end: grid.position(layer.ts[last] + layer.dur[last]),
+            labelled: buckets >= LABELLED_BUCKETS || grid.level == 0 || is_run,
+            row: row as u8,
+            flags: flags(&self.snapshot.trace, layer, at) | if is_match { MATCH } else { 0 },
+        });
+    }
 
-fn encode(snapshot: &Snapshot, entries: &[Entry], out: &mut Vec<u8>) -> usize {
-    let (mut labels, mut index_of) = (Vec::new(), HashMap::default());
-    let mut label = |name: u32| {
-        *index_of.entry(name).or_insert_with(|| {
-            labels.push(
-                snapshot
-                    .trace
-                    .names
-                    .strings
-                    .get(name)
-                    .chars()
-                    .take(LABEL_CHARACTERS)
-                    .collect::<String>(),
-            );
-            labels.len() as u16 - 1
-        })
-    };
-    let all = || entries.iter();
-    out.extend(all().flat_map(|entry| entry.id.to_le_bytes()));
-    out.extend(all().flat_map(|entry| entry.count.to_le_bytes()));
-    out.extend(all().flat_map(|entry| entry.start.to_le_bytes()));
-    out.extend(all().flat_map(|entry| entry.end.to_le_bytes()));
-    out.extend(
-        all().flat_map(|entry| {
-            if entry.labelled { label(entry.name) } else { NO_LABEL }.to_le_bytes()
-        }),
-    );
-    out.extend(all().map(|entry| entry.row));
-    out.extend(all().map(|entry| snapshot.index.colours[entry.name as usize]));
-    out.extend(all().map(|entry| entry.flags));
-    out.extend(serde_json::Value::from(labels).to_string().bytes());
-    entries.len()
+    /// Fills the first row with ticks.
+    pub fn add_samples(&mut self, range: Range<usize>) {
+        let (grid, trace) = (self.grid, &self.snapshot.trace);
+        let samples = &trace.samples;
+        let range = if samples.ts.get(range.start) == Some(&NO_TIME) { 0..0 } else { range };
+        let first = grid.first(&samples.ts, range.clone());
+        self.all.extend(grid.buckets(&samples.ts, first..range.end).map(|(_, group)| {
+            Entry {
+                at: group.start,
+                name: (trace.frames.get(samples.frame[group.start] as usize))
+                    .map_or(Strings::EMPTY, |frame| frame.name),
+                id: group.start as u32,
+                count: group.len() as u32,
+                start: grid.position(samples.ts[group.start]),
+                end: grid.position(samples.ts[group.end - 1]),
+                labelled: false,
+                row: 0,
+                flags: INSTANT,
+            }
+        }));
+    }
+
+    pub fn encode(&self, text: impl Fn(&Entry) -> String, out: &mut Vec<u8>) -> usize {
+        let (mut labels, mut index_of) = (Vec::new(), HashMap::default());
+        let mut label = |entry: &Entry| match entry.labelled {
+            true => *index_of.entry(text(entry)).or_insert_with_key(|text| {
+                labels.push(text.clone());
+                labels.len() as u16 - 1
+            }),
+            false => NO_LABEL,
+        };
+        let all = || self.all.iter();
+        out.extend(all().flat_map(|entry| entry.id.to_le_bytes()));
+        out.extend(all().flat_map(|entry| entry.count.to_le_bytes()));
+        out.extend(all().flat_map(|entry| entry.start.to_le_bytes()));
+        out.extend(all().flat_map(|entry| entry.end.to_le_bytes()));
+        out.extend(all().flat_map(|entry| label(entry).to_le_bytes()));
+        out.extend(all().map(|entry| entry.row));
+        out.extend(all().map(|entry| self.snapshot.index.colours[entry.name as usize]));
+        out.extend(all().map(|entry| entry.flags));
+        out.extend(serde_json::Value::from(labels).to_string().bytes());
+        self.all.len()
+    }
 }

@@ -1,12 +1,14 @@
 //! What the viewer needs before its first tile: the span, the problems, and the tracks with their titles.
 
 use serde::Serialize;
-use tracewell_model::{Ending, NO_TIME, Problem, Process, Trace, Track, TrackKind};
+use tracewell_model::{Ending, NO_TIME, Problem, Process, Trace, Track, TrackKind, Unit};
 
+use super::order;
+use crate::index::{Derived, Shows};
 use crate::session::Snapshot;
 
 #[derive(Serialize)]
-pub struct Summary<'a> {
+pub struct Outline<'a> {
     generation: u64,
     title: &'a str,
     start_ns: String,
@@ -23,6 +25,17 @@ pub struct Summary<'a> {
     endings: Vec<Told<'a>>,
     processes: Processes,
     tracks: Tracks,
+    derived: Tracks,
+    order: Vec<u32>,
+    flows: usize,
+    profiles: Vec<Profile<'a>>,
+}
+
+#[derive(Serialize)]
+struct Profile<'a> {
+    unit: Unit,
+    measure: Option<&'a str>,
+    timed: bool,
 }
 
 #[derive(Serialize)]
@@ -31,6 +44,8 @@ struct Told<'a> {
     ending: &'a Ending,
     summary: String,
     abnormal: bool,
+    fault_summary: Option<String>,
+    failed_summaries: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -47,15 +62,18 @@ struct Tracks {
     rows: Vec<usize>,
 }
 
-pub fn of<'a>(snapshot: &'a Snapshot, title: &'a str) -> Summary<'a> {
+pub fn of(snapshot: &Snapshot) -> Outline<'_> {
     let trace = &snapshot.trace;
     let relative = |time: i64| i128::from(time) - i128::from(snapshot.origin());
     let (name, detail) =
         trace.processes.iter().map(|process| process_titles(trace, process)).unzip();
-    let (kind, rows) = trace.tracks.iter().map(shape).unzip();
-    Summary {
+    let (kind, rows) =
+        trace.tracks.iter().zip(0..).map(|(track, id)| shape(snapshot, track, id)).unzip();
+    let is_timed =
+        |&track: &u32| trace.samples.ts[trace.tracks[track as usize].content.start] != NO_TIME;
+    Outline {
         generation: snapshot.generation,
-        title,
+        title: &snapshot.title,
         start_ns: snapshot.origin().to_string(),
         duration: trace.span.map_or(0, |span| relative(span.end)),
         min: trace.extent.map_or(0, |extent| relative(extent.start)),
@@ -73,6 +91,8 @@ pub fn of<'a>(snapshot: &'a Snapshot, title: &'a str) -> Summary<'a> {
                 ending,
                 summary: ending.summary(),
                 abnormal: ending.is_abnormal(),
+                fault_summary: ending.fault.as_ref().map(|fault| fault.summary()),
+                failed_summaries: ending.failed.iter().map(|call| call.summary()).collect(),
             })
             .collect(),
         processes: Processes { name, detail },
@@ -82,13 +102,38 @@ pub fn of<'a>(snapshot: &'a Snapshot, title: &'a str) -> Summary<'a> {
             kind,
             rows,
         },
+        derived: derived(trace, &snapshot.index.derived),
+        order: order::of(snapshot),
+        flows: trace.flows.kind.len(),
+        profiles: (trace.profiles().into_iter())
+            .map(|it| Profile {
+                unit: it.unit,
+                measure: it.measure,
+                timed: it.tracks.iter().all(is_timed),
+            })
+            .collect(),
     }
 }
 
-fn shape(track: &Track) -> (&'static str, usize) {
+fn derived(trace: &Trace, tracks: &[Derived]) -> Tracks {
+    let describe = |derived: &Derived| {
+        let process = trace.tracks[derived.beside as usize].process;
+        match derived.shows {
+            Shows::Steps(..) => (process, "Steps".into(), "steps", 1),
+            Shows::Utilisation(_, None) => (process, "Device utilisation".into(), "utilisation", 1),
+            Shows::Utilisation(_, Some(device)) => {
+                (process, format!("Device {device} utilisation"), "utilisation", 1)
+            }
+        }
+    };
+    let (process, name, kind, rows) = tracks.iter().map(describe).collect();
+    Tracks { process, name, kind, rows }
+}
+
+fn shape(snapshot: &Snapshot, track: &Track, id: u32) -> (&'static str, usize) {
     match track.kind {
         TrackKind::Thread | TrackKind::Async => ("slices", track.content.len()),
-        TrackKind::Samples => ("samples", 1),
+        TrackKind::Samples => ("samples", 1 + snapshot.calls().rows_on(id).len()),
         TrackKind::Counter => ("counter", 1),
     }
 }
@@ -99,7 +144,7 @@ fn titled(word: &str, id: Option<&str>) -> Option<String> {
     Some(if id.parse::<i128>().is_ok() { format!("{word} {id}") } else { id.to_owned() })
 }
 
-fn process_titles(trace: &Trace, process: &Process) -> (String, String) {
+pub fn process_titles(trace: &Trace, process: &Process) -> (String, String) {
     let source = &trace.sources[process.source as usize];
     let pid = process.pid.as_deref();
     let name = process
@@ -120,7 +165,7 @@ fn process_titles(trace: &Trace, process: &Process) -> (String, String) {
     (name, details.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
-fn track_title(track: &Track) -> String {
+pub fn track_title(track: &Track) -> String {
     let word = if track.stream.is_some() { "stream" } else { "thread" };
     let name = track.name.clone().filter(|name| !name.is_empty());
     let title =

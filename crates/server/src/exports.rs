@@ -1,0 +1,110 @@
+//! Exports wait in files without a name until they are fetched, so that a failure can be told before
+//! a download starts, and none is held in memory.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Seek};
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use axum::body::Body;
+use foldhash::HashMap;
+use serde::Deserialize;
+use tracewell_formats::export::{self, Request, Target};
+
+use crate::queries::area::Area;
+use crate::session::Snapshot;
+
+pub const LIFETIME: Duration = Duration::from_secs(300);
+const CHUNK_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Chrome,
+    Perfetto,
+    Speedscope,
+    Folded,
+    Pprof,
+    Svg,
+    Parquet,
+    Html,
+}
+
+pub struct Export {
+    file: File,
+    pub name: String,
+    pub bytes: u64,
+    /// How many there are of each thing that the format has no place for.
+    pub left_out: Vec<(usize, &'static str)>,
+    /// Whether its token alone fetches it.
+    pub is_shared: bool,
+}
+
+/// By their tokens.
+#[derive(Default)]
+pub struct Exports(Mutex<HashMap<String, Arc<Export>>>);
+
+impl Exports {
+    pub fn lock(&self) -> MutexGuard<'_, HashMap<String, Arc<Export>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Export {
+    pub fn new(
+        snapshot: &Snapshot,
+        area: &Area,
+        format: Format,
+        is_shared: bool,
+    ) -> io::Result<Self> {
+        let (target, suffix) = match format {
+            Format::Chrome => (Some(Target::Chrome), "json"),
+            Format::Perfetto => (Some(Target::Perfetto), "pftrace"),
+            Format::Speedscope => (Some(Target::Speedscope), "speedscope.json"),
+            Format::Folded => (Some(Target::Folded), "folded"),
+            Format::Pprof => (Some(Target::Pprof), "pprof"),
+            Format::Svg => (Some(Target::Svg), "svg"),
+            Format::Parquet => (Some(Target::Parquet), "parquet"),
+            Format::Html => (None, "html"),
+        };
+        let is_whole = *area == Area::default();
+        let trace = match is_whole {
+            true => snapshot.trace.clone(),
+            false => {
+                snapshot.trace.excerpt(area.corrected(snapshot), &area.tracks(snapshot)).into()
+            }
+        };
+        if trace.tracks.is_empty() {
+            return Err(io::Error::other(
+                "there is nothing to write: the selection holds no event",
+            ));
+        }
+        let (title, mut out) =
+            (&*snapshot.title, BufWriter::with_capacity(CHUNK_BYTES, tempfile::tempfile()?));
+        let left_out = match target {
+            Some(target) => export::write(
+                &trace,
+                Request { target, stacks: None, compression: None, title },
+                &mut out,
+            )?,
+            None => crate::write_page(trace, title, &mut out).map(|()| Vec::new())?,
+        };
+        let mut file = out.into_inner()?;
+        // The name goes into a header and an address.
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';
+        let stem = title.split('.').find(|part| !part.is_empty()).unwrap_or("trace");
+        let stem: String =
+            stem.chars().take(80).map(|it| if is_plain(it) { it } else { '_' }).collect();
+        let name = format!("{stem}{}.{suffix}", if is_whole { "" } else { "-selection" });
+        Ok(Self { bytes: file.stream_position()?, file, name, left_out, is_shared })
+    }
+
+    pub fn body(self: Arc<Self>) -> Body {
+        let chunks = (0..self.bytes).step_by(CHUNK_BYTES).map(move |offset| {
+            let mut chunk = vec![0; CHUNK_BYTES.min((self.bytes - offset) as usize)];
+            self.file.read_exact_at(&mut chunk, offset).map(|()| chunk)
+        });
+        Body::from_stream(futures::stream::iter(chunks))
+    }
+}

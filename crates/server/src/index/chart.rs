@@ -1,0 +1,65 @@
+//! Flame charts: samples in a row that share the start of their stacks become one call.
+
+use rayon::prelude::*;
+use tracewell_model::{NO_TIME, Trace, TrackKind, Unit};
+
+use super::layer::{Columns, Span};
+
+/// A sample lasts until the next, unless that comes this many usual intervals later: then the
+/// thread was idle, or not sampled.
+const LONGEST_GAP: i64 = 3;
+
+pub fn calls(trace: &Trace) -> Columns {
+    let is_timed = |&track: &u32| {
+        let track = &trace.tracks[track as usize];
+        track.kind == TrackKind::Samples && trace.samples.ts[track.content.start] != NO_TIME
+    };
+    let tracks: Vec<u32> = (0..trace.tracks.len() as u32).filter(is_timed).collect();
+    let charts: Vec<_> = tracks.par_iter().map(|&track| (track, rows(trace, track))).collect();
+    Columns::new(charts.into_iter().flat_map(|(track, rows)| {
+        rows.into_iter().zip(0..).map(move |(spans, depth)| (track, depth, spans))
+    }))
+}
+
+fn rows(trace: &Trace, track: u32) -> Vec<Vec<Span>> {
+    let (samples, range) = (&trace.samples, trace.tracks[track as usize].content.clone());
+    let mut gaps: Vec<i64> = samples.ts[range.clone()].windows(2).map(|ts| ts[1] - ts[0]).collect();
+    gaps.retain(|&gap| gap > 0);
+    let middle = gaps.len().saturating_sub(1) / 2;
+    let usual = if gaps.is_empty() { 1 } else { *gaps.select_nth_unstable(middle).1 };
+    let last = trace.extent.map_or(i64::MAX, |extent| extent.end);
+    let last = last.saturating_sub(trace.process_of(track).clock_offset_ns);
+
+    let mut rows: Vec<Vec<Span>> = Vec::new();
+    let (mut open, mut stack, mut reached) = (Vec::new(), Vec::new(), NO_TIME);
+    for at in range.clone() {
+        let ts = samples.ts[at];
+        let is_time = samples.unit[at] == Unit::Nanoseconds && samples.weight[at] > 0;
+        let length = if is_time { samples.weight[at] } else { usual };
+        let dur = match (at + 1 < range.end).then(|| samples.ts[at + 1] - ts) {
+            Some(gap) if gap <= length.saturating_mul(LONGEST_GAP) => gap,
+            Some(_) => length,
+            None => length.min(last.saturating_sub(ts)).max(0),
+        };
+        stack.clear();
+        stack.extend(trace.stack(samples.frame[at]).map(|frame| {
+            let frame = trace.frames[frame as usize];
+            (frame.name, frame.file)
+        }));
+        stack.reverse();
+        let shared = open.iter().zip(&stack).take_while(|(a, b)| ts == reached && a == b).count();
+        rows.resize_with(rows.len().max(stack.len()), Vec::new);
+        for (depth, (row, &(name, _))) in rows.iter_mut().zip(&stack).enumerate() {
+            let self_dur = if depth + 1 == stack.len() { dur } else { 0 };
+            match row.last_mut().filter(|_| depth < shared) {
+                Some(call) => {
+                    (call.dur, call.self_dur) = (call.dur + dur, call.self_dur + self_dur)
+                }
+                None => row.push(Span { ts, dur, self_dur, name, id: at as u32 }),
+            }
+        }
+        reached = ts + dur;
+        std::mem::swap(&mut open, &mut stack);
+    }
+    rows
+}

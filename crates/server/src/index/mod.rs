@@ -1,0 +1,59 @@
+//! What is worked out once for each trace, so that every request is cheap.
+
+mod chart;
+mod derived;
+mod layer;
+mod peaks;
+
+use std::hash::{BuildHasher, Hash};
+
+use rayon::prelude::*;
+use tracewell_model::Trace;
+
+pub use self::derived::{Busy, Derived, Shows};
+use self::layer::Columns;
+pub use self::layer::Layer;
+use self::peaks::Peaks;
+
+pub struct Index {
+    longest: Peaks,
+    pub highest: Peaks,
+    pub lowest: Peaks,
+    /// For each of the trace's strings.
+    pub colours: Vec<u8>,
+    calls: Columns,
+    /// Their track ids follow the trace's own.
+    pub derived: Vec<Derived>,
+}
+
+impl Index {
+    pub fn new(trace: &Trace) -> Self {
+        let (dur, values, strings) =
+            (&trace.slices.dur[..], &trace.counters.value[..], &trace.names.strings);
+        let (longest, derived) =
+            rayon::join(|| Peaks::new(dur.len(), |at| dur[at]), || derived::tracks(trace));
+        Self {
+            longest,
+            highest: Peaks::new(values.len(), |at| height(values[at])),
+            lowest: Peaks::new(values.len(), |at| height(-values[at])),
+            colours: strings.ids().into_par_iter().map(|id| hash(strings.get(id)) as u8).collect(),
+            calls: chart::calls(trace),
+            derived,
+        }
+    }
+}
+
+/// The same in every run.
+pub fn hash(value: impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(value)
+}
+
+/// An integer that orders as `value` does, with what cannot be drawn below everything.
+pub fn height(value: f64) -> i64 {
+    let bits = value.to_bits() as i64;
+    match bits {
+        _ if !value.is_finite() => i64::MIN,
+        0.. => bits,
+        _ => bits ^ i64::MAX,
+    }
+}

@@ -1,0 +1,114 @@
+//! Finds text in the names and arguments of slices, and in the names of sampled calls.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use regex::bytes::{Regex, RegexBuilder};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tracewell_model::json::quote;
+
+use super::Event;
+use crate::index::Layer;
+use crate::session::Snapshot;
+
+const LONGEST: usize = 1000;
+
+/// Text to find, in either case.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct Needle(String);
+
+impl TryFrom<String> for Needle {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.len() {
+            1..=LONGEST if !text.contains('\0') => Ok(Self(text)),
+            _ => Err(format!("search for 1 to {LONGEST} bytes of text")),
+        }
+    }
+}
+
+impl Needle {
+    pub fn in_names(&self) -> Regex {
+        any_of(&[&self.0])
+    }
+
+    /// Arguments are kept as their file spelled them, which may be with escapes.
+    fn in_json(&self) -> Regex {
+        let quoted = quote(&self.0);
+        let escaped = &quoted[1..quoted.len() - 1];
+        let unit = |unit: u16| match u8::try_from(unit) {
+            Ok(byte @ ..0x80) => char::from(byte).to_string(),
+            _ => format!("\\u{unit:04x}"),
+        };
+        let ascii: String = escaped.encode_utf16().map(unit).collect();
+        let mut spellings = vec![&*self.0, escaped, &ascii];
+        spellings.dedup();
+        any_of(&spellings)
+    }
+}
+
+fn any_of(texts: &[&str]) -> Regex {
+    let pattern = texts.iter().map(|text| regex::escape(text)).collect::<Vec<_>>().join("|");
+    let mut builder = RegexBuilder::new(&pattern);
+    builder.case_insensitive(true).unicode(!pattern.is_ascii());
+    builder.build().expect("escaped text of bounded length is a pattern")
+}
+
+/// Indexes into the two layers, ascending.
+pub struct Matches {
+    slices: Vec<u32>,
+    calls: Vec<u32>,
+}
+
+impl Matches {
+    pub fn of(snapshot: &Snapshot, needle: &Needle) -> Arc<Self> {
+        snapshot.searches.get(needle.0.clone(), || {
+            let (trace, in_names, in_json) = (&snapshot.trace, needle.in_names(), needle.in_json());
+            let strings = &trace.names.strings;
+            let has_it = |id| in_names.is_match(strings.get(id).as_bytes());
+            let names: Vec<bool> = strings.ids().into_par_iter().map(has_it).collect();
+            let args = trace.args.search(|json| in_json.find(json).map(|found| found.start()));
+            let find = |layer: Layer| {
+                let is_match = |&at: &u32| {
+                    names[layer.name(at as usize) as usize]
+                        || layer.is_slices()
+                            && args.get(trace.slices.event[at as usize] as usize) == Some(&true)
+                };
+                (0..layer.ts.len() as u32).into_par_iter().filter(is_match).collect()
+            };
+            Self { slices: find(snapshot.slices()), calls: find(snapshot.calls()) }
+        })
+    }
+
+    pub fn on(&self, layer: Layer) -> &[u32] {
+        if layer.is_slices() { &self.slices } else { &self.calls }
+    }
+
+    /// Their number, and the match that is `step` places after the first at or after `from`.
+    pub fn answer(&self, snapshot: &Snapshot, from: Option<i64>, step: Option<i64>) -> Value {
+        let count = self.slices.len() + self.calls.len();
+        let Some(step) = step.filter(|_| count > 0) else {
+            return json!({"count": count, "index": null, "match": null});
+        };
+        let layers = [snapshot.slices(), snapshot.calls()];
+        let mut all: Vec<(i64, u8, u32)> = Vec::with_capacity(count);
+        for (layer, which) in layers.into_iter().zip(0..) {
+            let mut rest = self.on(layer);
+            while let Some(&first) = rest.first() {
+                let row = layer.row_of(first as usize);
+                let (here, later) = rest.split_at(rest.partition_point(|&at| at < row.slices.end));
+                let shift = snapshot.relative(row.track, 0);
+                let time = |at: u32| layer.ts[at as usize].saturating_add(shift);
+                all.extend(here.iter().map(|&at| (time(at), which, at)));
+                rest = later;
+            }
+        }
+        let earlier = from.map_or(0, |from| all.iter().filter(|it| it.0 < from).count());
+        let index = (earlier as i128 + i128::from(step)).rem_euclid(count as i128) as usize;
+        let (_, which, at) = *all.select_nth_unstable(index).1;
+        json!({"count": count, "index": index, "match": Event::of(layers[which as usize], at as usize)})
+    }
+}

@@ -1,0 +1,114 @@
+//! Opens more traces: by a path under the served folder, or from files that the page sends.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::{Body, Bytes};
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use futures::StreamExt;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+use tracewell_formats::Options;
+
+use super::{Answer, failure, refuse};
+use crate::app::App;
+use crate::session::Session;
+
+/// Shows `paths`, and calls them by what follows `folder`.
+pub fn load(session: &Session, folder: &Path, paths: &[PathBuf]) -> Result<(), String> {
+    let short = |text: &str| text.replace(&format!("{}/", folder.display()), "");
+    let mut trace = tracewell_formats::load(paths, Options::default(), session.progress())
+        .map_err(|error| short(&error.to_string()))?;
+    trace.sources.iter_mut().for_each(|source| source.path = short(&source.path));
+    trace.problems.iter_mut().for_each(|problem| problem.source = short(&problem.source));
+    session.show(trace, false);
+    Ok(())
+}
+
+#[derive(Deserialize)]
+pub struct Named {
+    path: PathBuf,
+}
+
+pub async fn open(State(app): State<Arc<App>>, Query(Named { path }): Query<Named>) -> Answer {
+    let Some(folder) = app.offers.folder.clone() else {
+        return Err(refuse(
+            StatusCode::FORBIDDEN,
+            "No folder is served; start tracewell view with --folder.",
+        ));
+    };
+    // One answer for all, which tells nothing of what lies outside. Links are followed first.
+    let absent = || {
+        let reason = format!("There is no {} under {}.", path.display(), folder.display());
+        refuse(StatusCode::NOT_FOUND, reason)
+    };
+    let is_inside = |path: &Path| {
+        path.canonicalize().is_ok_and(|it| it.starts_with(&folder) && (it.is_file() || it.is_dir()))
+    };
+    let full = folder.join(&path);
+    if !is_inside(&full) {
+        return Err(absent());
+    }
+    let origin = (full.clone(), full.metadata().and_then(|it| it.modified()).map_err(failure)?);
+    let title = tracewell_formats::name_of(full.file_name().map_or(&*full, Path::new));
+    let id = app.id_of(&origin).unwrap_or_else(|| {
+        app.open(title, Some(origin), move |session| {
+            let paths = [full];
+            let files = tracewell_formats::files(&paths).map_err(|error| error.to_string())?;
+            let leaves = |it: &&PathBuf| it.canonicalize().is_ok_and(|it| !it.starts_with(&folder));
+            match files.iter().find(leaves) {
+                Some(link) => Err(format!("{} leads out of the served folder", link.display())),
+                None => load(session, &folder, &paths),
+            }
+        })
+    });
+    Ok(Json(json!({"trace": id})).into_response())
+}
+
+#[derive(Deserialize)]
+pub struct Listed {
+    /// JSON: each file's name and size. The body holds them end to end.
+    files: String,
+}
+
+pub async fn upload(
+    State(app): State<Arc<App>>,
+    Query(listed): Query<Listed>,
+    body: Body,
+) -> Answer {
+    let wrong = |reason: &str| refuse(StatusCode::BAD_REQUEST, reason);
+    let files: Vec<(String, u64)> = serde_json::from_str(&listed.files)
+        .map_err(|_| wrong("`files` must list a name and a size for each file."))?;
+    let title = match &files[..] {
+        [] => return Err(wrong("There is no file.")),
+        [(name, _)] => name.clone(),
+        [(name, _), more @ ..] => format!("{name} and {} more", more.len()),
+    };
+    let folder = tempfile::tempdir().map_err(failure)?;
+    let (mut body, mut chunk, mut paths) = (body.into_data_stream(), Bytes::new(), Vec::new());
+    for (name, mut left) in files {
+        if Path::new(&name).file_name() != Some(name.as_ref()) {
+            return Err(wrong(&format!("{name:?} is not the name of a file.")));
+        }
+        let unwritten = |error| failure(format!("Cannot keep {name} on the server: {error}"));
+        let path = folder.path().join(&name);
+        let mut file = tokio::fs::File::create_new(&path).await.map_err(unwritten)?;
+        while left > 0 {
+            if chunk.is_empty() {
+                let next = body.next().await.and_then(Result::ok);
+                chunk = next.ok_or_else(|| wrong(&format!("{name} arrived only in part.")))?;
+            }
+            let part = chunk.split_to(left.min(chunk.len() as u64) as usize);
+            file.write_all(&part).await.map_err(unwritten)?;
+            left -= part.len() as u64;
+        }
+        file.flush().await.map_err(unwritten)?;
+        paths.push(path);
+    }
+    let id = app.open(title, None, move |session| load(session, folder.path(), &paths));
+    Ok(Json(json!({"trace": id})).into_response())
+}
