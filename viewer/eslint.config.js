@@ -6,6 +6,15 @@ const markupSinks = ["innerHTML", "outerHTML", "insertAdjacentHTML"].map((proper
   message: "Text from a trace must stay text: build elements with util/dom.js.",
 }));
 
+const unjoinable = [
+  "ImportDeclaration[specifiers.length=0], ImportDefaultSpecifier, ImportNamespaceSpecifier, ImportExpression",
+  "ExportDefaultDeclaration, ExportAllDeclaration, ExportSpecifier",
+  "ExportNamedDeclaration > VariableDeclaration:matches([kind!=const], [declarations.length>1], [declarations.0.id.type!=Identifier])",
+].map((selector) => ({
+  selector,
+  message: "The server joins the modules: import by name, and export a function, a class or one constant.",
+}));
+
 export default [
   js.configs.recommended,
   {
@@ -15,7 +24,11 @@ export default [
       "no-restricted-properties": ["error", ...markupSinks],
     },
   },
-  { files: ["src/**"], languageOptions: { globals: globals.browser } },
-  // Tests run in Node, and hand functions to the page.
-  { files: ["test/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+  {
+    files: ["src/**"],
+    languageOptions: { globals: globals.browser },
+    rules: { "no-restricted-syntax": ["error", ...unjoinable] },
+  },
+  // Tests and tools run in Node, and hand functions to the page.
+  { files: ["test/**", "tools/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

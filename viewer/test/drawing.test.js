@@ -1,8 +1,7 @@
 import assert from "node:assert/strict";
-import { readdir } from "node:fs/promises";
 import { test } from "node:test";
 import { view } from "./support/browser.js";
-import { LONG_NAME, MS, repeat, shop, slice } from "./support/traces.js";
+import { LONG_NAME, MS, repeat, shop } from "./support/traces.js";
 import { assertNear, eventually, isColourful } from "./support/viewer.js";
 
 /** From the middle of a bar to a line of it that no label reaches. */
@@ -88,7 +87,7 @@ test("the canvas is sharp at double density, and follows the colour scheme", (t)
     t,
     shop,
     async (viewer) => {
-      const widths = await viewer.page.$eval("canvas", (canvas) => [canvas.width, canvas.clientWidth]);
+      const widths = await viewer.page.$eval("#plot canvas", (canvas) => [canvas.width, canvas.clientWidth]);
       assert.equal(widths[0], 2 * widths[1]);
       const { x } = await viewer.ruler();
       const { y } = await viewer.label("decode");
@@ -102,31 +101,8 @@ test("the canvas is sharp at double density, and follows the colour scheme", (t)
     { device: { deviceScaleFactor: 2, colorScheme: "dark" } },
   ));
 
-test("markup in a trace stays text", (t) => {
-  const markup = "<img src=x onerror=alert(1)>";
-  const traceEvents = [
-    { ph: "M", pid: 1, name: "process_name", args: { name: `process ${markup}` } },
-    slice(markup, 0, 10, { cat: markup, args: { [markup]: markup } }),
-    slice("child", 2, 5),
-  ];
-  return view(t, { traceEvents }, async (viewer) => {
-    const images = () => viewer.page.locator("img[src=x]").count();
-    await viewer.label(`process ${markup}`);
-    await viewer.clickLabel(markup);
-    await viewer.shows("#tooltip", /^<img src=x onerror=alert\(1\)>\s+10 µs/);
-    await viewer.shows("#details", /(<img src=x onerror=alert\(1\)>.*){5}/s);
-    assert.equal(await images(), 0);
-    await viewer.clickLabel("child");
-    await viewer.shows("#details", /Parent\s+<img src=x/);
-    assert.equal(await images(), 0);
-  });
-});
-
-test("every module is preloaded", (t) =>
-  view(t, shop, async ({ page }) => {
-    const files = await readdir(new URL("../src", import.meta.url), { recursive: true });
-    const preloaded = await page.$$eval("link[rel=modulepreload]", (links) =>
-      links.map((link) => link.getAttribute("href")),
-    );
-    assert.deepEqual(["main.js", ...preloaded].sort(), files.filter((file) => file.endsWith(".js")).sort());
+test("the page is one script and one style sheet", (t) =>
+  view(t, shop, async ({ requests }) => {
+    const files = requests.map((url) => url.split("/").at(-1)).filter((name) => /\.(js|css)$/.test(name));
+    assert.deepEqual(files.sort(), ["main.css", "main.js"]);
   }));

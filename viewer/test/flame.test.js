@@ -1,165 +1,153 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { visit } from "./support/browser.js";
-import { startProxy } from "./support/proxy.js";
+import { bothWays, view } from "./support/browser.js";
 import { serveFiles } from "./support/server.js";
-import { repeat, shop } from "./support/traces.js";
+import { MS, repeat, sampled, shop } from "./support/traces.js";
 import { assertNear, eventually } from "./support/viewer.js";
 
-const STACKS = "main;parse;lex 20\nmain;parse 5\nmain;render 75\n";
-const GRAPH_WIDTH = 1260;
+const STACKS = "main;parse;lex 20\nmain;parse 5\nmain;render;lex 10\nmain;render 65\n";
 
-async function viewFiles(t, files, body, options) {
-  await visit(await serveFiles(t, files), async (viewer) => body(await viewer.drawn()), options);
+/** Waits for the graph to show these frames, each as its name and the percentage of the width at which it starts. */
+function hasFrames(viewer, ...rows) {
+  return eventually(async () => {
+    const labels = await viewer.labels();
+    const heights = [...new Set(labels.map(({ y }) => y))].sort((a, b) => a - b);
+    const percent = (x) => Math.round((x - 12) / 12.64);
+    const shown = heights.map((height) =>
+      labels
+        .filter(({ y }) => y === height)
+        .map(({ text, x }) => `${text} ${percent(x)}`)
+        .join(", "),
+    );
+    assert.deepEqual(shown, rows);
+  });
 }
 
-const inGraph = ({ page }, selector) => page.frameLocator("#flame iframe").locator(selector);
-
-/** A function's box, found by its tooltip. */
-function box(viewer, name) {
-  return inGraph(viewer, "#frames > g").filter({ hasText: `${name} (` });
-}
-
-function hasShare(viewer, name, share) {
-  return eventually(async () =>
-    assertNear((await box(viewer, name).locator("rect").boundingBox()).width, share * GRAPH_WIDTH, 2),
-  );
-}
-
-function says(viewer, selector, text) {
-  return eventually(async () => assert.equal((await inGraph(viewer, selector).textContent()).trim(), text));
-}
-
-function answerPrompt({ page }, text) {
-  page.once("dialog", (dialog) => dialog.accept(text));
-}
-
-test("samples without times open as a flame graph that zooms, behind a proxy", async (t) => {
-  const proxy = await startProxy(t, await serveFiles(t, { "cpu.folded": STACKS }));
-  await visit(proxy.url, async (viewer) => {
-    await viewer.drawn();
-    await viewer.hides("#timeline");
-    await viewer.shows("#toolbar", /^cpu\.folded\s+3 stacks without times\s+Reset zoom\s+Search$/);
-    await hasShare(viewer, "lex", 0.2);
-
-    await box(viewer, "parse").click();
-    await hasShare(viewer, "lex", 0.8);
-    assert.ok(await box(viewer, "render").isHidden());
-    await box(viewer, "lex").hover();
-    await says(viewer, "#details", "Function: lex (20 samples, 20.00%)");
-
+test("samples without times open as a left-heavy flame graph that zooms", (t) =>
+  view(t, STACKS, async (viewer) => {
+    await viewer.shows("#toolbar", /4 stacks without times\s+Flame graph\s+Sandwich\s+Bottom-up/);
+    const whole = ["all 0", "main 0", "render 0, parse 75", "lex 0, lex 75"];
+    await hasFrames(viewer, ...whole);
+    await viewer.clickLabel("parse");
+    await hasFrames(viewer, "all 0", "main 0", "parse 0", "lex 0");
+    await viewer.hoverLabel("parse");
+    await viewer.shows("#tooltip", /^parse\s+25 \(25\.0%\), self 5 \(5\.0%\)/);
     await viewer.press("Reset zoom");
-    await hasShare(viewer, "lex", 0.2);
-  });
-});
-
-test("the flame graph is searched by key or by button", (t) =>
-  viewFiles(t, { "cpu.folded": STACKS }, async (viewer) => {
-    const fill = () => box(viewer, "lex").locator("rect").getAttribute("fill");
-    const plain = await fill();
-    answerPrompt(viewer, "^le");
-    await viewer.page.keyboard.press("Control+f");
-    await says(viewer, "#matched", "Matched: 20.0%");
-    assert.notEqual(await fill(), plain);
-
-    await viewer.press("Reset search");
-    assert.equal(await fill(), plain);
-    answerPrompt(viewer, "render");
-    await viewer.press("Search");
-    await says(viewer, "#matched", "Matched: 75.0%");
+    await hasFrames(viewer, ...whole);
   }));
 
-test("a tall flame graph opens at its root, and scrolls", (t) =>
-  viewFiles(t, { "deep.folded": `${repeat(200, (i) => `f${i}`).join(";")} 1\n` }, async (viewer) => {
-    const isOnScreen = async (name) => {
-      const { y } = await box(viewer, name).boundingBox();
-      return y > 38 && y < 680;
-    };
-    assert.ok(await isOnScreen("f0"));
-    await viewer.page.keyboard.press("PageUp");
-    await eventually(async () => assert.ok(!(await isOnScreen("f0"))));
-    await viewer.page.mouse.move(600, 300);
-    // One turn can be lost to the key's smooth scrolling.
-    await eventually(async () => {
-      await viewer.page.mouse.wheel(0, -5000);
-      assert.ok(await isOnScreen("f199"));
-    });
+test("keys move among frames and zoom", (t) =>
+  view(t, STACKS, async (viewer) => {
+    await viewer.type("ArrowDown", "ArrowDown", "ArrowRight");
+    await viewer.shows("#tooltip", /^parse/);
+    await viewer.type("Enter");
+    await viewer.noLabel("render");
+    await viewer.type("0");
+    await viewer.label("render");
   }));
 
-test("a button switches between timeline and flame graph, and each stays as it was", (t) =>
-  viewFiles(t, { "shop.json": shop, "cpu.folded": STACKS }, async (viewer) => {
-    await viewer.label(/no times; see the flame graph/);
+test("zooming in brings the frames that were too thin to send", (t) =>
+  view(
+    t,
+    "main;big 1000000\nmain;small;rest 20000\nmain;small;tiny;rest 270\nmain;small;tiny;atom 30\n",
+    async (viewer) => {
+      await viewer.type("ArrowDown", "ArrowDown", "ArrowRight", "Enter");
+      await viewer.label("small");
+      await viewer.page.waitForSelector("#flame > .graph[aria-busy=false]");
+      await viewer.page.mouse.click(1262, (await viewer.label("rest")).y);
+      await hasFrames(viewer, "all 0", "main 0", "small 0", "tiny 0", "rest 0, atom 90");
+    },
+  ));
+
+test("a search dims the other frames and gives its share", (t) =>
+  view(t, STACKS, async (viewer) => {
+    const { y } = await viewer.label("render");
+    await viewer.type("Control+f");
+    await viewer.page.keyboard.type("LEX");
+    await viewer.shows("#flame > header", /finds 30 \(30\.0%\)/);
+    assert.deepEqual([await viewer.isFilled(100, y), await viewer.isFilled(100, y + 18)], [false, true]);
+  }));
+
+test("bottom-up starts from where the weight lies", (t) =>
+  view(t, STACKS, async (viewer) => {
+    await viewer.type("4");
+    await hasFrames(
+      viewer,
+      "all 0",
+      "render 0, lex 65, parse 95",
+      "main 0, parse 65, render 85, main 95",
+      "main 65, main 85",
+    );
+  }));
+
+test("the sandwich lists functions, counts recursion once, and shows callers and callees", (t) =>
+  view(t, `${STACKS}main;parse;parse;parse 100\n`, async (viewer) => {
+    await viewer.type("3");
+    await viewer.hasRows("#sandwich", [
+      ["parse", "125 (62.5%)", "105 (52.5%)"],
+      ["render", "75 (37.5%)", "65 (32.5%)"],
+      ["lex", "30 (15.0%)", "30 (15.0%)"],
+      ["main", "200 (100.0%)", "0 (0.0%)"],
+    ]);
+    const fromTop = async () =>
+      (await viewer.labels())
+        .sort((a, b) => a.y - b.y || a.x - b.x)
+        .map(({ text }) => text)
+        .join(" ");
+    await eventually(async () => assert.equal(await fromTop(), "main parse parse parse lex parse"));
+    await viewer.press("lex");
+    await eventually(async () => assert.equal(await fromTop(), "main main parse render lex lex"));
+    await viewer.page.click("#sandwich th:has-text('Total') button");
+    await viewer.shows("#sandwich tbody", /^main/);
+
+    await viewer.type("2");
     await viewer.clickLabel("render");
-    await viewer.shows("#details h2", /^render$/);
-    await viewer.page.keyboard.press("f");
-    const { perPixel } = await viewer.restingRuler();
-    assert.ok(!viewer.requests.some((url) => url.includes("flame.svg")));
-
-    await viewer.press("Flame graph");
-    await box(viewer, "parse").click();
-    await hasShare(viewer, "lex", 0.8);
-    for (const part of ["#timeline", "#details", "#hints"]) await viewer.hides(part);
-    await viewer.page.click("#title");
-    await viewer.page.keyboard.press("0");
-
-    await viewer.press("Timeline");
-    await viewer.hides("#flame");
-    await viewer.shows("#details h2", /^render$/);
-    assert.equal((await viewer.restingRuler()).perPixel, perPixel);
-    await viewer.hold("s", (ruler) => ruler.perPixel > perPixel);
-
-    await viewer.press("Flame graph");
-    await hasShare(viewer, "lex", 0.8);
+    await viewer.type("3");
+    await viewer.shows("#sandwich .chosen", /^render/);
   }));
 
-test("a flame graph that fails, or arrives while hidden, is there when shown again", async (t) => {
-  const proxy = await startProxy(t, await serveFiles(t, { "shop.json": shop, "cpu.folded": STACKS }));
-  await visit(proxy.url, async (viewer) => {
-    await viewer.drawn();
-    proxy.cut();
-    await viewer.press("Flame graph");
-    await viewer.shows("#flame", /no answer/);
-    await viewer.press("Timeline");
+test("samples are shown per thread or merged, for the selection or all", (t) =>
+  view(
+    t,
+    sampled,
+    async (viewer) => {
+      await hasFrames(viewer, "all 0", "main 0", "draw 0, parse 60");
+      await viewer.page.getByLabel("Scope").selectOption("Whole trace");
+      await hasFrames(viewer, "all 0", "main 0", "parse 0, draw 50", "lex 0");
+      await viewer.page.getByLabel("Threads").selectOption("Per thread");
+      await viewer.label(/^thread 1/);
+      assertNear((await viewer.label(/^thread 2/)).x, 12 + (1264 * 11) / 16, 1);
+    },
+    { fragment: `#view=flame&area=${3 * MS}..${6 * MS}` },
+  ));
 
-    let open;
-    proxy.gate = new Promise((resolve) => (open = resolve));
-    proxy.mend();
+test("slices make flame graphs too, and the timeline stays as it was", async (t) =>
+  bothWays(t, await serveFiles(t, { "shop.json": shop, "cpu.folded": STACKS }), async (viewer) => {
+    await viewer.label(/no times; see the flame graph/);
+    await viewer.clickLabel("decode");
+    await viewer.shows("#details h2", /^decode$/);
+    await viewer.type("f", "r");
+    await viewer.label("10 ms in view");
     await viewer.press("Flame graph");
-    await viewer.press("Timeline");
-    open();
-    await viewer.page.waitForSelector("#flame[aria-busy=false]", { state: "attached" });
-    await viewer.settled();
-    await viewer.press("Flame graph");
-    await hasShare(viewer, "lex", 0.2);
-    assert.equal((await box(viewer, "lex").locator("text").textContent()).trim(), "lex");
-  });
-});
+    await viewer.shows("#flame", /No sample with any weight lies in the selected area/);
+    await viewer.page.getByLabel("Stacks of").selectOption("Slices (time)");
+    await hasFrames(viewer, "all 0", "serve 0", "parse 0", "decode 0");
+    await viewer.shows("#flame > header", /8 ms in all/);
+    await viewer.page.getByLabel("Scope").selectOption("Whole trace");
+    await viewer.shows("#flame > header", /135 ms in all/);
 
-test("a trace whose events all have times offers no flame graph", (t) =>
-  viewFiles(t, { "shop.json": shop }, (viewer) => viewer.shows("#commands", /Unfold all$/)));
+    await viewer.clickLabel("parse");
+    await viewer.press("Find on the timeline");
+    await viewer.label("10 ms in view");
+    await viewer.shows("#search output", /^2 found$/);
+  }));
+
+test("a tall flame graph scrolls", (t) =>
+  view(t, `${repeat(200, (i) => `f${i}`).join(";")} 1\n`, async (viewer) => {
+    await viewer.hoverLabel("f0");
+    await viewer.page.mouse.wheel(0, 5000);
+    assert.ok((await viewer.label("f199")).y < 694);
+  }));
 
 test("samples that weigh nothing say why there is no graph", (t) =>
-  viewFiles(t, { "idle.folded": "main;wait 0\n" }, (viewer) => viewer.shows("#flame", /^No flame.*weight/), {
-    expectedErrors: /status of 404/,
-  }));
-
-test("markup in the flame graph stays text", (t) => {
-  const names = [
-    "<script>top.ran=1</script>",
-    '"><img src=x onerror=top.ran=1>',
-    "</title><set onbegin='top.ran=1'/>",
-    "]]><!-- &lt",
-  ];
-  const stacks = names.map((name) => `main;${name} 1\n`).join("");
-  return viewFiles(t, { '"><svg onload="top.ran=1">.folded': stacks }, async (viewer) => {
-    for (const name of names) {
-      await box(viewer, name).click();
-      await hasShare(viewer, name, 1);
-      await box(viewer, name).hover();
-      await says(viewer, "#details", `Function: ${name} (1 samples, 25.00%)`);
-      await viewer.press("Reset zoom");
-    }
-    assert.equal(await inGraph(viewer, "img, set, #frames script, #title *").count(), 0);
-    assert.equal(await viewer.page.evaluate(() => window.ran), undefined);
-  });
-});
+  view(t, "main;wait 0\n", (viewer) => viewer.shows("#flame", /No sample has any weight/)));

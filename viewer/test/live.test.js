@@ -11,11 +11,15 @@ const VIEW = ["--view", "--no-open"];
 /** What Chromium logs when a slow machine asks about a snapshot that has gone. The page itself takes it calmly. */
 const OUTDATED = /status of 409/;
 
+function visitLive(url, body, options) {
+  return visit(url, (viewer) => body(Object.assign(viewer, { takesTopmost: true })), options);
+}
+
 /** Records a program that has run `lines`, and runs `body` once its live view is drawn. */
 async function watch(t, lines, body, { options = [], ...rest } = {}) {
   const program = await record(t, ...VIEW, ...options);
   for (const line of lines) await program.run(line);
-  await visit(program.url, async (viewer) => body(await viewer.drawn(), program), {
+  await visitLive(program.url, async (viewer) => body(await viewer.drawn(), program), {
     expectedErrors: OUTDATED,
     ...rest,
   });
@@ -153,7 +157,7 @@ test("a selection is found again under its new id, and its links still lead the 
 test("an empty recording waits for events", async (t) => {
   const program = await record(t, "--paused");
   const { url } = await serve(t, program.path);
-  await visit(
+  await visitLive(
     url,
     async (viewer) => {
       await viewer.shows("#splash", /^Waiting for events/);
@@ -198,7 +202,7 @@ test("a live view that loses its server catches up, however many snapshots it mi
   const program = await record(t, ...VIEW);
   await program.run("call('first', 1)");
   const proxy = await startProxy(t, program.url);
-  await visit(
+  await visitLive(
     proxy.url,
     async (viewer) => {
       await viewer.label("first");
@@ -218,7 +222,7 @@ test("a recording that is deleted leaves its last picture, and the reason", asyn
   const program = await record(t);
   await program.run("call('first', 1)");
   const { url } = await serve(t, program.path);
-  await visit(
+  await visitLive(
     url,
     async (viewer) => {
       await viewer.label("first");

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { REFUSED, view, visit } from "./support/browser.js";
 import { startProxy } from "./support/proxy.js";
-import { serve } from "./support/server.js";
+import { serve, serveTrace } from "./support/server.js";
 import { repeat, slice } from "./support/traces.js";
 
 const text = (count) => repeat(count, (i) => JSON.stringify(slice("work", 10 * i, 8))).join(",\n");
@@ -68,3 +68,36 @@ test("a cut file is drawn, under a banner that can be dismissed and brought back
 
 test("a sound file has no banner", (t) =>
   view(t, `[${text(3)}]`, async ({ page }) => assert.ok(await page.locator("#problems").isHidden())));
+
+test("an ending lists its fault, failed calls, the kernel in flight and unfinished device work, as text", async (t) => {
+  // It takes a device to fail, so the ending is added to the server's answer.
+  const ending = {
+    summary: "train (pid 7) was killed by SIGSEGV",
+    abnormal: true,
+    fault: { stack: ["<b>crash</b>", "main"] },
+    fault_summary: "main took SIGSEGV",
+    in_flight: [{ track: "main", kernel: "<b>gemm</b>", stack: ["launch", "step"] }],
+    failed_summaries: ["malloc failed with <b>no memory</b>"],
+    unfinished: [
+      { name: "<b>spin</b>", queue: "stream 7", launched_ns_before: 2e9 },
+      { name: "copy", queue: null, launched_ns_before: 5000 },
+    ],
+    unfinished_count: 1002,
+  };
+  const url = await serveTrace(t, `[${text(1)}]`);
+  const body = async (viewer) => {
+    await viewer.page.route("**/api/trace?*", async (route) => {
+      const trace = await (await fetch(route.request().url())).json();
+      await route.fulfill({ json: { ...trace, endings: [ending] } });
+    });
+    await viewer.page.reload();
+    await viewer.shows("#problems summary", /killed by SIGSEGV/);
+    assert.deepEqual(await viewer.page.locator(".ending td").allTextContents(), [
+      "main took SIGSEGV\n<b>crash</b>\nmain",
+      "malloc failed with <b>no memory</b>",
+      "<b>spin</b> on stream 7, launched 2 s before the end\n1,000 more, and then:\ncopy, launched 5 µs before the end",
+      "launch\n  busy with <b>gemm</b>\nstep",
+    ]);
+  };
+  await visit(url, async (viewer) => body(await viewer.drawn()), { device: {} });
+});

@@ -24,7 +24,7 @@ test("W and S zoom at the pointer, A and D pan, and 0 fits", (t) =>
     assertNear((await viewer.restingRuler()).x(60 * MS), whole.x(60 * MS), 0.01);
   }));
 
-test("the mouse zooms with Ctrl, and pans by drag, Shift and a sideways wheel", (t) =>
+test("the mouse zooms with Ctrl, and pans with Shift or a sideways wheel", (t) =>
   view(t, shop, async (viewer) => {
     const { mouse } = viewer.page;
     const whole = await viewer.ruler();
@@ -36,9 +36,11 @@ test("the mouse zooms with Ctrl, and pans by drag, Shift and a sideways wheel", 
     assertNear(near.x(time), 700, 1);
 
     const { y } = await viewer.label("serve");
+    await viewer.page.keyboard.down("Shift");
     await viewer.drag([700, y], [850, y]);
+    await viewer.page.keyboard.up("Shift");
     assertNear((await viewer.restingRuler()).x(time), 850, 1);
-    assert.ok(await viewer.page.locator("#details").isHidden(), "a drag selects nothing");
+    assert.ok(await viewer.page.locator("#drawer").isHidden(), "a pan selects nothing");
     await viewer.wheelWith("Shift", 0, 100);
     assertNear((await viewer.restingRuler()).x(time), 750, 1);
     await mouse.wheel(-60, 0);

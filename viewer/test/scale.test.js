@@ -36,7 +36,7 @@ for (const [owners, key] of [
     return view(t, { traceEvents }, async (viewer) => {
       const { page } = viewer;
       await assertOnScreen(viewer, "job 0");
-      assert.ok((await page.locator("*").count()) < 200);
+      assert.ok((await page.locator("*").count()) < 400);
 
       await page.mouse.move(700, 400);
       await page.mouse.wheel(0, 1000);

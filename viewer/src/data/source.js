@@ -1,179 +1,162 @@
-// The one door to the trace. The shapes are those of docs/http.md; nothing else in the viewer knows a URL.
+// The one door to the trace. Nothing else in the viewer knows a route.
 
-import { messageOf } from "../util/format.js";
 import { Lru } from "../util/lru.js";
+import { withDerivedTracks } from "./answers.js";
+import { apiUrl, fetchBytes, fetchJson, send } from "./http.js";
+import { splitTiles } from "./tile-format.js";
 
 /**
- * @typedef {object} Status
- * @property {"loading" | "ready" | "failed"} state
- * @property {string} title
- * @property {number} done
- * @property {number | null} total
- * @property {string | null} error
- * @property {number | null} generation
- * @property {boolean} live
- *
- * @typedef {object} Problem
- * @property {string} source
- * @property {"note" | "repair" | "loss"} severity
- * @property {string} kind
- * @property {number} count
- * @property {number | null} offset
- * @property {string} message
- *
- * @typedef {object} Ending
- * @property {string} summary
- * @property {boolean} abnormal
- * @property {{track: string, stack: string[]}[]} in_flight
- *
- * @typedef {"slices" | "counter" | "samples"} TrackKindName
- *
- * @typedef {object} Trace
- * @property {number} generation
- * @property {string} title
- * @property {boolean} live
- * @property {string} start_ns
- * @property {number} duration
- * @property {number} min
- * @property {number} max
- * @property {number} slices
- * @property {number} samples
- * @property {number} untimed_samples
- * @property {number} counters
- * @property {Problem[]} problems
- * @property {Ending[]} endings
- * @property {{name: string[], detail: string[]}} processes
- * @property {{process: number[], name: string[], kind: TrackKindName[], rows: number[]}} tracks
- *
- * @typedef {object} Slice
- * @property {number} id
- * @property {string} name
- * @property {string | null} category
- * @property {string} kind
- * @property {number} track
- * @property {number} row
- * @property {number} start
- * @property {string} ts_ns
- * @property {number} dur
- * @property {number} self_dur
- * @property {boolean} unfinished
- * @property {{id: number, name: string} | null} parent
- * @property {[string, string][]} args
- * @property {{direction: "in" | "out", kind: string, id: number, name: string}[]} flows
- * @property {number} flow_count
- *
- * @typedef {object} Sample
- * @property {number} id
- * @property {number} track
- * @property {number} start
- * @property {number} weight
- * @property {"ns" | "count" | "bytes"} unit
- * @property {{name: string, file: string | null, line: number | null}[]} stack
- *
- * @typedef {Pick<HttpSource, keyof HttpSource>} Source
+ * @import * as A from "./answers.js"
+ * @import { Params } from "./http.js"
+ * @import { TileRequest } from "./tile-cache.js"
+ */
+
+/**
+ * What a page can show without a server.
+ * @typedef {Pick<Server, "trace" | "overview" | "tiles" | "slice" | "briefSlice" | "sample" | "flows" | "stacks">} Source
  */
 
 export const LONGEST_WAIT_MS = 10_000;
-const TIMEOUT_MS = 60_000;
 const REMEMBERED_ANSWERS = 500;
-
-/** The server has let go of the snapshot that was asked about, since it has newer ones. */
-export class Outdated extends Error {}
+const STATUS_PATIENCE_MS = 15_000;
 
 /** Ids and tile keys mean something only in one snapshot, so whatever takes them takes its trace too. */
-export class HttpSource {
+export class Server {
   /** @type {Lru<any>} */
   #answers = new Lru(REMEMBERED_ANSWERS);
 
-  /** @param {number} wait Milliseconds that the server may hold the answer. @returns {Promise<Status>} */
-  status(wait) {
-    return get(`status?wait=${wait}`, asJson);
+  /** @param {number} id Which of the server's traces; 0 is the one from its command line. */
+  constructor(id) {
+    this.id = id;
   }
 
-  /** Held back until there is a snapshot after this one. @param {Trace} trace @returns {Promise<Status>} */
-  statusAfter({ generation }) {
-    return get(`status?wait=${LONGEST_WAIT_MS}&after=${generation}`, asJson);
+  /**
+   * @param {number} wait Milliseconds that the server may hold the answer, until it has a snapshot after `after`.
+   * @param {number} [after] @returns {Promise<A.Status>}
+   */
+  status(wait, after) {
+    const signal = AbortSignal.timeout(wait + STATUS_PATIENCE_MS);
+    return fetchJson(this.#url("status", null, { wait, after }), { signal });
   }
 
-  /** The latest snapshot. @returns {Promise<Trace>} */
-  trace() {
-    return get("trace", asJson);
+  /** The latest snapshot. @returns {Promise<A.Trace>} */
+  async trace() {
+    return withDerivedTracks(await fetchJson(this.#url("trace", null)));
   }
 
-  /** @param {Trace} trace @param {string[]} keys */
-  tiles(trace, keys) {
-    return get(routeOf(trace, "tiles", `keys=${keys.join(",")}`), (response) => response.arrayBuffer());
+  /** @param {A.Trace} trace @returns {Promise<A.Overview>} */
+  overview(trace) {
+    return fetchJson(this.#url("overview", trace));
   }
 
-  /** @param {Trace} trace @param {number} id @returns {Promise<Slice>} */
-  slice(trace, id) {
-    return get(routeOf(trace, "slice", `id=${id}`), asJson);
+  /**
+   * @param {A.Trace} trace @param {TileRequest[]} requests @param {string} [q] The search whose matches to mark.
+   * @returns {Promise<{tile: any, bytes: number}[]>}
+   */
+  async tiles(trace, requests, q) {
+    const answer = await fetchBytes(
+      this.#url("tiles", trace, { keys: requests.map(({ key }) => key).join(), q }),
+    );
+    return splitTiles(answer, requests.length).map((bytes, i) => ({
+      tile: requests[i].decode(bytes),
+      bytes: bytes.byteLength,
+    }));
   }
 
-  /** A slice without its arguments and flows. @param {Trace} trace @param {number} id @returns {Promise<Slice>} */
+  /** @param {A.Trace} trace @param {number} id @param {boolean} [sql] @returns {Promise<A.Slice>} */
+  slice(trace, id, sql) {
+    return fetchJson(this.#url("slice", trace, { id, sql }));
+  }
+
+  /** A slice without its arguments and links. @param {A.Trace} trace @param {number} id @returns {Promise<A.Slice>} */
   briefSlice(trace, id) {
-    return this.#remembered(routeOf(trace, "slice", `id=${id}&brief=true`));
+    return this.#remembered(this.#url("slice", trace, { id, brief: true }));
   }
 
-  /** @param {Trace} trace @param {number} id @returns {Promise<Sample>} */
-  sample(trace, id) {
-    return this.#remembered(routeOf(trace, "sample", `id=${id}`));
+  /** @param {A.Trace} trace @param {number} id @param {number} [row] @returns {Promise<A.Sample>} */
+  sample(trace, id, row) {
+    return this.#remembered(this.#url("sample", trace, { id, row }));
   }
 
-  flameGraphUrl() {
-    return "flame.svg";
+  /** @param {A.Trace} trace @param {Params} params @returns {Promise<A.Namesakes>} */
+  namesakes(trace, params) {
+    return fetchJson(this.#url("namesakes", trace, params));
   }
 
-  /** @param {string} route */
-  async #remembered(route) {
-    const answer = this.#answers.get(route) ?? (await get(route, asJson));
-    this.#answers.set(route, answer);
+  /** @param {A.Trace} trace @param {Params} area @returns {Promise<A.Place[][] | null>} */
+  flows(trace, area) {
+    return fetchJson(this.#url("flows", trace, area));
+  }
+
+  /** @param {A.Trace} trace @param {Params} params @returns {Promise<A.Found>} */
+  search(trace, params) {
+    return fetchJson(this.#url("search", trace, params));
+  }
+
+  /** @param {A.Trace} trace @param {Params} params @returns {Promise<A.Summary>} */
+  summary(trace, params) {
+    return fetchJson(this.#url("summary", trace, params));
+  }
+
+  /** @param {A.Trace} trace @param {Params} params @returns {Promise<A.Graph>} */
+  stacks(trace, params) {
+    return fetchJson(this.#url("stacks", trace, params));
+  }
+
+  /** @param {A.Trace} trace @param {Params} params @returns {Promise<A.Functions>} */
+  functions(trace, params) {
+    return fetchJson(this.#url("functions", trace, params));
+  }
+
+  /** @param {A.Trace} trace @param {string} body @param {AbortSignal} signal @returns {Promise<A.Rows>} */
+  sql(trace, body, signal) {
+    const url = this.#url("sql", trace, { id: crypto.getRandomValues(new Uint32Array(2)).join("-") });
+    // If this is lost, the server is too, or ends the query at its time limit.
+    const cancel = () => void fetchJson(url, { method: "DELETE", keepalive: true }).catch(() => {});
+    signal.addEventListener("abort", cancel);
+    return fetchJson(url, { method: "POST", body, signal });
+  }
+
+  /** Writes a file that waits on the server. @param {Params} params @param {AbortSignal} signal @returns {Promise<A.Export>} */
+  export(params, signal) {
+    return fetchJson(this.#url("export", null, params), { method: "POST", signal });
+  }
+
+  /** @returns {Promise<A.Process[]>} */
+  processes() {
+    return fetchJson(apiUrl("processes", {}));
+  }
+
+  /** @param {Params} settings @returns {Promise<{text: string}>} */
+  dump(settings) {
+    return fetchJson(apiUrl("dump", settings), { method: "POST" });
+  }
+
+  /** The result is loading until the recording ends. @param {Params} settings */
+  static async record(settings) {
+    return new Server((await fetchJson(apiUrl("record", settings), { method: "POST" })).trace);
+  }
+
+  /** @param {string} path Under the served folder. */
+  static async open(path) {
+    return new Server((await fetchJson(apiUrl("open", { path }), { method: "POST" })).trace);
+  }
+
+  /** @param {File[]} files @param {(sent: number) => void} onProgress @param {AbortSignal} signal */
+  static async upload(files, onProgress, signal) {
+    const url = apiUrl("upload", { files: JSON.stringify(files.map(({ name, size }) => [name, size])) });
+    return new Server((await send(url, new Blob(files), onProgress, signal)).trace);
+  }
+
+  /** @param {string} route @param {A.Trace | null} trace @param {Params} [params] */
+  #url(route, trace, params) {
+    return apiUrl(route, { trace: this.id || null, generation: trace?.generation, ...params });
+  }
+
+  /** @param {string} url */
+  async #remembered(url) {
+    const answer = this.#answers.get(url) ?? (await fetchJson(url));
+    this.#answers.set(url, answer);
     return answer;
   }
-}
-
-/** How long to wait after the given number of failures in a row. @param {number} failures */
-export function backOff(failures) {
-  return new Promise((resolve) => setTimeout(resolve, Math.min(4000, 125 * 2 ** failures)));
-}
-
-/** What to say of a failure while the request is repeated. @param {unknown} error */
-export function retryMessage(error) {
-  return `${messageOf(error)} Trying again…`;
-}
-
-/** @param {Trace} trace @param {string} name @param {string} query */
-function routeOf({ generation }, name, query) {
-  return `${name}?generation=${generation}&${query}`;
-}
-
-/** @param {Response} response */
-function asJson(response) {
-  return response.json();
-}
-
-/**
- * Fails with a sentence that can be shown as it is.
- * @template Body
- * @param {string} route
- * @param {(response: Response) => Promise<Body>} read
- */
-async function get(route, read) {
-  let response, text;
-  try {
-    response = await fetch(`api/${route}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-    if (response.ok) return await read(response);
-    text = await response.text();
-  } catch (cause) {
-    throw new Error(
-      "The server cannot be reached. Is tracewell still running, and its port still forwarded?",
-      {
-        cause,
-      },
-    );
-  }
-  if (response.status === 409) throw new Outdated("The recording has moved on.");
-  // A proxy's error page is HTML, which would say nothing here.
-  const isPlain = response.headers.get("content-type")?.startsWith("text/plain");
-  throw new Error(`The server answered ${response.status}${isPlain ? `: ${text.trim()}` : ""}.`);
 }

@@ -1,10 +1,13 @@
-// Holds one snapshot's tiles, fetches the ones that the screen lacks, and meanwhile offers stand-ins from other levels.
+// Holds the tiles of one snapshot and search, fetches the ones that the screen lacks, and meanwhile offers stand-ins from other levels.
 
 import { Lru } from "../util/lru.js";
-import { backOff, Outdated, retryMessage } from "./source.js";
-import { keyOf, MAX_LEVEL, splitTiles, tileSpan } from "./tile-format.js";
+import { backOff, Outdated, retryMessage } from "./http.js";
+import { keyOf, MAX_LEVEL, tileSpan } from "./tile-format.js";
 
-/** @import { Source, Trace } from "./source.js" */
+/**
+ * @import { Trace } from "./answers.js"
+ * @import { Source } from "./source.js"
+ */
 
 /**
  * One band of one track, through all time, and how to read its tiles.
@@ -15,12 +18,12 @@ import { keyOf, MAX_LEVEL, splitTiles, tileSpan } from "./tile-format.js";
 /**
  * A tile that starts at `origin`, with buckets of `bucket` ns, of which `from..to` is to be drawn.
  * @template Tile
- * @typedef {{tile: Tile, origin: number, bucket: number, from: number, to: number}} Piece
+ * @typedef {{tile: Tile, origin: number, bucket: number, from: number, to: number, isSearched: boolean}} Piece
  */
 
 /** @typedef {{key: string, decode: (bytes: ArrayBuffer) => unknown}} TileRequest */
 
-const BUDGET_BYTES = 64 << 20;
+const BUDGET_BYTES = 24 << 20;
 /** What a tile's objects weigh beside its bytes, roughly. */
 const OVERHEAD_BYTES = 1500;
 const KEYS_PER_REQUEST = 128;
@@ -32,6 +35,9 @@ export class TileCache {
   /** @type {TileRequest[]} */
   #wanted = [];
   #fetching = false;
+  #prefetching = false;
+  /** Caches of other searches, whose tiles stand in too. @type {TileCache[]} */
+  standBy = [];
   #closed = false;
   #source;
   #onAnswer;
@@ -39,9 +45,11 @@ export class TileCache {
   /**
    * @param {Source} source
    * @param {Trace} trace
+   * @param {string} query
    * @param {(fault: string | null) => void} onAnswer Called when tiles arrive, or fail to.
    */
-  constructor(source, trace, onAnswer) {
+  constructor(source, trace, query, onAnswer) {
+    this.query = query;
     this.trace = trace;
     this.#source = source;
     this.#onAnswer = onAnswer;
@@ -64,7 +72,10 @@ export class TileCache {
         pieces.push(piece);
       } else {
         missing.push({ key: keyOf(strip, level, index), decode: strip.decode });
-        pieces.push(...this.#standIns(strip, level, index));
+        const caches = [this, ...this.standBy];
+        const exact = caches.map((cache) => cache.#piece(strip, level, index)).find(Boolean);
+        const others = exact ? [[exact]] : caches.map((cache) => cache.#standIns(strip, level, index));
+        pieces.push(...(others.find(({ length }) => length > 0) ?? []));
       }
     }
     return pieces;
@@ -78,6 +89,27 @@ export class TileCache {
   want(requests) {
     this.#wanted = requests;
     if (!this.#fetching) void this.#fetchWanted();
+  }
+
+  /**
+   * Fetches what a pan, zoom or scroll may need next, beside any request for what the screen lacks.
+   * @param {() => TileRequest[]} around
+   */
+  async prefetch(around) {
+    if (this.#prefetching || this.#closed) return;
+    const batch = [...new Map(around().map((request) => [request.key, request])).values()].slice(
+      0,
+      KEYS_PER_REQUEST,
+    );
+    if (batch.length === 0) return;
+    this.#prefetching = true;
+    // A failure shows once the tiles are wanted.
+    const isFetched = await this.#fetch(batch).then(
+      () => true,
+      () => false,
+    );
+    this.#prefetching = false;
+    if (isFetched) this.#onAnswer(null);
   }
 
   /** Fetches tiles before they are wanted. A failure is the caller's to handle. @param {TileRequest[]} requests */
@@ -118,13 +150,8 @@ export class TileCache {
 
   /** @param {TileRequest[]} batch */
   async #fetch(batch) {
-    const answer = await this.#source.tiles(
-      this.trace,
-      batch.map(({ key }) => key),
-    );
-    splitTiles(answer, batch.length).forEach((bytes, i) => {
-      this.#tiles.set(batch[i].key, batch[i].decode(bytes), bytes.byteLength + OVERHEAD_BYTES);
-    });
+    const answer = await this.#source.tiles(this.trace, batch, this.query);
+    answer.forEach(({ tile, bytes }, i) => this.#tiles.set(batch[i].key, tile, bytes + OVERHEAD_BYTES));
   }
 
   /**
@@ -163,9 +190,7 @@ export class TileCache {
    */
   #piece(strip, level, index) {
     const tile = this.#tiles.get(keyOf(strip, level, index));
-    const span = tileSpan(level);
-    return (
-      tile && { tile, origin: index * span, bucket: 2 ** level, from: index * span, to: (index + 1) * span }
-    );
+    const [from, to] = [index * tileSpan(level), (index + 1) * tileSpan(level)];
+    return tile && { tile, origin: from, bucket: 2 ** level, from, to, isSearched: this.query !== "" };
   }
 }

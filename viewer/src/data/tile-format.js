@@ -7,6 +7,8 @@ export const MAX_LEVEL = 62;
 
 export const UNFINISHED = 1;
 export const INSTANT = 2;
+export const WAITING = 4;
+export const MATCH = 8;
 
 const HEADER_BYTES = 8;
 const decoder = new TextDecoder();

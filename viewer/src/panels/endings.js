@@ -1,16 +1,43 @@
-// What each thread of a process was in when the process died.
+// How a process died: its fault, the calls that failed, what each thread was in, and what its devices had yet to do.
 
 import { element } from "../util/dom.js";
+import { formatDuration, formatNumber } from "../util/format.js";
 
-/** @import { Ending } from "../data/source.js" */
+/** @import { Ending } from "../data/answers.js" */
 
 /** @param {Ending} ending @param {boolean} isTitled */
-export function endingTable({ summary, in_flight: threads }, isTitled) {
-  const rows = threads.map(({ track, stack }) =>
-    element("tr", "", element("th", "muted", `${track} was in`), element("td", "stack", stack.join("\n"))),
-  );
+export function endingTable(ending, isTitled) {
+  const { fault, fault_summary: faulted, failed_summaries: failed, in_flight: threads } = ending;
+  const rows = [
+    ...(fault ? [row("Fault", [faulted ?? "", ...fault.stack])] : []),
+    ...(failed.length > 0 ? [row("Failed calls", failed)] : []),
+    ...(ending.unfinished_count > 0 ? [row("Not seen to finish", unfinishedLines(ending))] : []),
+    ...threads.map(({ track, kernel, stack }) =>
+      row(
+        `${track} was in`,
+        kernel ? [...stack.slice(0, 1), `  busy with ${kernel}`, ...stack.slice(1)] : stack,
+      ),
+    ),
+  ];
   const nothing = element("tr", "", element("td", "muted", "No thread's stack was recorded."));
   const table = element("table", "ending", ...(rows.length > 0 ? rows : [nothing]));
-  if (isTitled) table.createCaption().textContent = summary;
+  if (isTitled) table.createCaption().textContent = ending.summary;
   return table;
+}
+
+/** @param {Ending} ending */
+function unfinishedLines({ unfinished, unfinished_count: count }) {
+  const lines = unfinished.map(
+    ({ name, queue, launched_ns_before: before }) =>
+      `${name}${queue ? ` on ${queue}` : ""}, launched ${formatDuration(before)} before the end`,
+  );
+  // The list holds the oldest, and the latest.
+  return count > lines.length
+    ? lines.toSpliced(1, 0, `${formatNumber(count - lines.length)} more, and then:`)
+    : lines;
+}
+
+/** @param {string} title @param {string[]} lines */
+function row(title, lines) {
+  return element("tr", "", element("th", "muted", title), element("td", "stack", lines.join("\n")));
 }

@@ -1,4 +1,4 @@
-// The line over the timeline that says why something is missing from it.
+// The line over the view that says why something is missing from it.
 
 import { byId } from "../util/dom.js";
 

@@ -6,7 +6,7 @@ import { formatCount, formatNumber } from "../util/format.js";
 import { endingTable } from "./endings.js";
 
 /**
- * @import { Problem, Trace } from "../data/source.js"
+ * @import { Problem, Trace } from "../data/answers.js"
  * @import { Store } from "../state/store.js"
  */
 
@@ -31,7 +31,7 @@ export function mountProblems(store) {
     closeButton("Dismiss", () => store.update({ problemsShown: false })),
   );
   const reopen = button("", "", () => store.update({ problemsShown: true }));
-  byId("commands").prepend(reopen);
+  byId("summary").after(reopen);
 
   store.watch(["trace", "problemsShown"], ({ trace, problemsShown }) => {
     const report = reportOf(trace);

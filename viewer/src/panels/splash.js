@@ -3,7 +3,7 @@
 import { byId } from "../util/dom.js";
 import { formatBytes } from "../util/format.js";
 
-/** @import { Status } from "../data/source.js" */
+/** @import { Status } from "../data/answers.js" */
 
 /** @param {Status} status */
 export function showProgress({ title, done, total }) {
@@ -22,6 +22,7 @@ export function showFailure(heading, reason) {
 
 /** @param {string} title */
 export function showEmpty(title) {
+  if (!title) return show("empty", "No trace is open", "Drop a trace here, or use the buttons above.");
   show(
     "empty",
     "Nothing to show",

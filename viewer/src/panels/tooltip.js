@@ -4,7 +4,8 @@ import { byId, element } from "../util/dom.js";
 import { formatCount, formatDuration, formatNumber } from "../util/format.js";
 
 /**
- * @import { Source, Trace } from "../data/source.js"
+ * @import { Trace } from "../data/answers.js"
+ * @import { Source } from "../data/source.js"
  * @import { CounterHit, EventHit, HeaderHit, Point, Store } from "../state/store.js"
  * @typedef {{name: string, value: string, note?: string}} Content
  */
@@ -15,14 +16,13 @@ const GAP = 14;
 
 /** @param {Store} store @param {Source} source */
 export function mountTooltip(store, source) {
-  const tooltip = byId("tooltip");
   /** The event under the pointer, and what the server said of it. @type {{key: string, trace: Trace, content?: Content}} */
   let current = { key: "", trace: store.state.trace };
   let timer = 0;
 
   /** @param {EventHit | null} event */
   function follow(event) {
-    const key = event ? `${event.type} ${event.id}` : "";
+    const key = event ? `${event.type} ${event.id} ${event.place.row}` : "";
     const { trace } = store.state;
     if (key === current.key && trace === current.trace) return;
     // A new snapshot leaves the text until its own arrives, or the tooltip would blink every second.
@@ -52,44 +52,58 @@ export function mountTooltip(store, source) {
       if (hover)
         content = hover.type === "counter" ? describeCounter(trace, hover) : describeHeader(trace, hover);
     }
-    tooltip.hidden = !content || !pointer;
-    if (!content || !pointer) return;
-    tooltip.replaceChildren(
-      element("div", "name", content.name),
-      element("span", "value", content.value),
-      element("span", "muted", content.note ?? ""),
-    );
-    place(tooltip, pointer);
+    showTooltip(content, byId("plot"), pointer);
   }
 
   store.watch(["hover"], render);
 }
 
 /** @param {Source} source @param {Trace} trace @param {EventHit} event @returns {Promise<Content>} */
-async function describeEvent(source, trace, { type, id }) {
-  if (type === "sample")
-    return { name: (await source.sample(trace, id)).stack[0]?.name ?? "No stack", value: "sample" };
-  const { name, dur, unfinished } = await source.briefSlice(trace, id);
+async function describeEvent(source, trace, { type, id, place }) {
+  if (type === "sample") {
+    const { stack, call } = await source.sample(trace, id, place.row);
+    const value = call ? `${formatDuration(call.dur)}, ${formatCount(call.samples, "sample")}` : "sample";
+    return { name: stack[0]?.name ?? "No stack", value };
+  }
+  const { name, dur, unfinished, kind } = await source.briefSlice(trace, id);
   const length = dur > 0 ? formatDuration(dur) : "instant";
-  return { name, value: unfinished ? `${length}, unfinished` : length };
+  return {
+    name,
+    value: [length, kind === "wait" && "waiting", unfinished && "unfinished"].filter(Boolean).join(", "),
+  };
 }
 
 /** @param {Trace} trace @param {CounterHit} hit @returns {Content} */
 function describeCounter(trace, { track, value, min, max }) {
+  if (trace.tracks.kind[track] === "utilisation")
+    return { name: trace.tracks.name[track], value: `${Math.round(value)}%` };
   const note = min < max ? `min ${formatNumber(min)}, max ${formatNumber(max)}` : "";
   return { name: trace.tracks.name[track], value: formatNumber(value), note };
 }
 
 /** A track's name is often cut short beside it. @param {Trace} trace @param {HeaderHit} hit @returns {Content | null} */
 function describeHeader({ tracks }, { type, id }) {
+  if (type === "pin") return { name: "Pin or unpin", value: "" };
+  if (type === "mark") return { name: "Remove this mark", value: "" };
   if (type !== "track") return null;
   const note = tracks.kind[id] === "slices" ? formatCount(tracks.rows[id], "row") : tracks.kind[id];
   return { name: tracks.name[id], value: "", note };
 }
 
-/** Below and right of the pointer, or on its other side where the window ends. @param {HTMLElement} tooltip @param {Point} pointer */
-function place(tooltip, pointer) {
-  const plot = byId("plot").getBoundingClientRect();
+/**
+ * Below and right of the pointer, or on its other side where the window ends.
+ * @param {Content | null} content @param {HTMLElement} within @param {Point | null} pointer
+ */
+export function showTooltip(content, within, pointer) {
+  const tooltip = byId("tooltip");
+  tooltip.hidden = !content || !pointer;
+  if (!content || !pointer) return;
+  tooltip.replaceChildren(
+    element("div", "name", content.name),
+    element("span", "value", content.value),
+    element("span", "muted", content.note ?? ""),
+  );
+  const plot = within.getBoundingClientRect();
   /** @param {number} at @param {number} size @param {number} limit */
   const beside = (at, size, limit) =>
     Math.round(at + GAP + size < limit ? at + GAP : Math.max(0, at - GAP - size));

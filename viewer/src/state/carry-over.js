@@ -6,8 +6,8 @@ import { firstWindow, isFitted } from "./time-window.js";
 import { maxScroll } from "./track-list.js";
 
 /**
- * @import { Trace } from "../data/source.js"
- * @import { Interval, Place, State } from "./store.js"
+ * @import { Place, Trace } from "../data/answers.js"
+ * @import { Interval, State } from "./store.js"
  */
 
 export class CarryOver {
@@ -25,16 +25,34 @@ export class CarryOver {
     this.#ids = { process: match(before.process, after.process), track: match(before.track, after.track) };
   }
 
-  /** The same view of the new snapshot, with nothing selected. @param {State} state @returns {State} */
+  /** The same view of the new snapshot, with no event selected. @param {State} state @returns {State} */
   state(state) {
     const trace = this.#trace;
+    const { area, marks } = state;
+    const moved = (/** @type {number[]} */ tracks) => tracks.flatMap((track) => this.#ids.track[track] ?? []);
     const layout = new Layout(trace, {
-      process: this.#folds(state.layout, "process", trace.processes.name.length),
-      track: this.#folds(state.layout, "track", trace.tracks.name.length),
+      folds: {
+        process: this.#folds(state.layout, "process", trace.processes.name.length),
+        track: this.#folds(state.layout, "track", trace.tracks.name.length),
+      },
+      pins: moved(state.layout.pins),
+      filter: state.layout.filter,
     });
     // Times that the snapshot lacks stay in view too, since the last snapshot brings them back.
     const window = isFitted(state) ? firstWindow(trace) : this.#interval(state.window);
-    const next = { ...state, trace, live: trace.live, layout, window, selection: null };
+    const next = {
+      ...state,
+      trace,
+      live: trace.live,
+      layout,
+      window,
+      selection: null,
+      area: area && {
+        ...this.#interval(area),
+        tracks: area.tracks && moved(area.tracks).sort((a, b) => a - b),
+      },
+      marks: marks.map((mark) => ({ ...mark, ...this.#interval(mark) })),
+    };
     return { ...next, scroll: clamp(this.#scroll(state, layout), 0, maxScroll(next)) };
   }
 

@@ -2,7 +2,7 @@
 
 import { countUpTo } from "../util/math.js";
 
-/** @import { Trace } from "../data/source.js" */
+/** @import { Trace } from "../data/answers.js" */
 
 export const RULER_HEIGHT = 28;
 export const HEADER_WIDTH = 224;
@@ -16,6 +16,11 @@ const COUNTER_HEIGHT = 44;
 const DEEP_ROWS = 64;
 const PREVIEW_ROWS = 48;
 
+/** Pinned tracks never scroll, so they are few and share these rows. */
+const MOST_PINS = 8;
+const PINNED_ROWS = 12;
+const PINNED_RULE = 2;
+
 /** How much of a track is shown. A process is `UNFOLDED` or `FOLDED`. */
 export const UNFOLDED = 0;
 export const FOLDED = 1;
@@ -23,7 +28,8 @@ export const ALL_ROWS = 2;
 
 /**
  * @typedef {{process: Uint8Array, track: Uint8Array}} Folds
- * @typedef {{type: "process" | "track", id: number, top: number, height: number}} Item
+ * @typedef {{folds: Folds, pins: number[], filter: string}} Choices
+ * @typedef {{type: "process" | "track", id: number, top: number, height: number, rows: number, pinned?: boolean}} Item
  */
 
 export class Layout {
@@ -32,11 +38,18 @@ export class Layout {
   #items;
   #tops;
 
-  /** @param {Trace} trace @param {Folds} [folds] */
-  constructor({ processes, tracks }, folds) {
+  #listed;
+
+  /** @param {Trace} trace @param {Partial<Choices>} [choices] */
+  constructor({ processes, tracks, order }, { folds, pins, filter = "" } = {}) {
     const [processCount, trackCount] = [processes.name.length, tracks.name.length];
     this.#tracks = tracks;
     this.folds = folds ?? { process: new Uint8Array(processCount), track: new Uint8Array(trackCount) };
+    this.pins = (pins ?? order.filter((track) => tracks.kind[track] === "steps").slice(0, 1)).slice(
+      -MOST_PINS,
+    );
+    this.filter = filter;
+    this.#listed = new Uint8Array(trackCount);
     this.processTop = new Float64Array(processCount);
     this.processBottom = new Float64Array(processCount);
     this.tracksInProcess = new Uint32Array(processCount);
@@ -46,8 +59,17 @@ export class Layout {
     const tops = new Float64Array(items.length);
     let count = 0;
     let y = 0;
-    for (let track = 0; track < trackCount; track++) {
+    const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
+    for (const track of order) {
       const process = tracks.process[track];
+      if (words.length > 0) {
+        const text =
+          `${processes.name[process]} ${processes.detail[process]} ${tracks.name[track]}`.toLowerCase();
+        if (!words.every((word) => text.includes(word))) continue;
+      }
+      // Other pinned tracks stay in the list too, where all their rows have room.
+      if (tracks.kind[track] === "steps" && this.pins.includes(track)) continue;
+      this.#listed[track] = 1;
       if (this.tracksInProcess[process]++ === 0) {
         this.processTop[process] = tops[count] = y;
         items[count++] = ~process;
@@ -56,13 +78,30 @@ export class Layout {
       if (this.folds.process[process] === UNFOLDED) {
         this.trackTop[track] = tops[count] = y;
         items[count++] = track;
-        y += this.#trackHeight(track);
+        y += this.#trackHeight(track, this.rowsShown(track)) + (this.isPreview(track) ? MORE_ROWS_HEIGHT : 0);
       }
       this.processBottom[process] = y;
     }
     this.#items = items.subarray(0, count);
     this.#tops = tops.subarray(0, count);
     this.height = y;
+
+    y = 0;
+    const share = Math.max(1, Math.floor(PINNED_ROWS / this.pins.filter((id) => this.isFoldable(id)).length));
+    /** From the top of their own part of the screen. @type {Item[]} */
+    this.pinned = order
+      .filter((id) => this.pins.includes(id))
+      .map((id) => {
+        const rows = Math.min(share, this.rowsShown(id));
+        const height = this.#trackHeight(id, rows);
+        return { type: "track", id, top: (y += height) - height, height, rows, pinned: true };
+      });
+    this.pinnedHeight = y && y + PINNED_RULE;
+  }
+
+  /** Whether the filter lets it through. @param {number} track */
+  isListed(track) {
+    return this.#listed[track] === 1;
   }
 
   /** @param {number} track */
@@ -81,10 +120,11 @@ export class Layout {
     return this.isPreview(track) ? PREVIEW_ROWS : Math.max(1, this.#tracks.rows[track]);
   }
 
-  /** The top of a row, or null if it is folded away. @param {{track: number, row: number}} place */
+  /** The top of a row, or null if it is folded or filtered away. @param {{track: number, row: number}} place */
   rowTop({ track, row }) {
-    if (this.folds.process[this.#tracks.process[track]] === FOLDED || row >= this.rowsShown(track))
-      return null;
+    const isFolded =
+      this.folds.process[this.#tracks.process[track]] === FOLDED || row >= this.rowsShown(track);
+    if (isFolded || !this.isListed(track)) return null;
     return this.trackTop[track] + TRACK_PADDING + row * ROW_HEIGHT;
   }
 
@@ -96,16 +136,18 @@ export class Layout {
     for (let i = Math.max(0, countUpTo(tops, top) - 1); i < tops.length && tops[i] < bottom; i++) {
       const item = this.#items[i];
       const box = { top: tops[i], height: (tops[i + 1] ?? this.height) - tops[i] };
-      found.push(item < 0 ? { type: "process", id: ~item, ...box } : { type: "track", id: item, ...box });
+      found.push(
+        item < 0
+          ? { type: "process", id: ~item, rows: 0, ...box }
+          : { type: "track", id: item, rows: this.rowsShown(item), ...box },
+      );
     }
     return found;
   }
 
-  /** @param {number} track */
-  #trackHeight(track) {
-    if (this.#tracks.kind[track] === "counter") return COUNTER_HEIGHT;
-    return (
-      this.rowsShown(track) * ROW_HEIGHT + 2 * TRACK_PADDING + (this.isPreview(track) ? MORE_ROWS_HEIGHT : 0)
-    );
+  /** @param {number} track @param {number} rows */
+  #trackHeight(track, rows) {
+    const isGraph = ["counter", "utilisation"].includes(this.#tracks.kind[track]);
+    return isGraph ? COUNTER_HEIGHT : rows * ROW_HEIGHT + 2 * TRACK_PADDING;
   }
 }

@@ -1,20 +1,16 @@
 // Selecting a slice or sample, and bringing it on screen.
 
-import {
-  decodeSliceTile,
-  keyOf,
-  ROWS_PER_BAND,
-  splitTiles,
-  STEPS_PER_BUCKET,
-  tileSpan,
-} from "../data/tile-format.js";
+import { decodeSliceTile, keyOf, ROWS_PER_BAND, STEPS_PER_BUCKET, tileSpan } from "../data/tile-format.js";
 import { messageOf } from "../util/format.js";
+import { selectedTimes } from "./area.js";
 import { centreOn } from "./time-window.js";
 import { revealRow } from "./track-list.js";
 
 /**
- * @import { Source, Trace } from "../data/source.js"
- * @import { EventHit, Place, Selection, Store } from "./store.js"
+ * @import { EventName, Place, Slice, Trace } from "../data/answers.js"
+ * @import { Source } from "../data/source.js"
+ * @import { SliceTile } from "../data/tile-format.js"
+ * @import { Selection, Store, Tab } from "./store.js"
  */
 
 /** The share of the screen that a framed slice takes. */
@@ -29,23 +25,34 @@ const INSTANT_ZOOM = 8;
  * Resolves to the event's exact place, or to null if that failed or something else was selected meanwhile.
  * @param {Store} store
  * @param {Source} source
- * @param {Pick<EventHit, "type" | "id"> & {place?: Place}} event
+ * @param {EventName & {place?: Place}} event
+ * @param {Tab} [tab] What the drawer is to show.
  */
-export async function select(store, source, { type, id, place }) {
-  const pending = { place: place ?? null };
-  store.update({ selection: pending });
-  const selection = await load(source, store.state.trace, type, id).catch((error) => ({
-    ...pending,
-    error: messageOf(error),
-  }));
+export async function select(store, source, event, tab = "details") {
+  const pending = { place: event.place ?? null };
+  store.update({ selection: pending, tab });
+  const selection = await load(source, store.state.trace, { row: event.place?.row, ...event }).catch(
+    (error) => ({
+      ...pending,
+      error: messageOf(error),
+    }),
+  );
   if (store.state.selection !== pending) return null;
   store.update({ selection });
   return selection.place;
 }
 
-/** @param {Store} store @param {Source} source @param {number} id */
-export async function goToSlice(store, source, id) {
-  const place = await select(store, source, { type: "slice", id });
+/** Selects the slice that `pick` finds from the selected one. @param {Store} store @param {Source} source @param {(slice: Slice) => number | null | undefined} pick */
+export function goToRelative(store, source, pick) {
+  const slice = store.state.selection?.slice;
+  const id = slice && pick(slice);
+  if (typeof id === "number") void goTo(store, source, { type: "slice", id });
+}
+
+/** @param {Store} store @param {Source} source @param {EventName} event @param {Tab} [tab] */
+export async function goTo(store, source, event, tab) {
+  const place = await select(store, source, event, tab);
+  if (store.state.selection?.error) store.update({ tab: "details" });
   if (!place) return;
   revealRow(store, place);
   const { start, end } = store.state.window;
@@ -58,16 +65,17 @@ export async function goToSlice(store, source, id) {
 /** @param {Store} store */
 export function frameSelection(store) {
   const { selection, window } = store.state;
-  if (!selection?.place) return;
-  const { start, end } = selection.place;
-  revealRow(store, selection.place);
+  const times = selectedTimes(store.state);
+  if (!times) return;
+  const { start, end } = times;
+  if (times === selection?.place) revealRow(store, selection.place);
   const span = end > start ? (end - start) / FRAMED_SHARE : (window.end - window.start) / INSTANT_ZOOM;
-  centreOn(store, selection.place, span);
+  centreOn(store, times, span);
 }
 
 /** @param {Store} store */
 export function clearSelection(store) {
-  store.update({ selection: null });
+  store.update({ selection: null, area: null, tab: store.state.tab === "sql" ? "sql" : null });
 }
 
 /** @param {Selection | null} selection */
@@ -85,24 +93,26 @@ export async function findAgain(source, trace, { slice, sample }, { track, row, 
     return null;
   const index = Math.floor(start / tileSpan(0));
   const key = keyOf({ track, band: Math.floor(row / ROWS_PER_BAND) }, 0, index);
-  const tile = decodeSliceTile(splitTiles(await source.tiles(trace, [key]), 1)[0]);
+  /** @type {{tile: SliceTile}[]} */
+  const [{ tile }] = await source.tiles(trace, [{ key, decode: decodeSliceTile }]);
   const step = (start - index * tileSpan(0)) * STEPS_PER_BUCKET;
   const id = tile.id.findLast((_, i) => tile.row[i] === row % ROWS_PER_BAND && tile.start[i] === step);
   if (id === undefined) return null;
-  const found = await load(source, trace, slice ? "slice" : "sample", id);
+  const found = await load(source, trace, { type: slice ? "slice" : "sample", id, row });
   return found.place?.start === start && found.slice?.name === slice?.name ? found : null;
 }
 
 /**
- * @param {Source} source @param {Trace} trace @param {EventHit["type"]} type @param {number} id
+ * @param {Source} source @param {Trace} trace @param {EventName} event
  * @returns {Promise<Selection>}
  */
-async function load(source, trace, type, id) {
+async function load(source, trace, { type, id, row, sql }) {
   if (type === "sample") {
-    const sample = await source.sample(trace, id);
-    return { sample, place: { track: sample.track, row: 0, start: sample.start, end: sample.start } };
+    const sample = await source.sample(trace, id, row);
+    const { track, start, call } = sample;
+    return { sample, place: { track, row: call?.row ?? 0, start, end: start + (call?.dur ?? 0) } };
   }
-  const slice = await source.slice(trace, id);
+  const slice = await source.slice(trace, id, sql);
   return {
     slice,
     place: { track: slice.track, row: slice.row, start: slice.start, end: slice.start + slice.dur },

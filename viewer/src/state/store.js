@@ -1,14 +1,23 @@
 // All state that more than one part of the page needs. Values are replaced, never changed in place.
 
-/**
- * @import { Sample, Slice, Trace } from "../data/source.js"
- * @import { Layout } from "./layout.js"
- */
+import { Layout } from "./layout.js";
+import { firstWindow } from "./time-window.js";
+
+/** @import { Place, Sample, Slice, Trace } from "../data/answers.js" */
 
 /**
  * @typedef {{start: number, end: number}} Interval
  * @typedef {{x: number, y: number}} Point
- * @typedef {Interval & {track: number, row: number}} Place Where a slice or sample lies.
+ * @typedef {Interval & {tracks: number[] | null}} Area On all tracks, if it lists none.
+ * @typedef {Interval & {kept: boolean}} Mark
+ * @typedef {"details" | "area" | "sql"} Tab
+ *
+ * @typedef {object} Flame What the flame graph, bottom-up and sandwich views show.
+ * @property {number | null} profile Which samples; null for slices.
+ * @property {boolean} threads Whether each thread has its own stacks.
+ * @property {boolean} whole Whether the area is ignored.
+ * @property {string} focus The keys of the frames down to the one that is zoomed to, joined by dots.
+ * @property {string} function The key of the one in the sandwich.
  *
  * @typedef {object} EventHit
  * @property {"slice" | "sample"} type
@@ -18,7 +27,7 @@
  * @property {number} more Other events that share its pixels.
  *
  * @typedef {{type: "counter", track: number, value: number, min: number, max: number, y: number}} CounterHit
- * @typedef {{type: "process" | "track" | "more-rows", id: number}} HeaderHit
+ * @typedef {{type: "process" | "track" | "more-rows" | "pin" | "mark", id: number}} HeaderHit
  * @typedef {EventHit | CounterHit | HeaderHit} Hit What lies at a point of the timeline.
  *
  * @typedef {object} Selection Until the server answers, it has no `slice`, `sample` or `error`.
@@ -30,7 +39,7 @@
  * @typedef {object} State
  * @property {Trace} trace The snapshot that all ids and times belong to.
  * @property {boolean} live Whether more snapshots will come.
- * @property {"timeline" | "flame"} view
+ * @property {typeof VIEWS[number]} view
  * @property {Layout} layout
  * @property {Interval} window The time on screen.
  * @property {number} scroll Pixels of tracks above the screen.
@@ -38,9 +47,59 @@
  * @property {Point | null} pointer On the canvas.
  * @property {Hit | null} hover
  * @property {Selection | null} selection
+ * @property {Area | null} area
+ * @property {Mark[]} marks
+ * @property {boolean} arrows Whether flows are drawn unasked.
+ * @property {string} query
+ * @property {string} sql
+ * @property {Tab | null} tab What the drawer shows.
+ * @property {Flame} flame
  * @property {boolean} problemsShown
  * @property {string | null} fault Why tiles or snapshots do not arrive.
  */
+
+export const VIEWS = /** @type {const} */ (["timeline", "flame", "sandwich", "bottom-up"]);
+
+/** @param {Trace} trace */
+export function hasTimeline({ slices, counters, samples, untimed_samples: untimed }) {
+  return untimed === 0 || slices + counters + samples > untimed;
+}
+
+/** @param {Trace} trace @returns {State} */
+export function firstState(trace) {
+  // Samples without times show nowhere else, so they come first.
+  const profile = Math.max(
+    0,
+    trace.profiles.findIndex(({ timed }) => !timed),
+  );
+  return {
+    trace,
+    live: trace.live,
+    view: hasTimeline(trace) ? "timeline" : "flame",
+    layout: new Layout(trace),
+    window: firstWindow(trace),
+    scroll: 0,
+    size: { width: 0, height: 0 },
+    pointer: null,
+    hover: null,
+    selection: null,
+    area: null,
+    marks: [],
+    arrows: true,
+    query: "",
+    sql: "",
+    tab: null,
+    flame: {
+      profile: trace.profiles.length > 0 ? profile : null,
+      threads: false,
+      whole: false,
+      focus: "",
+      function: "",
+    },
+    problemsShown: true,
+    fault: null,
+  };
+}
 
 export class Store {
   /** @type {{keys: (keyof State)[], listener: (state: State) => void}[]} */

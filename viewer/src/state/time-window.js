@@ -3,7 +3,7 @@
 import { clamp } from "../util/math.js";
 
 /**
- * @import { Trace } from "../data/source.js"
+ * @import { Trace } from "../data/answers.js"
  * @import { Interval, State, Store } from "./store.js"
  */
 
@@ -14,6 +14,11 @@ const LEAST_RELATIVE_SPAN = 2 ** -42;
 /** @param {Trace} trace */
 export function firstWindow(trace) {
   return windowAround(trace, 0, 0, trace.duration);
+}
+
+/** The allowed window nearest to this one. @param {Trace} trace @param {Interval} interval */
+export function windowOf(trace, { start, end }) {
+  return windowAround(trace, start, 0, end - start);
 }
 
 /** Whether all of the trace is in view, as it is at first. @param {State} state */

@@ -1,16 +1,17 @@
-// Scrolling and folding.
+// Scrolling, folding, pinning and filtering.
 
 import { clamp } from "../util/math.js";
 import { ALL_ROWS, FOLDED, Layout, PROCESS_HEIGHT, ROW_HEIGHT, RULER_HEIGHT, UNFOLDED } from "./layout.js";
 
 /**
- * @import { Folds } from "./layout.js"
- * @import { Place, State, Store } from "./store.js"
+ * @import { Place } from "../data/answers.js"
+ * @import { Choices, Folds } from "./layout.js"
+ * @import { State, Store } from "./store.js"
  */
 
-/** The height that tracks have on screen. @param {State} state */
-export function pageHeight({ size }) {
-  return Math.max(0, size.height - RULER_HEIGHT);
+/** The height that scrolling tracks have on screen. @param {State} state */
+export function pageHeight({ size, layout }) {
+  return Math.max(0, size.height - RULER_HEIGHT - layout.pinnedHeight);
 }
 
 /** @param {State} state */
@@ -63,10 +64,23 @@ export function unfoldAll(store) {
   refold(store, (folds) => Object.values(folds).forEach((column) => column.fill(UNFOLDED)), 0);
 }
 
+/** @param {Store} store @param {number} track */
+export function togglePin(store, track) {
+  const { pins } = store.state.layout;
+  rearrange(store, { pins: pins.includes(track) ? pins.filter((id) => id !== track) : [...pins, track] });
+}
+
+/** @param {Store} store @param {string} filter */
+export function filterTracks(store, filter) {
+  rearrange(store, { filter }, 0);
+}
+
 /** Unfolds and scrolls as far as it takes to show a row. @param {Store} store @param {Place} place */
 export function revealRow(store, place) {
   const { trace, layout } = store.state;
-  if (layout.rowTop(place) === null) {
+  if (layout.pinned.some(({ id, rows }) => id === place.track && place.row < rows)) return;
+  if (!layout.isListed(place.track)) filterTracks(store, "");
+  if (store.state.layout.rowTop(place) === null) {
     refold(store, (folds) => {
       folds.process[trace.tracks.process[place.track]] = UNFOLDED;
       if (place.row >= layout.rowsShown(place.track)) folds.track[place.track] = ALL_ROWS;
@@ -80,10 +94,17 @@ export function revealRow(store, place) {
 
 /** @param {Store} store @param {(folds: Folds) => void} change */
 function refold(store, change, scroll = store.state.scroll) {
-  const { trace, layout } = store.state;
+  const { layout } = store.state;
   const folds = { process: layout.folds.process.slice(), track: layout.folds.track.slice() };
   change(folds);
-  updateScrolled(store, { layout: new Layout(trace, folds), scroll });
+  rearrange(store, { folds }, scroll);
+}
+
+/** @param {Store} store @param {Partial<Choices>} choices */
+function rearrange(store, choices, scroll = store.state.scroll) {
+  const { trace, layout } = store.state;
+  const { folds, pins, filter } = layout;
+  updateScrolled(store, { layout: new Layout(trace, { folds, pins, filter, ...choices }), scroll });
 }
 
 /** @param {Store} store @param {Partial<State>} patch */

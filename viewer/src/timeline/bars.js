@@ -22,8 +22,6 @@ export class Bars {
       this.#image = new ImageData(width, rowCount);
       this.#pixels = new Uint32Array(this.#image.data.buffer);
     }
-    this.#pixels.fill(0);
-    this.#rows = [];
     this.#ratio = ratio;
   }
 
@@ -46,10 +44,11 @@ export class Bars {
     for (let i = line + Math.max(0, from); i < end; i++) this.#pixels[i] = pixel;
   }
 
-  /** @param {CanvasRenderingContext2D} context Scaled to CSS pixels. */
+  /** Draws the rows so far, and forgets them. @param {CanvasRenderingContext2D} context Scaled to CSS pixels. */
   flush(context) {
     const { width } = this.#image;
     const ratio = this.#ratio;
+    if (this.#rows.length === 0) return;
     this.#canvas.getContext("2d")?.putImageData(this.#image, 0, 0);
     context.save();
     context.resetTransform();
@@ -59,5 +58,7 @@ export class Bars {
       context.drawImage(this.#canvas, 0, line, width, 1, 0, y, width, Math.round((top + height) * ratio) - y);
     });
     context.restore();
+    this.#pixels.fill(0, 0, this.#rows.length * width);
+    this.#rows = [];
   }
 }

@@ -1,12 +1,16 @@
 // One frame, from back to front.
 
-import { ROW_HEIGHT } from "../state/layout.js";
+import { ROW_HEIGHT, RULER_HEIGHT } from "../state/layout.js";
 import { trackKind } from "../tracks/kinds.js";
+import { drawArrows } from "./arrows.js";
 import { drawProcessHeader, drawTrackHeader } from "./headers.js";
 import { drawGrid, drawRuler, ticksOf } from "./ruler.js";
+import { drawTimes, shadeArea } from "./times.js";
 
 /**
- * @import { Hit, Place } from "../state/store.js"
+ * @import { Place } from "../data/answers.js"
+ * @import { Item } from "../state/layout.js"
+ * @import { Hit } from "../state/store.js"
  * @import { Painter } from "./painter.js"
  * @import { Scene } from "./scene.js"
  */
@@ -14,42 +18,55 @@ import { drawGrid, drawRuler, ticksOf } from "./ruler.js";
 const LEAST_OUTLINE_WIDTH = 3;
 const MARKER_OUTLINE_WIDTH = 11;
 
-/** @param {Painter} painter @param {Scene} scene @param {Hit | null} hover */
-export function drawScene(painter, scene, hover) {
+/** @param {Painter} painter @param {Scene} scene @param {Hit | null} hover @param {Place[][]} arrows */
+export function drawScene(painter, scene, hover, arrows) {
   const { theme } = painter;
-  const { trace, size, selection, pointer } = scene.state;
-  const tracks = scene.items.filter(({ type }) => type === "track");
+  const { size, pointer, layout } = scene.state;
   painter.begin(size);
   const ticks = ticksOf(painter, scene);
-  drawGrid(painter, scene, ticks);
+  drawGrid(painter, ticks, scene.top, scene.bottom);
+  drawItems(painter, scene, scene.items, hover, false);
+  if (layout.height === 0 && layout.filter) {
+    painter.pen(theme.font, theme.muted);
+    painter.text("No track matches the filter.", scene.left + 8, scene.top + ROW_HEIGHT);
+  }
+  if (scene.pinned.length > 0) {
+    painter.rect(0, 0, scene.right, scene.top, theme.background);
+    drawGrid(painter, ticks, RULER_HEIGHT, scene.top);
+    drawItems(painter, scene, scene.pinned, hover, true);
+    painter.rect(0, scene.top - 2, scene.right, 2, theme.border);
+  }
+  if (hover?.type === "counter" && pointer) painter.rect(pointer.x - 2, hover.y - 2, 5, 5, theme.text);
+  drawArrows(painter, scene, arrows);
+  drawRuler(painter, scene, ticks, drawTimes(painter, scene));
+}
 
+/** @param {Painter} painter @param {Scene} scene @param {Item[]} items @param {Hit | null} hover @param {boolean} pinned */
+function drawItems(painter, scene, items, hover, pinned) {
+  const { trace, selection } = scene.state;
+  const tracks = items.filter(({ type }) => type === "track");
   const overlays = tracks.map((item) => trackKind(trace, item.id).draw(painter, scene, item));
   painter.bars.flush(painter.context);
   for (const overlay of overlays) overlay?.();
-
-  if (hover && "place" in hover) drawOutline(painter, scene, hover.place, 1, theme.muted);
-  if (hover?.type === "counter" && pointer) painter.rect(pointer.x - 2, hover.y - 2, 5, 5, theme.text);
-  if (selection?.place) drawOutline(painter, scene, selection.place, 2, theme.text);
-
-  for (const item of scene.items)
-    (item.type === "track" ? drawTrackHeader : drawProcessHeader)(painter, scene, item);
-  drawRuler(painter, scene, ticks);
+  shadeArea(painter, scene, tracks);
+  if (hover && "place" in hover) drawOutline(painter, scene, hover.place, pinned, 1);
+  if (selection?.place) drawOutline(painter, scene, selection.place, pinned, 2);
+  for (const item of items)
+    (item.type === "track" ? drawTrackHeader : drawProcessHeader)(painter, scene, item, hover);
 }
 
-/** @param {Painter} painter @param {Scene} scene @param {Place} place @param {number} weight @param {string} colour */
-function drawOutline(painter, scene, place, weight, colour) {
-  const rowTop = scene.state.layout.rowTop(place);
-  if (rowTop === null) return;
+/** @param {Painter} painter @param {Scene} scene @param {Place} place @param {boolean} pinned @param {number} weight */
+function drawOutline(painter, scene, place, pinned, weight) {
+  const top = scene.rowTop(place, pinned);
   const [start, end] = [scene.x(place.start), scene.x(place.end)];
   const least = place.end > place.start ? LEAST_OUTLINE_WIDTH : MARKER_OUTLINE_WIDTH;
   const growth = Math.max(0, least - (end - start)) / 2;
   const left = Math.max(start - growth, scene.left - weight) - 1;
   const width = Math.min(end + growth, scene.right + weight) - left;
-  const top = rowTop + scene.offset - 1;
-  const height = ROW_HEIGHT + 1;
-  if (width <= 0) return;
-  painter.rect(left, top, width, weight, colour);
-  painter.fill(left, top + height - weight, width, weight);
-  painter.fill(left, top, weight, height);
-  painter.fill(left + width - weight, top, weight, height);
+  if (top === null || width <= 0) return;
+  painter.outline(
+    [left, top - 1, width, ROW_HEIGHT + 1],
+    weight,
+    weight > 1 ? painter.theme.text : painter.theme.muted,
+  );
 }

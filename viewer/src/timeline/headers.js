@@ -6,6 +6,7 @@ import { formatCount } from "../util/format.js";
 
 /**
  * @import { Item } from "../state/layout.js"
+ * @import { Hit } from "../state/store.js"
  * @import { Painter } from "./painter.js"
  * @import { Scene } from "./scene.js"
  */
@@ -15,6 +16,10 @@ const TRACK_INDENT = 36;
 const NAME_HEIGHT = ROW_HEIGHT + 2 * TRACK_PADDING;
 const CAPTION_HEIGHT = 16;
 const KEPT_TAIL = 7;
+/** The end of a track's header that pins it. */
+export const PIN_WIDTH = 24;
+// prettier-ignore
+const PIN = [[-3, -6], [3, -6], [2, -4.5], [2, -1], [4.5, 2], [0.7, 2], [0, 7], [-0.7, 2], [-4.5, 2], [-2, -1], [-2, -4.5]];
 // prettier-ignore
 const ARROWS = { folded: [[-2, -4], [3, 0], [-2, 4]], unfolded: [[-4, -2], [4, -2], [0, 3]] };
 
@@ -36,11 +41,11 @@ export function drawProcessHeader(painter, scene, { id, top, height }) {
   painter.text(facts.filter(Boolean).join("  ·  "), x, middle, scene.right - x - 8);
 }
 
-/** @param {Painter} painter @param {Scene} scene @param {Item} item */
-export function drawTrackHeader(painter, scene, item) {
+/** @param {Painter} painter @param {Scene} scene @param {Item} item @param {Hit | null} hover */
+export function drawTrackHeader(painter, scene, item, hover) {
   const { theme } = painter;
-  const { trace, layout } = scene.state;
-  const { id, top, height } = item;
+  const { trace, layout, pointer } = scene.state;
+  const { id, top, height, pinned } = item;
   const bottom = top + height;
   painter.rect(0, top, scene.left, height, theme.surface);
   painter.rect(scene.left - 1, top, 1, height, theme.border);
@@ -49,8 +54,13 @@ export function drawTrackHeader(painter, scene, item) {
   // The name of a tall track stays in view while any of the track does.
   const hasCaption = height >= NAME_HEIGHT + CAPTION_HEIGHT;
   const lowest = bottom - NAME_HEIGHT - (hasCaption ? CAPTION_HEIGHT : 0);
-  const middle = Math.min(Math.max(top, scene.top + PROCESS_HEIGHT), lowest) + NAME_HEIGHT / 2;
-  const room = scene.left - TRACK_INDENT - 8;
+  const middle = Math.min(pinned ? top : Math.max(top, scene.top + PROCESS_HEIGHT), lowest) + NAME_HEIGHT / 2;
+  const room = scene.left - TRACK_INDENT - PIN_WIDTH;
+  const isPinned = layout.pins.includes(id);
+  if (isPinned || (pointer && pointer.y >= top && pointer.y < bottom)) {
+    const isLit = isPinned || (hover?.type === "pin" && hover.id === id);
+    painter.shape(scene.left - PIN_WIDTH / 2, middle, PIN, isLit ? theme.accent : theme.faint);
+  }
   if (layout.isFoldable(id)) {
     const arrow = layout.folds.track[id] === FOLDED ? ARROWS.folded : ARROWS.unfolded;
     painter.shape(TRACK_INDENT - 12, middle, arrow, theme.muted);
@@ -59,9 +69,16 @@ export function drawTrackHeader(painter, scene, item) {
   drawName(painter, trace.tracks.name[id], middle, room);
   if (hasCaption) {
     painter.pen(theme.smallFont, theme.muted);
-    painter.text(trackKind(trace, id).caption(scene, id), TRACK_INDENT, middle + CAPTION_HEIGHT, room);
+    const process = trace.tracks.process[id];
+    const owner = [trace.processes.name[process], trace.processes.detail[process]].filter(Boolean).join(", ");
+    painter.text(
+      pinned ? owner : trackKind(trace, id).caption(scene, id),
+      TRACK_INDENT,
+      middle + CAPTION_HEIGHT,
+      room,
+    );
   }
-  if (layout.isPreview(id)) {
+  if (layout.isPreview(id) && !pinned) {
     painter.rect(scene.left, bottom - MORE_ROWS_HEIGHT, scene.right, MORE_ROWS_HEIGHT - 1, theme.surface);
     painter.pen(theme.font, theme.accent);
     const offer = `Show all ${formatCount(trace.tracks.rows[id], "row")}`;

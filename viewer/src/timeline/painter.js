@@ -1,6 +1,8 @@
 // The canvas, addressed in CSS pixels and drawn on whole device pixels.
 
 import { ROW_HEIGHT } from "../state/layout.js";
+import { onLookChange } from "../state/theme.js";
+import { formsOf } from "../util/names.js";
 import { Bars } from "./bars.js";
 import { readTheme } from "./theme.js";
 
@@ -17,11 +19,15 @@ export class Painter {
   /** @type {Map<string, number>} */
   #widths = new Map();
 
-  /** @param {HTMLCanvasElement} canvas */
-  constructor(canvas) {
+  /** @param {HTMLCanvasElement} canvas @param {() => void} redraw */
+  constructor(canvas, redraw) {
     const context = canvas.getContext("2d", { alpha: false });
     if (!context) throw new Error("This browser gives no 2D canvas.");
     this.context = context;
+    onLookChange(() => {
+      this.theme = readTheme();
+      redraw();
+    });
   }
 
   /** Starts a frame on a blank canvas. @param {{width: number, height: number}} size */
@@ -37,7 +43,7 @@ export class Painter {
     context.setTransform(ratio, 0, 0, ratio, 0, 0);
     context.fontKerning = "none";
     this.#font = "";
-    this.bars.begin(width, Math.ceil(size.height / ROW_HEIGHT) + 2, ratio);
+    this.bars.begin(width, Math.ceil(size.height / ROW_HEIGHT) + 16, ratio);
     this.rect(0, 0, size.width, size.height, this.theme.background);
   }
 
@@ -71,6 +77,14 @@ export class Painter {
     context.beginPath();
     for (const [dx, dy] of corners) context.lineTo(x + dx, y + dy);
     context.fill();
+  }
+
+  /** The edge of a box. @param {number[]} box Left, top, width and height. @param {number} weight @param {string} colour */
+  outline([left, top, width, height], weight, colour) {
+    this.rect(left, top, width, weight, colour);
+    this.fill(left, top + height - weight, width, weight);
+    this.fill(left, top, weight, height);
+    this.fill(left + width - weight, top, weight, height);
   }
 
   /** Slanted stripes. @param {number} x @param {number} y @param {number} width @param {number} height */
@@ -117,6 +131,13 @@ export class Painter {
     const shown = width > room ? text.slice(0, kept) + ELLIPSIS : text;
     this.context.fillText(shown, x, baseline);
     return width > room ? this.measure(shown) : width;
+  }
+
+  /** Like `text`, for the longest form of a name that fits. @param {string} name @param {number} x @param {number} y @param {number} room */
+  label(name, x, y, room) {
+    const forms = formsOf(name);
+    const fitting = forms.find((form, i) => i === forms.length - 1 || this.measure(form) <= room);
+    return this.text(fitting ?? name, x, y, room);
   }
 
   /** @param {string} text */

@@ -14,11 +14,17 @@ const CLICK_SLOP = 4;
 const ZOOM_PER_PIXEL = 0.012;
 const LARGEST_ZOOM_STEP = 30;
 
-/** @param {Store} store @param {HTMLElement} canvas @param {(point: Point) => void} onClick */
-export function listenToPointer(store, canvas, onClick) {
+/**
+ * A mouse's drag goes to `onSweep`, if there is one; with Shift or the middle button, and by touch, a drag pans.
+ * @param {Store} store @param {HTMLElement} canvas @param {(point: Point) => void} onClick
+ * @param {((from: Point) => (to: Point) => void) | null} onSweep
+ */
+export function listenToPointer(store, canvas, onClick, onSweep) {
   /** Each pressed pointer, where it last moved the view from. @type {Map<number, Point>} */
   const pressed = new Map();
   let dragging = false;
+  /** @type {((to: Point) => void) | null} */
+  let sweep = null;
 
   /** @param {MouseEvent} event */
   function pointOf(event) {
@@ -28,11 +34,15 @@ export function listenToPointer(store, canvas, onClick) {
 
   /** @param {boolean} value */
   function setDragging(value) {
-    dragging = canvas.classList.toggle("dragging", value);
+    dragging = value;
+    canvas.classList.toggle("dragging", value && !sweep);
   }
 
   canvas.addEventListener("pointerdown", (event) => {
-    if (event.button !== 0) return;
+    if (event.button > 1) return;
+    const pans = event.button === 1 || event.shiftKey || event.pointerType === "touch";
+    if (event.button === 1) event.preventDefault();
+    sweep = pans || !onSweep ? null : onSweep(pointOf(event));
     canvas.setPointerCapture(event.pointerId);
     pressed.set(event.pointerId, pointOf(event));
     if (pressed.size > 1) setDragging(true);
@@ -44,6 +54,7 @@ export function listenToPointer(store, canvas, onClick) {
     if (from && Math.hypot(to.x - from.x, to.y - from.y) >= CLICK_SLOP) setDragging(true);
     store.update({ pointer: dragging ? null : to });
     if (!from || !dragging) return;
+    if (sweep) return sweep(to);
     const other = [...pressed.values()].find((point) => point !== from);
     pressed.set(event.pointerId, to);
     if (other) pinch(store, other, from, to);
@@ -55,7 +66,7 @@ export function listenToPointer(store, canvas, onClick) {
       if (!pressed.delete(event.pointerId) || pressed.size > 0) return;
       if (type === "pointerup") {
         store.update({ pointer: pointOf(event) });
-        if (!dragging) onClick(pointOf(event));
+        if (!dragging && event.button === 0) onClick(pointOf(event));
       }
       setDragging(false);
     });

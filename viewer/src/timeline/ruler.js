@@ -1,11 +1,13 @@
 // The time ruler, and the grid lines below its ticks.
 
+import { RULER_HEIGHT } from "../state/layout.js";
 import { formatDuration, formatTick } from "../util/format.js";
 
 /**
  * @import { Painter } from "./painter.js"
  * @import { Scene } from "./scene.js"
  * @typedef {{x: number, label: string}} Tick
+ * @typedef {{left: number, width: number, label: string, colour: string}} Flag
  */
 
 const LEAST_SPACING = 90;
@@ -33,41 +35,44 @@ export function ticksOf(painter, scene) {
   return ticks;
 }
 
-/** @param {Painter} painter @param {Scene} scene @param {Tick[]} ticks */
-export function drawGrid(painter, scene, ticks) {
-  for (const { x } of ticks) painter.rect(x, scene.top, 1, scene.bottom - scene.top, painter.theme.grid);
+/** @param {Painter} painter @param {Tick[]} ticks @param {number} top @param {number} bottom */
+export function drawGrid(painter, ticks, top, bottom) {
+  for (const { x } of ticks) painter.rect(x, top, 1, bottom - top, painter.theme.grid);
 }
 
-/** @param {Painter} painter @param {Scene} scene @param {Tick[]} ticks */
-export function drawRuler(painter, scene, ticks) {
+/** @param {Painter} painter @param {Scene} scene @param {Tick[]} ticks @param {Flag[]} flags Of the area and the marks. */
+export function drawRuler(painter, scene, ticks, flags) {
   const { theme } = painter;
   const { window, pointer } = scene.state;
-  const middle = scene.top / 2;
-  painter.rect(0, 0, scene.right, scene.top, theme.surface);
-  painter.rect(0, scene.top - 1, scene.right, 1, theme.border);
-  painter.fill(scene.left - 1, 0, 1, scene.top);
+  const middle = RULER_HEIGHT / 2;
+  painter.rect(0, 0, scene.right, RULER_HEIGHT, theme.surface);
+  painter.rect(0, RULER_HEIGHT - 1, scene.right, 1, theme.border);
+  painter.fill(scene.left - 1, 0, 1, RULER_HEIGHT);
   for (const { x } of ticks) painter.fill(x, middle - 6, 1, middle + 6);
 
   painter.pen(theme.smallFont, theme.muted);
   painter.text(`${formatDuration(window.end - window.start)} in view`, 12, middle);
-  const flag = pointer && pointer.x >= scene.left ? pointerFlag(painter, scene, pointer.x) : null;
+  const isPointing = pointer && pointer.x >= scene.left;
+  const all =
+    isPointing && pointer.y >= RULER_HEIGHT ? [pointerFlag(painter, scene, pointer.x), ...flags] : flags;
   for (const { x, label } of ticks) {
     const right = x + LABEL_PADDING + painter.measure(label);
-    const isCovered = flag && x < flag.left + flag.width && right > flag.left;
+    const isCovered = all.some(({ left, width }) => x < left + width && right > left);
     if (right <= scene.right && !isCovered) painter.text(label, x + LABEL_PADDING, middle);
   }
-  if (!flag) return;
-  painter.rect(flag.left, 5, flag.width, scene.top - 10, theme.accent);
-  painter.fill(flag.x, 5, 1, scene.top - 5);
-  painter.pen(theme.smallFont, theme.background);
-  painter.text(flag.label, flag.left + LABEL_PADDING, middle);
+  if (isPointing) painter.rect(pointer.x, 5, 1, RULER_HEIGHT - 5, theme.muted);
+  for (const { left, width, label, colour } of all) {
+    painter.rect(left, 5, width, RULER_HEIGHT - 10, colour);
+    painter.pen(theme.smallFont, theme.background);
+    painter.text(label, left + (width - painter.measure(label)) / 2, middle);
+  }
 }
 
 /** The flag that gives the time at the pointer. @param {Painter} painter @param {Scene} scene @param {number} x */
 function pointerFlag(painter, scene, x) {
   const label = `at ${formatTick(scene.timeAt(x), 1 / scene.pixelsPerNs, magnitudeOf(scene))}`;
   const width = painter.measure(label) + 2 * LABEL_PADDING;
-  return { x, label, width, left: x + width > scene.right ? x + 1 - width : x };
+  return { label, width, left: x + width > scene.right ? x + 1 - width : x, colour: painter.theme.muted };
 }
 
 /** The time that decides the ruler's unit. @param {Scene} scene */

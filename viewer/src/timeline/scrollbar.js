@@ -2,7 +2,7 @@
 // large trace's tracks.
 
 import { maxScroll, pageHeight, scrollTo } from "../state/track-list.js";
-import { byId, element, onVerticalDrag } from "../util/dom.js";
+import { byId, element, onDrag } from "../util/dom.js";
 
 /** @import { State, Store } from "../state/store.js" */
 
@@ -16,13 +16,14 @@ export function mountScrollbar(store) {
   store.watch(["layout", "scroll", "size"], (state) => {
     const { height, travel } = thumbOf(state);
     const share = state.scroll / (maxScroll(state) || 1);
+    rail.style.borderTopWidth = `${state.size.height - pageHeight(state)}px`;
     thumb.hidden = maxScroll(state) === 0;
     thumb.style.height = `${height}px`;
     thumb.style.transform = `translateY(${share * travel}px)`;
     rail.ariaValueNow = String(Math.round(100 * share));
   });
 
-  onVerticalDrag(rail, (event) => {
+  onDrag(rail, (event) => {
     const { height, travel } = thumbOf(store.state);
     const scrollPerPixel = maxScroll(store.state) / Math.max(1, travel);
     if (event.target !== thumb) scrollTo(store, (event.offsetY - height / 2) * scrollPerPixel);

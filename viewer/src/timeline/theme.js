@@ -5,7 +5,9 @@
 export function readTheme() {
   const style = getComputedStyle(document.documentElement);
   const variable = (/** @type {string} */ name) => style.getPropertyValue(`--${name}`).trim();
-  const channels = slicePalette(Number(variable("slice-lightness")), Number(variable("slice-chroma")));
+  const palette = (/** @type {string} */ name) =>
+    slicePalette(Number(variable(`${name}-lightness`)), Number(variable(`${name}-chroma`)));
+  const channels = palette("slice");
   const family = variable("font");
   return {
     background: variable("background"),
@@ -15,7 +17,12 @@ export function readTheme() {
     grid: variable("grid"),
     text: variable("text"),
     muted: variable("muted"),
+    faint: variable("faint"),
     accent: variable("accent"),
+    tint: variable("tint"),
+    mark: variable("mark"),
+    arrow: variable("arrow"),
+    busyFill: variable("busy-fill"),
     sliceText: variable("slice-text"),
     counterFill: variable("counter-fill"),
     counterLine: variable("counter-line"),
@@ -24,7 +31,11 @@ export function readTheme() {
     smallFont: `11px ${family}`,
     /** By a tile's `colour`, as pixels of an `ImageData`. */
     slicePixels: new Uint32Array(channels.buffer),
-    /** The same, as CSS colours. */
+    /** For slices that wait. */
+    palePixels: new Uint32Array(palette("pale").buffer),
+    /** For what a search has not found. */
+    dimPixels: new Uint32Array(palette("dim").buffer),
+    /** The first, as CSS colours. */
     sliceColours: Array.from({ length: 256 }, (_, i) => `rgb(${channels.subarray(4 * i, 4 * i + 3).join()})`),
   };
 }
@@ -37,7 +48,13 @@ export function readTheme() {
 function slicePalette(lightness, chroma) {
   const channels = new Uint8ClampedArray(4 * 256);
   for (let i = 0; i < 256; i++) {
-    channels.set([...oklchToRgb(lightness + 0.035 * ((i % 3) - 1), chroma, (i * Math.PI) / 128), 255], 4 * i);
+    channels.set(
+      [
+        ...oklchToRgb(lightness + 0.4 * Math.max(chroma, 0.02) * ((i % 3) - 1), chroma, (i * Math.PI) / 128),
+        255,
+      ],
+      4 * i,
+    );
   }
   return channels;
 }

@@ -56,6 +56,18 @@ export const counterTrack = {
   },
 };
 
+/** The share of each pixel's time in which a device runs anything. @type {TrackKind} */
+export const utilisationTrack = {
+  ...counterTrack,
+  draw(painter, scene, item) {
+    const { steps, y } = graphOf(scene, item);
+    painter.context.fillStyle = painter.theme.busyFill;
+    for (const { left, right, value } of steps)
+      if (value > 0) painter.fill(left, y(value), right - left, y(0) - y(value));
+  },
+  caption: () => "0 to 100% busy",
+};
+
 /** @param {Scene} scene @param {number} track */
 function piecesOf(scene, track) {
   return scene.cover({ track, band: 0, decode: decodeCounterTile });

@@ -1,11 +1,12 @@
 // The kinds of track. A new kind is one module and one line here.
 
-import { counterTrack } from "./counter.js";
+import { counterTrack, utilisationTrack } from "./counter.js";
 import { sampleTrack } from "./samples.js";
 import { sliceTrack } from "./slices.js";
+import { stepTrack } from "./steps.js";
 
 /**
- * @import { Trace, TrackKindName } from "../data/source.js"
+ * @import { Trace, TrackKindName } from "../data/answers.js"
  * @import { Item } from "../state/layout.js"
  * @import { Hit, Point } from "../state/store.js"
  * @import { Painter } from "../timeline/painter.js"
@@ -22,7 +23,13 @@ import { sliceTrack } from "./slices.js";
  */
 
 /** @type {Record<TrackKindName, TrackKind>} */
-const KINDS = { slices: sliceTrack, counter: counterTrack, samples: sampleTrack };
+const KINDS = {
+  slices: sliceTrack,
+  counter: counterTrack,
+  samples: sampleTrack,
+  steps: stepTrack,
+  utilisation: utilisationTrack,
+};
 
 /** @param {Trace} trace @param {number} track */
 export function trackKind(trace, track) {

@@ -1,6 +1,6 @@
 // Reads the rows of slice and sample tracks out of their tiles.
 
-import { decodeSliceTile, INSTANT, ROWS_PER_BAND, STEPS_PER_BUCKET } from "../data/tile-format.js";
+import { decodeSliceTile, INSTANT, MATCH, ROWS_PER_BAND, STEPS_PER_BUCKET } from "../data/tile-format.js";
 import { ROW_HEIGHT, TRACK_PADDING } from "../state/layout.js";
 import { countUpTo } from "../util/math.js";
 
@@ -21,6 +21,7 @@ import { countUpTo } from "../util/math.js";
  * @property {number} right
  * @property {number} colour
  * @property {number} flags
+ * @property {boolean} isDim Whether a search has passed it over.
  * @property {string | undefined} label
  *
  * @typedef {{row: number, top: number, pieces: Piece<SliceTile>[]}} Row
@@ -30,10 +31,10 @@ import { countUpTo } from "../util/math.js";
 const REACH = 4;
 
 /** The rows of a track that touch `from..to` on the canvas. @param {Scene} scene @param {Item} item */
-export function rowsOf(scene, item, from = scene.top, to = scene.bottom) {
+export function rowsOf(scene, item, from = item.pinned ? 0 : scene.top, to = scene.bottom) {
   const origin = item.top + TRACK_PADDING;
   const first = Math.max(0, Math.floor((from - origin) / ROW_HEIGHT));
-  const last = Math.min(scene.state.layout.rowsShown(item.id) - 1, Math.floor((to - origin) / ROW_HEIGHT));
+  const last = Math.min(item.rows - 1, Math.floor((to - origin) / ROW_HEIGHT));
   /** @type {Row[]} */
   const rows = [];
   for (let row = first; row <= last; row++) {
@@ -54,8 +55,8 @@ export function rowsOf(scene, item, from = scene.top, to = scene.bottom) {
  */
 export function forEachSpan(scene, { row, pieces }, visit) {
   /** @type {Span} */
-  const span = { id: -1, count: 0, left: 0, right: 0, colour: 0, flags: 0, label: undefined };
-  for (const { tile, origin, bucket, from, to } of pieces) {
+  const span = { id: -1, count: 0, left: 0, right: 0, colour: 0, flags: 0, isDim: false, label: undefined };
+  for (const { tile, origin, bucket, from, to, isSearched } of pieces) {
     const x = scene.x(origin);
     const pixelsPerStep = (bucket / STEPS_PER_BUCKET) * scene.pixelsPerNs;
     const least = Math.max(scene.x(from), scene.left - REACH);
@@ -72,6 +73,7 @@ export function forEachSpan(scene, { row, pieces }, visit) {
         span.left = left;
         span.colour = tile.colour[i];
         span.flags = tile.flags[i];
+        span.isDim = isSearched && !(span.flags & MATCH);
         span.label = undefined;
       }
       span.right = right;

@@ -32,6 +32,38 @@ export function closeButton(label, onClick) {
   return node;
 }
 
+/** A button that shows only a sign. @param {string} sign @param {string} label @param {() => void} onClick */
+export function signButton(sign, label, onClick) {
+  const node = button("sign", sign, onClick);
+  node.title = node.ariaLabel = label;
+  return node;
+}
+
+/** @param {string} type @param {string} label @param {Partial<HTMLInputElement>} [properties] */
+export function input(type, label, properties) {
+  return Object.assign(
+    element("input", ""),
+    { type, ariaLabel: label, spellcheck: false, autocomplete: "off" },
+    properties,
+  );
+}
+
+/** @param {string} label @param {[value: string, text: string][]} options @param {(value: string) => void} [onChange] */
+export function choice(label, options, onChange) {
+  const node = element("select", "", ...options.map(([value, text]) => new Option(text, value)));
+  node.ariaLabel = label;
+  node.addEventListener("change", () => onChange?.(node.value));
+  return node;
+}
+
+/** Whether a key is meant for a field or a dialog, and is no shortcut. @param {KeyboardEvent} event */
+export function isTyped({ target }) {
+  return Boolean(
+    document.querySelector("dialog[open]") ||
+    (target instanceof Element && target.closest("input, textarea, select")),
+  );
+}
+
 /** A copy of each element as `refresh` was given it. @type {WeakMap<Element, Node>} */
 const givenAs = new WeakMap();
 
@@ -61,11 +93,11 @@ export function byId(id) {
 }
 
 /**
- * Follows drags that start on `handle`. `onStart` returns the function that gets the distance dragged down.
+ * Follows drags that start on `handle`. `onStart` returns the function that gets the distances down and right.
  * @param {HTMLElement} handle
- * @param {(event: PointerEvent) => (distance: number) => void} onStart
+ * @param {(event: PointerEvent) => (down: number, right: number) => void} onStart
  */
-export function onVerticalDrag(handle, onStart) {
+export function onDrag(handle, onStart) {
   handle.addEventListener("pointerdown", (down) => {
     if (down.button !== 0) return;
     down.preventDefault();
@@ -73,7 +105,11 @@ export function onVerticalDrag(handle, onStart) {
     const drag = new AbortController();
     const options = { signal: drag.signal };
     handle.setPointerCapture(down.pointerId);
-    handle.addEventListener("pointermove", (move) => onMove(move.clientY - down.clientY), options);
+    handle.addEventListener(
+      "pointermove",
+      (move) => onMove(move.clientY - down.clientY, move.clientX - down.clientX),
+      options,
+    );
     for (const type of ["pointerup", "pointercancel"])
       handle.addEventListener(type, () => drag.abort(), options);
   });

@@ -77,3 +77,14 @@ export function formatBytes(bytes) {
 export function messageOf(error) {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** @param {number} weight @param {"ns" | "count" | "bytes"} unit */
+export function formatWeight(weight, unit) {
+  return { ns: formatDuration, bytes: formatBytes, count: formatNumber }[unit](weight);
+}
+
+/** @param {number} part @param {number} whole */
+export function formatShare(part, whole) {
+  const percent = whole > 0 ? (100 * part) / whole : 0;
+  return percent > 0 && percent < 0.05 ? "<0.1%" : `${percent.toFixed(1)}%`;
+}

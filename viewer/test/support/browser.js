@@ -1,21 +1,14 @@
 // One Chromium per test file. Its tests share a tab, since opening one costs more than most tests do.
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
 import { after } from "node:test";
-import { chromium } from "playwright-core";
+import { launchChromium } from "./programs.js";
+import { startProxy } from "./proxy.js";
 import { serveTrace } from "./server.js";
 import { PATIENCE_MS, recordText, Viewer } from "./viewer.js";
 
-const NAMES = ["chromium", "chromium-browser", "google-chrome"];
-const FLAGS = [
-  "--disable-gpu",
-  "--disable-quic",
-  "--disable-background-networking",
-  "--disable-component-update",
-];
-
+/** What Chromium logs when a server says no. */
+export const DECLINED = /^Failed to load resource: the server responded with a status of 4/;
 /** What Chromium logs when a server is gone. */
 export const REFUSED = /^Failed to load resource: net::/;
 
@@ -23,17 +16,8 @@ let launched;
 let sharedPage;
 after(async () => (await launched)?.close());
 
-function findChromium() {
-  const candidates = process.env.PATH.split(delimiter).flatMap((folder) =>
-    NAMES.map((name) => join(folder, name)),
-  );
-  const path = process.env.CHROMIUM ?? candidates.find(existsSync);
-  assert.ok(path, "no chromium on PATH: install it, or set CHROMIUM");
-  return path;
-}
-
 async function newPage(options) {
-  const browser = await (launched ??= chromium.launch({ executablePath: findChromium(), args: FLAGS }));
+  const browser = await (launched ??= launchChromium());
   const page = await browser.newPage({ viewport: { width: 1280, height: 720 }, ...options });
   page.setDefaultTimeout(PATIENCE_MS);
   await page.addInitScript(recordText);
@@ -64,12 +48,21 @@ export async function visit(url, body, { expectedErrors, device } = {}) {
     assert.deepEqual(errors, []);
   }
   assert.deepEqual(
-    viewer.requests.filter((request) => !request.startsWith(url)),
+    viewer.requests.filter(
+      (request) => !request.startsWith(url.split("#")[0]) && !request.startsWith("data:"),
+    ),
     [],
   );
 }
 
-/** Serves `trace`, and runs `body` once its first screen is drawn. */
-export async function view(t, trace, body, options) {
-  await visit(await serveTrace(t, trace), async (viewer) => body(await viewer.drawn()), options);
+/** Runs `body` once the first screen at `url` is drawn; and again behind a proxy that adds a prefix. */
+export async function bothWays(t, url, body, { fragment = "", ...options } = {}) {
+  const ways = { directly: url, "behind a proxy": (await startProxy(t, url)).url };
+  for (const [way, url] of Object.entries(ways))
+    await t.test(way, (t) => visit(url + fragment, async (viewer) => body(await viewer.drawn(), t), options));
+}
+
+/** Serves `trace`, with `flags` among the options, and visits it both ways. */
+export async function view(t, trace, body, { flags = [], ...options } = {}) {
+  await bothWays(t, await serveTrace(t, trace, ...flags), body, options);
 }

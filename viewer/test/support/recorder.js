@@ -10,7 +10,7 @@ import { BINARY, launch, scratchFolder } from "./server.js";
 import { eventually } from "./viewer.js";
 
 /** The interpreter itself, since the processes of a shim such as pyenv's would be recorded too. */
-const PYTHON = execFileSync("python3", ["-c", "import sys; print(sys.executable)"], {
+export const PYTHON = execFileSync("python3", ["-c", "import sys; print(sys.executable)"], {
   encoding: "utf8",
 }).trim();
 

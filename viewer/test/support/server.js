@@ -1,12 +1,13 @@
 // Runs the real `tracewell view`.
 
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
 
 export const BINARY =
   process.env.TRACEWELL ?? fileURLToPath(new URL("../../../target/release/tracewell", import.meta.url));
@@ -33,7 +34,7 @@ export async function serve(t, ...files) {
   const { child, closed } = await launch(t, ["view", ...files, "--no-open"]);
   let errors = "";
   child.stderr.on("data", (text) => (errors += text));
-  for await (const url of createInterface(child.stdout)) return { url, stdin: child.stdin };
+  for await (const url of createInterface(child.stdout)) return { url, stdin: child.stdin, pid: child.pid };
   await closed;
   throw new Error(`tracewell printed no URL: ${errors}`);
 }
@@ -46,14 +47,29 @@ export async function scratchFolder(t) {
 }
 
 /** Serves a trace, given as an object or as the text of its file. Resolves to its URL. */
-export function serveTrace(t, trace) {
-  return serveFiles(t, { "trace.json": trace });
+export function serveTrace(t, trace, ...flags) {
+  return serveFiles(t, { "trace.json": trace }, ...flags);
 }
 
 /** Serves several traces as one, given by the names of their files. */
-export async function serveFiles(t, traces) {
+export async function serveFiles(t, traces, ...flags) {
+  return (await serve(t, ...(await writeFiles(t, traces)), ...flags)).url;
+}
+
+/** Writes traces into one new folder. Resolves to their paths. */
+export async function writeFiles(t, traces) {
   const folder = await scratchFolder(t);
   for (const [name, trace] of Object.entries(traces))
     await writeFile(join(folder, name), typeof trace === "string" ? trace : JSON.stringify(trace));
-  return (await serve(t, ...Object.keys(traces).map((name) => join(folder, name)))).url;
+  return Object.keys(traces).map((name) => join(folder, name));
+}
+
+/** Runs tracewell to its end, and resolves to what it printed. */
+export async function run(...args) {
+  return (await promisify(execFile)(BINARY, args)).stdout;
+}
+
+/** The rows of a query on a file. */
+export async function query(path, sql) {
+  return JSON.parse(await run("query", path, "--format", "json", "--sql", sql)).map(Object.values);
 }

@@ -54,3 +54,50 @@ export const shop = {
     { ph: "f", pid: 2, tid: 2, id: 1, cat: "rpc", name: "call", ts: 51_000, bp: "e" },
   ],
 };
+
+/** Three steps of 30 ms. In each the host launches a kernel, which runs for 10 ms; the last one's runs for 20. */
+export const training = {
+  traceEvents: [
+    processName(1, "trainer"),
+    threadName(1, 1, "idler"),
+    threadName(1, 2, "main"),
+    processName(2, "gpu"),
+    slice("nap", 0, 90_000),
+    ...repeat(40, (i) => slice("poll", 2000 * i, 10, { tid: 3 })),
+    ...repeat(3, (i) => {
+      const [ts, args] = [30_000 * i, { correlation: i + 1 }];
+      return [
+        slice(`ProfilerStep#${i + 7}`, ts, 30_000, { tid: 2, cat: "user_annotation" }),
+        slice("model.py(12): forward", ts + 1000, 20_000, { tid: 2, cat: "python_function" }),
+        slice("launch", ts + 2000, 5000, { tid: 2, cat: "cuda_runtime", args }),
+        slice(`gemm${i}`, ts + 10_000, i < 2 ? 10_000 : 20_000, {
+          pid: 2,
+          tid: 7,
+          cat: "kernel",
+          args: { ...args, device: 0, stream: 7 },
+        }),
+      ];
+    }).flat(),
+  ],
+};
+
+/** Samples a millisecond apart on two threads. The first is in `lex` for 3 ms, and then in `draw` for 7. */
+export const sampled = {
+  stackFrames: {
+    1: { name: "main" },
+    2: { name: "parse", parent: "1" },
+    3: { name: "lex", parent: "2" },
+    4: { name: "draw", parent: "1" },
+  },
+  traceEvents: [
+    ...repeat(11, (i) => ({
+      ph: "P",
+      pid: 1,
+      tid: 1,
+      name: "cpu",
+      ts: 1000 * i,
+      sf: i < 3 ? "3" : i < 10 ? "4" : "1",
+    })),
+    ...repeat(5, (i) => ({ ph: "P", pid: 1, tid: 2, name: "cpu", ts: 1000 * i, sf: "2" })),
+  ],
+};

@@ -9,17 +9,15 @@ const RULER_HEIGHT = 28;
 const TICK_TO_LABEL = 5;
 const BASELINE_TO_MIDDLE = 4;
 
-/** Runs in the page. Keeps the text of the latest frame, which is all that is drawn without a pause. */
+/** Runs in the page. Keeps on each canvas the text of its latest frame, which starts by setting the scale. */
 export function recordText() {
-  const { fillText } = CanvasRenderingContext2D.prototype;
-  let drawing = false;
+  const { fillText, setTransform } = CanvasRenderingContext2D.prototype;
+  CanvasRenderingContext2D.prototype.setTransform = function (...matrix) {
+    this.canvas.drawnText = [];
+    setTransform.apply(this, matrix);
+  };
   CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
-    if (!drawing) {
-      drawing = true;
-      window.drawnText = [];
-      queueMicrotask(() => (drawing = false));
-    }
-    window.drawnText.push({ text, x, y, width: this.measureText(text).width });
+    this.canvas.drawnText?.push({ text, x, y, width: this.measureText(text).width });
     fillText.call(this, text, x, y);
   };
 }
@@ -41,6 +39,8 @@ export function assertNear(actual, expected, tolerance) {
 
 export class Viewer {
   requests = [];
+  /** Whether a label may show again further down, as a recorded call does in the flame chart of its samples. */
+  takesTopmost = false;
 
   constructor(page) {
     this.page = page;
@@ -55,24 +55,31 @@ export class Viewer {
   settled() {
     return eventually(async () => {
       const isStill = await this.page.evaluate(async () => {
-        const before = window.drawnText;
+        const canvas = document.querySelector("#plot canvas");
+        const before = canvas.drawnText;
         for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
-        return window.drawnText === before && document.querySelector("#plot").ariaBusy === "false";
+        return canvas.drawnText === before && document.querySelector("#plot").ariaBusy === "false";
       });
       assert.ok(isStill, "the timeline is still busy");
     });
   }
 
-  /** All text on the canvas. `y` is the middle of its line. */
+  /** All text on the canvases that show. `y` is the middle of its line. */
   async labels() {
-    const { labels, top } = await this.page.evaluate(() => ({
-      labels: window.drawnText ?? [],
-      top: document.querySelector("canvas").getBoundingClientRect().top,
-    }));
-    return labels.map((label) => ({
+    const labels = await this.page.$$eval("canvas", (canvases) =>
+      canvases.flatMap((canvas) => {
+        const { left, top, width } = canvas.getBoundingClientRect();
+        const isTimeline = canvas.parentElement.id === "plot";
+        return width > 0
+          ? (canvas.drawnText ?? []).map((label) => ({ ...label, left, top, isTimeline }))
+          : [];
+      }),
+    );
+    return labels.map(({ left, top, isTimeline, ...label }) => ({
       ...label,
+      x: left + label.x,
       y: top + label.y - BASELINE_TO_MIDDLE,
-      onRuler: label.y < RULER_HEIGHT,
+      onRuler: isTimeline && label.y < RULER_HEIGHT,
     }));
   }
 
@@ -81,6 +88,7 @@ export class Viewer {
     return eventually(async () => {
       const labels = await this.labels();
       const found = labels.filter(({ text }) => wanted.test?.(text) ?? text === wanted);
+      if (this.takesTopmost) found.sort((a, b) => a.y - b.y).splice(1);
       assert.equal(
         found.length,
         1,
@@ -109,16 +117,17 @@ export class Viewer {
 
   /** The scale that the ruler's ticks show, in nanoseconds. */
   async ruler() {
-    const ticks = (await this.labels()).flatMap(({ text, x, onRuler }) => {
+    const ticks = (await this.labels()).flatMap(({ text, x, y, onRuler }) => {
       const [, number, unit = "ns"] = (onRuler && text.match(/^(-?[\d. ]+?)(?: (\D+))?$/u)) || [];
       return number && unit in NANOSECONDS
-        ? { x: x - TICK_TO_LABEL, time: number.replaceAll(" ", "") * NANOSECONDS[unit] }
+        ? { x: x - TICK_TO_LABEL, y, time: number.replaceAll(" ", "") * NANOSECONDS[unit] }
         : [];
     });
     const [first, last] = [ticks[0], ticks.at(-1)];
     const perPixel = (last.time - first.time) / (last.x - first.x);
     return {
       perPixel,
+      y: first.y,
       step: Math.min(...ticks.slice(1).map(({ time }, i) => time - ticks[i].time)),
       x: (time) => first.x + (time - first.time) / perPixel,
       timeAt: (x) => first.time + (x - first.x) * perPixel,
@@ -135,7 +144,7 @@ export class Viewer {
   pixels(x, y, width) {
     return this.page.evaluate(
       ([x, y, width]) => {
-        const canvas = document.querySelector("canvas");
+        const canvas = [...document.querySelectorAll("canvas")].find(({ clientWidth }) => clientWidth > 0);
         const { top } = canvas.getBoundingClientRect();
         const box = [x, y - top, width].map((value) => Math.floor(value * devicePixelRatio));
         const { data } = canvas.getContext("2d").getImageData(...box, 1);
@@ -167,8 +176,33 @@ export class Viewer {
     return this.page.locator(selector).waitFor({ state: "hidden" });
   }
 
-  press(button) {
-    return this.page.getByRole("button", { name: button, exact: true }).click();
+  press(button, within = "body") {
+    return this.page.locator(within).getByRole("button", { name: button, exact: true }).click();
+  }
+
+  async type(...keys) {
+    for (const key of keys) await this.page.keyboard.press(key);
+  }
+
+  /** Waits for the rows of a table to be these, as the texts of their cells. */
+  hasRows(selector, expected) {
+    return eventually(async () => {
+      const rows = await this.page.$$eval(`${selector} tbody tr`, (rows) =>
+        rows.map((row) => [...row.cells].map((cell) => cell.textContent)),
+      );
+      assert.deepEqual(rows, expected);
+    });
+  }
+
+  /** Drags from one time to another, both in ms, between two heights. */
+  async sweep(from, to, ...[top, bottom = top]) {
+    const { x } = await this.ruler();
+    await this.drag([x(from * 1e6), top], [x(to * 1e6), bottom]);
+  }
+
+  /** Goes where a link to this page with that fragment leads. */
+  goTo(fragment) {
+    return this.page.evaluate((fragment) => (location.hash = fragment), fragment);
   }
 
   /** Holds a key until the ruler satisfies `isFarEnough`. */

@@ -3,7 +3,7 @@
 import { button, element } from "../util/dom.js";
 
 /**
- * @import { Trace } from "../data/source.js"
+ * @import { Trace } from "../data/answers.js"
  * @typedef {[key: string, ...value: (Node | string)[]]} Field
  */
 

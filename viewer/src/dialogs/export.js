@@ -1,0 +1,87 @@
+// Saves the trace, or a part of it, in any format; or hands it to another viewer.
+
+import { areaParams, selectedTimes } from "../state/area.js";
+import { isFitted } from "../state/time-window.js";
+import { button, choice, element } from "../util/dom.js";
+import { formatBytes, formatDuration, formatNumber } from "../util/format.js";
+import { field, openDialog, Outcome } from "./dialog.js";
+import { openHandOff } from "./hand-off.js";
+
+/**
+ * @import { Offers } from "../data/answers.js"
+ * @import { Params } from "../data/http.js"
+ * @import { Server } from "../data/source.js"
+ * @import { Area, State } from "../state/store.js"
+ */
+
+const FORMATS = {
+  chrome: "Chrome JSON",
+  perfetto: "Perfetto",
+  speedscope: "speedscope",
+  html: "HTML page",
+  svg: "Flame graph SVG",
+  folded: "Folded stacks",
+  pprof: "pprof",
+  parquet: "Parquet",
+};
+
+/** A button for each format. @param {Server} server @param {() => Params} part @param {Outcome} outcome @param {AbortSignal} signal */
+export function downloads(server, part, outcome, signal) {
+  const node = element("div", "formats");
+  for (const [to, name] of Object.entries(FORMATS)) {
+    const save = async () => {
+      const file = await server.export({ to, ...part() }, signal);
+      Object.assign(element("a", ""), { href: file.url, download: file.name }).click();
+      const lost = file.left_out.map(([count, what]) => `${formatNumber(count)} ${what}`).join(", ");
+      return `Downloading ${file.name}, ${formatBytes(file.bytes)}.${lost && ` This format has no place for ${lost}.`}`;
+    };
+    node.append(button("outlined", name, () => outcome.during(`Writing ${name}`, node, save)));
+  }
+  return node;
+}
+
+/** @param {State} state @param {Server} server @param {Offers} offers */
+export function openExport(state, server, offers) {
+  const { body, signal, close } = openDialog("export", "Export");
+  const times = selectedTimes(state);
+  /** @type {[string, Area | null][]} */
+  const parts = [["The whole trace", null]];
+  const length = (/** @type {{start: number, end: number}} */ { start, end }) => formatDuration(end - start);
+  if (!isFitted(state)) {
+    const area = { start: Math.floor(state.window.start), end: Math.ceil(state.window.end), tracks: null };
+    parts.push([`The ${length(area)} in view`, area]);
+  }
+  if (state.area) parts.unshift([`The selected ${length(state.area)}`, state.area]);
+  else if (times && times.end > times.start)
+    parts.push([
+      `The selected slice's ${length(times)}, on all tracks`,
+      { start: times.start, end: times.end, tracks: null },
+    ]);
+  const scope = choice(
+    "What",
+    parts.map(([name], i) => [String(i), name]),
+  );
+  const part = () => areaParams(parts[scope.selectedIndex][1]);
+  const outcome = new Outcome();
+  const handOffs = /** @type {const} */ (["Perfetto", "speedscope"]).map((site) =>
+    button("outlined", `Open in ${site}`, () => {
+      close();
+      openHandOff(
+        site,
+        site === "Perfetto" ? offers.perfetto : offers.speedscope,
+        server,
+        part(),
+        state.trace,
+      );
+    }),
+  );
+  body.append(
+    field("What", scope),
+    element("h3", "", "Download"),
+    downloads(server, part, outcome, signal),
+    element("h3", "", "Another viewer"),
+    element("div", "formats", ...handOffs),
+    outcome.node,
+  );
+  scope.focus();
+}

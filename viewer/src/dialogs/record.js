@@ -1,0 +1,122 @@
+// Records a process of the server's machine, or shows what its threads are in.
+
+import { Server } from "../data/source.js";
+import { button, choice, element, input } from "../util/dom.js";
+import { formatCount, formatDuration } from "../util/format.js";
+import { field, openDialog, Outcome } from "./dialog.js";
+import { downloads } from "./export.js";
+
+/** @import { Process } from "../data/answers.js" */
+
+const TICK_MS = 250;
+
+/** @param {Server} server */
+export function openRecord(server) {
+  const { body, signal } = openDialog("record", "Record a process");
+  const pid = input("text", "Process", { placeholder: "A process id, or part of a command to look for" });
+  const list = Object.assign(
+    choice("Processes", [], (value) => (pid.value = value)),
+    { size: 6 },
+  );
+  const duration = input("number", "Duration", { value: "10", min: "1", max: "60" });
+  const rate = input("number", "Rate", { value: "100", min: "1", max: "1000" });
+  const options = ["Native frames", "GIL only", "Include idle", "Non-blocking"].map((name) =>
+    input("checkbox", name),
+  );
+  const [native, gil, idle, nonblocking] = options;
+  nonblocking.checked = true;
+  native.addEventListener("change", () => native.checked && (nonblocking.checked = false));
+  const outcome = new Outcome();
+  const result = element("div", "result");
+
+  /** @type {Process[]} */
+  let processes = [];
+  function showProcesses() {
+    const wanted = pid.value.trim().toLowerCase();
+    const options = processes
+      .filter(({ pid, command }) => `${pid} ${command}`.toLowerCase().includes(wanted))
+      .map(({ pid, command, cpu_seconds: cpu }) => {
+        const columns = [String(pid).padStart(7), `${cpu.toFixed(1)} s`.padStart(10), command];
+        return new Option(columns.join("  ").replaceAll(" ", "\u00a0"), String(pid));
+      });
+    list.replaceChildren(...options);
+  }
+
+  function settings() {
+    const only = list.length === 1 && !/^\d+$/.test(pid.value.trim());
+    return {
+      pid: only ? list.options[0].value : pid.value,
+      duration: duration.value,
+      rate: rate.value,
+      native: native.checked,
+      gil: gil.checked,
+      idle: idle.checked,
+      blocking: !nonblocking.checked,
+    };
+  }
+
+  async function record() {
+    const recording = await Server.record(settings());
+    const [began, seconds] = [performance.now(), Number(duration.value)];
+    for (let status; (status = await recording.status(TICK_MS)).state !== "ready";) {
+      signal.throwIfAborted();
+      if (status.error !== null) throw new Error(status.error);
+      const done = (performance.now() - began) / 1000;
+      if (done < seconds) outcome.progress(`Recording: ${Math.ceil(seconds - done)} s left`, done / seconds);
+      else outcome.progress("Reading the recording");
+    }
+    const trace = await recording.trace();
+    if (trace.samples === 0)
+      throw new Error(
+        "No sample was taken. If the process was waiting, choose “Include idle”, without “GIL only”.",
+      );
+    const show = (/** @type {string} */ view) => () => (location.hash = `trace=${recording.id}&view=${view}`);
+    result.append(
+      element(
+        "div",
+        "formats",
+        button("primary", "Show timeline", show("timeline")),
+        button("primary", "Show flame graph", show("flame")),
+      ),
+      element("h3", "", "Download"),
+      downloads(recording, () => ({}), outcome, signal),
+    );
+    return `Recorded ${formatCount(trace.samples, "sample")} in ${formatDuration(trace.duration)}.`;
+  }
+
+  async function dump() {
+    result.append(
+      Object.assign(element("pre", "scrolls", (await server.dump(settings())).text), { tabIndex: 0 }),
+    );
+    return "";
+  }
+
+  /** @param {string} text @param {() => Promise<string>} work */
+  function start(text, work) {
+    result.replaceChildren();
+    void outcome.during(text, actions, work);
+  }
+
+  const actions = element(
+    "footer",
+    "",
+    button("outlined", "Dump stacks", () => start("Reading the stacks", dump)),
+    button("primary", "Start recording", () => start("Starting", record)),
+  );
+  pid.addEventListener("input", showProcesses);
+  body.append(
+    field("Process", pid),
+    list,
+    element("div", "row", field("Duration", duration, "s"), field("Rate", rate, "Hz")),
+    element("div", "row", ...options.map((box) => element("label", "check", box, box.ariaLabel ?? ""))),
+    actions,
+    outcome.node,
+    result,
+  );
+  pid.focus();
+  void outcome.during("Listing the processes", actions, async () => {
+    processes = await server.processes();
+    showProcesses();
+    return "";
+  });
+}

@@ -1,0 +1,74 @@
+// The tab that adds up the selected area by name. A row leads to its longest slice.
+
+import { numberCell, SortedTable } from "../panels/table.js";
+import { areaParams } from "../state/area.js";
+import { keepAnswered } from "../state/question.js";
+import { goTo } from "../state/selection.js";
+import { element } from "../util/dom.js";
+import { formatCount, formatDuration, formatExact, formatNumber } from "../util/format.js";
+
+/**
+ * @import { Server } from "../data/source.js"
+ * @import { Columns } from "../panels/table.js"
+ * @import { Store } from "../state/store.js"
+ */
+
+/** @type {Columns} */
+const COLUMNS = [
+  ["name", "Name"],
+  ["count", "Count"],
+  ["total", "Total"],
+  ["self", "Self"],
+  ["mean", "Mean"],
+  ["max", "Max"],
+];
+
+/** @param {Store} store @param {Server} server */
+export function mountAreaSummary(store, server) {
+  const [heading, facts, counts] = [element("h2", ""), element("span", "muted"), element("span", "muted")];
+  const table = new SortedTable(COLUMNS, "total", () => askAgain());
+  const content = element("div", "content", table.node);
+  const panel = Object.assign(element("div", "tab", element("header", "", heading, facts, counts), content), {
+    id: "area",
+  });
+
+  store.watch(["area"], ({ area }) => {
+    if (!area) return table.body.replaceChildren();
+    heading.textContent = formatDuration(area.end - area.start);
+    const tracks = area.tracks ? formatCount(area.tracks.length, "track") : "all tracks";
+    facts.textContent = `from ${formatExact(area.start)} to ${formatExact(area.end)}, on ${tracks}`;
+  });
+  const askAgain = keepAnswered(store, {
+    keys: ["area"],
+    node: content,
+    question: ({ area }) => area && { ...areaParams(area), ...table.order },
+    ask: (trace, question) => server.summary(trace, question),
+    show({ names, count, rows }, order) {
+      const [mostTotal, mostSelf] = [
+        Math.max(1, ...rows.map((row) => row.total)),
+        Math.max(1, ...rows.map((row) => row.self)),
+      ];
+      counts.textContent = `${formatCount(count, "slice")}, ${formatCount(names, "name")}`;
+      const rest =
+        names > rows.length ? `The first ${rows.length} of ${formatNumber(names)} names in this order.` : "";
+      table.show(
+        rows.map(({ name, colour, count, total, self, max, longest }) => ({
+          name,
+          colour,
+          note: longest.type === "sample" ? "sampled" : "",
+          cells: [
+            numberCell(formatNumber(count)),
+            numberCell(formatDuration(total), total / mostTotal),
+            numberCell(formatDuration(self), self / mostSelf),
+            numberCell(formatDuration(total / count)),
+            numberCell(formatDuration(max)),
+          ],
+          onClick: () => goTo(store, server, longest, "area"),
+        })),
+        order,
+        names === 0 ? "Nothing lies in this area." : rest,
+      );
+    },
+  });
+  return panel;
+}

@@ -1,0 +1,61 @@
+// The panel below the timeline, with a tab each for the selected event, the selected area and SQL.
+
+import { addShortcut } from "../panels/shortcuts.js";
+import { clearSelection } from "../state/selection.js";
+import { button, byId, closeButton, element, onDrag } from "../util/dom.js";
+import { mountAreaSummary } from "./area-summary.js";
+import { mountDetails } from "./details.js";
+import { mountSql } from "./sql.js";
+
+/**
+ * @import { Server, Source } from "../data/source.js"
+ * @import { State, Store, Tab } from "../state/store.js"
+ */
+
+/** @param {Store} store @param {Source} source @param {Server | null} server */
+export function mountDrawer(store, source, server) {
+  const drawer = byId("drawer");
+  /** @type {{tab: Tab, name: string, node: HTMLElement, isOffered: (state: State) => unknown}[]} */
+  const tabs = [
+    {
+      tab: "details",
+      name: "Details",
+      node: mountDetails(store, source, server),
+      isOffered: ({ selection }) => selection,
+    },
+  ];
+  if (server) {
+    tabs.push(
+      { tab: "area", name: "Area", node: mountAreaSummary(store, server), isOffered: ({ area }) => area },
+      { tab: "sql", name: "SQL", node: mountSql(store, server), isOffered: () => true },
+    );
+  }
+  const controls = tabs.map(({ tab, name }) => button("", name, () => store.update({ tab })));
+  const close = closeButton("Close the panel", () => {
+    if (store.state.tab !== "sql") clearSelection(store);
+    store.update({ tab: null });
+  });
+  const grip = element("div", "grip");
+  drawer.append(grip, element("nav", "", ...controls), close, ...tabs.map(({ node }) => node));
+  onDrag(grip, () => {
+    const height = drawer.offsetHeight;
+    return (distance) => (drawer.style.height = `${Math.max(0, height - distance)}px`);
+  });
+
+  store.watch(["tab", "selection", "area", "view"], (state) => {
+    // Only SQL has a use beside the flame graphs.
+    const isOffered = tabs.map(
+      ({ tab, isOffered }) => isOffered(state) && (state.view === "timeline" || tab === "sql"),
+    );
+    tabs.forEach(({ tab, node }, i) => {
+      controls[i].hidden = !isOffered[i];
+      node.hidden = !isOffered[i] || tab !== state.tab;
+      controls[i].ariaPressed = String(!node.hidden);
+    });
+    drawer.hidden = tabs.every(({ node }) => node.hidden);
+  });
+  addShortcut("q", () => {
+    const first = tabs.find(({ isOffered }) => isOffered(store.state));
+    store.update({ tab: drawer.hidden && first ? first.tab : null });
+  });
+}

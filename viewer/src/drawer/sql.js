@@ -1,0 +1,118 @@
+// The tab for SQL. A row that holds a slice's id leads to that slice.
+
+import { addShortcut } from "../panels/shortcuts.js";
+import { goTo } from "../state/selection.js";
+import { button, byId, choice, element } from "../util/dom.js";
+import { formatCount, formatDuration, messageOf } from "../util/format.js";
+import { EXAMPLES } from "./sql-examples.js";
+
+/**
+ * @import { Rows } from "../data/answers.js"
+ * @import { Server } from "../data/source.js"
+ * @import { Store } from "../state/store.js"
+ */
+
+const TICK_MS = 500;
+
+/** @param {Store} store @param {Server} server */
+export function mountSql(store, server) {
+  const editor = Object.assign(element("textarea", ""), {
+    ariaLabel: "SQL",
+    spellcheck: false,
+    placeholder:
+      "select id, name, dur from slice order by dur desc\n\nCtrl + Enter runs the query.\nTables: slice, track, process, sample, stack, counter, flow, problem",
+  });
+  const status = element("output", "muted");
+  const result = element("div", "scrolls");
+  const start = button("primary", "Run", run);
+  const names = Object.keys(EXAMPLES).map((name) => /** @type {[string, string]} */ ([name, name]));
+  const examples = choice("Examples", [["", "Examples"], ...names], (name) => {
+    store.update({ sql: EXAMPLES[name] });
+    examples.value = "";
+    void run();
+  });
+  /** @type {AbortController | null} */
+  let running = null;
+  const cancel = Object.assign(
+    button("outlined", "Cancel", () => running?.abort()),
+    { hidden: true },
+  );
+  const header = element("header", "", start, cancel, examples, status);
+  const panel = Object.assign(element("div", "tab", header, element("div", "content", editor, result)), {
+    id: "sql",
+  });
+
+  async function run() {
+    const { trace, sql } = store.state;
+    if (!sql.trim()) return editor.focus();
+    running?.abort();
+    const own = (running = new AbortController());
+    const began = performance.now();
+    const elapsed = () => formatDuration(Math.round(performance.now() - began) * 1e6);
+    const timer = setInterval(
+      () => (status.value = `Running for ${Math.floor((performance.now() - began) / 1000)} s`),
+      TICK_MS,
+    );
+    [cancel.hidden, result.ariaBusy, status.value] = [false, "true", "Running"];
+    let outcome, content;
+    try {
+      const rows = await server.sql(trace, sql, own.signal);
+      outcome = `${rows.more ? "The first " : ""}${formatCount(rows.rows.length, "row")}, in ${elapsed()}`;
+      content = tableOf(rows, (id) => {
+        if (store.state.trace !== trace)
+          return void (status.value = "The recording has moved on; run the query again.");
+        store.update({ view: "timeline" });
+        void goTo(store, server, { type: "slice", id, sql: true }, "sql");
+      });
+    } catch (error) {
+      outcome = own.signal.aborted ? "Cancelled" : "Failed";
+      content = own.signal.aborted ? "" : element("pre", "error", messageOf(error));
+    }
+    clearInterval(timer);
+    if (running !== own) return;
+    [running, cancel.hidden, result.ariaBusy, status.value] = [null, true, "false", outcome];
+    result.replaceChildren(content);
+    result.scrollTo(0, 0);
+  }
+
+  function open() {
+    store.update({ tab: "sql" });
+    editor.focus();
+  }
+
+  editor.addEventListener("input", () => store.update({ sql: editor.value }));
+  editor.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) void run();
+    if (event.key === "Escape") editor.blur();
+  });
+  store.watch(["sql"], ({ sql }) => editor.value === sql || (editor.value = sql));
+  addEventListener("pagehide", () => running?.abort());
+  addShortcut(":", open);
+  byId("trace-commands").append(button("", "SQL", open));
+  return panel;
+}
+
+/** @param {Rows} rows @param {(id: number) => void} visit */
+function tableOf({ columns, rows }, visit) {
+  const classOf = (/** @type {number} */ i) => (columns[i].numeric ? "number" : "");
+  const body = element("tbody", "");
+  for (const cells of rows) {
+    const row = body.appendChild(element("tr", ""));
+    const first = cells.find((text, i) => columns[i].slice && text !== null);
+    row.append(
+      ...cells.map((text, i) => {
+        if (text === null) return element("td", `muted ${classOf(i)}`, "NULL");
+        if (columns[i].slice) return element("td", "number", element("button", "link", text));
+        return Object.assign(element("td", classOf(i), text), { title: text });
+      }),
+    );
+    if (first === undefined) continue;
+    row.className = "leads";
+    row.addEventListener("click", ({ target }) => {
+      for (const other of body.rows) other.classList.toggle("chosen", other === row);
+      visit(Number(target instanceof HTMLButtonElement ? target.textContent : first));
+    });
+  }
+  const head = element("tr", "", ...columns.map(({ name }, i) => element("th", classOf(i), name)));
+  return element("table", "grid", element("thead", "", head), body);
+}

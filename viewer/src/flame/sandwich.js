@@ -1,0 +1,102 @@
+// A table of functions, and for the chosen one its callers above and its callees below.
+
+import { numberCell, SortedTable } from "../panels/table.js";
+import { keepAnswered } from "../state/question.js";
+import { element } from "../util/dom.js";
+import { formatNumber, formatShare, formatWeight } from "../util/format.js";
+import { FlameGraph } from "./graph.js";
+import { nothingIn, treeOf, unitOf } from "./tree.js";
+
+/**
+ * @import { Server } from "../data/source.js"
+ * @import { Store } from "../state/store.js"
+ */
+
+/**
+ * @param {Store} store @param {Server} server
+ * @param {(total: number, matched: null, profile: number | null) => void} onShown
+ */
+export function mountSandwich(store, server, onShown) {
+  const table = new SortedTable(
+    [
+      ["name", "Function"],
+      ["total", "Total"],
+      ["self", "Self"],
+    ],
+    "self",
+    () => askAgain(),
+  );
+  const list = element("div", "functions", table.node);
+  const graphs = element(
+    "div",
+    "graphs",
+    ...["Callers", "Callees"].flatMap((title) => mountHalf(store, server, title)),
+  );
+  const node = Object.assign(element("div", "", list, graphs), { id: "sandwich" });
+  const choose = (/** @type {string} */ key) =>
+    store.update({ flame: { ...store.state.flame, function: key } });
+
+  store.watch(["view"], ({ view }) => (node.hidden = view !== "sandwich"));
+  const askAgain = keepAnswered(store, {
+    keys: ["view", "flame", "area", "query"],
+    node: list,
+    question: (state) =>
+      state.view === "sandwich" ? { ...treeOf(state), ...table.order, q: state.query } : null,
+    ask: (trace, question) => server.functions(trace, question),
+    show({ total, count, rows }, question) {
+      const unit = unitOf(store.state.trace, question.profile);
+      if (!store.state.flame.function && rows.length > 0) choose(rows[0].key);
+      const rest =
+        count > rows.length
+          ? `The first ${rows.length} of ${formatNumber(count)} in this order. Search for others.`
+          : "";
+      const nothing = total > 0 ? "No function has such a name." : nothingIn(question);
+      table.show(
+        rows.map((row) => ({
+          ...row,
+          note: row.file,
+          cells: [row.total, row.self].map((weight) =>
+            numberCell(`${formatWeight(weight, unit)} (${formatShare(weight, total)})`, weight / total),
+          ),
+          isChosen: row.key === store.state.flame.function,
+          onClick: () => choose(row.key),
+        })),
+        question,
+        count === 0 ? nothing : rest,
+      );
+      onShown(total, null, question.profile);
+    },
+  });
+  return node;
+}
+
+/** @param {Store} store @param {Server} server @param {string} title */
+function mountHalf(store, server, title) {
+  /** A zoom lasts until another function is chosen. */
+  let zoom = { function: "", focus: "" };
+  const graph = new FlameGraph(title, title === "Callers", (focus) => {
+    zoom = { function: store.state.flame.function, focus };
+    graph.look(focus, "");
+    askAgain();
+  });
+  const askAgain = keepAnswered(store, {
+    keys: ["view", "flame", "area"],
+    node: graph.node,
+    question(state) {
+      const key = state.flame.function;
+      if (state.view !== "sandwich" || !key) return null;
+      return {
+        ...treeOf(state),
+        function: key,
+        towards: title.toLowerCase(),
+        focus: zoom.function === key ? zoom.focus : "",
+      };
+    },
+    ask: (trace, question) => server.stacks(trace, question),
+    show(answer, { profile, focus }) {
+      graph.show(answer, unitOf(store.state.trace, profile), "Choose a function from the table.");
+      graph.look(focus, "");
+    },
+  });
+  return [element("h3", "", title), graph.node];
+}

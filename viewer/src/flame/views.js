@@ -1,0 +1,103 @@
+// The flame graph and the bottom-up view, and the bar that says what they and the sandwich are made of.
+
+import { keepAnswered } from "../state/question.js";
+import { hasTimeline } from "../state/store.js";
+import { button, byId, choice, element } from "../util/dom.js";
+import { formatDuration, formatShare, formatWeight } from "../util/format.js";
+import { FlameGraph } from "./graph.js";
+import { mountSandwich } from "./sandwich.js";
+import { nothingIn, treeOf, unitOf } from "./tree.js";
+
+/**
+ * @import { Server, Source } from "../data/source.js"
+ * @import { Flame, Store } from "../state/store.js"
+ */
+
+/** @param {Store} store @param {Source} source @param {Server | null} server @param {() => void} onDrawn */
+export function mountFlameViews(store, source, server, onDrawn) {
+  const change = (/** @type {Partial<Flame>} */ patch) =>
+    store.update({ flame: { ...store.state.flame, ...patch } });
+  const graph = new FlameGraph("Flame graph", false, (focus) => change({ focus }));
+  const facts = element("output", "muted");
+  const reset = button("", "Reset zoom", () => change({ focus: "" }));
+  const find = button("", "Find on the timeline", () =>
+    store.update({ view: "timeline", query: graph.zoomed?.name.slice(0, 300) ?? "" }),
+  );
+  const bar = element("header", "", ...choicesOf(store, change), facts, find, reset);
+  byId("flame").append(bar, graph.node);
+
+  /** @param {number} total @param {number | null} matched @param {number | null} profile */
+  function showFacts(total, matched, profile) {
+    const unit = unitOf(store.state.trace, profile);
+    const found =
+      matched === null
+        ? ""
+        : `; the search finds ${formatWeight(matched, unit)} (${formatShare(matched, total)})`;
+    facts.value = `${formatWeight(total, unit)} in all${found}`;
+    onDrawn();
+  }
+
+  function look() {
+    const { view, flame, query, trace } = store.state;
+    graph.node.hidden = view === "sandwich";
+    graph.look(flame.focus, query);
+    reset.hidden = !graph.zoomed || view === "sandwich";
+    find.hidden = reset.hidden || !server || !hasTimeline(trace);
+  }
+
+  store.watch(["flame", "query", "view"], look);
+  store.watch(["view"], ({ view }) => view !== "timeline" && graph.focus());
+  keepAnswered(store, {
+    keys: ["view", "flame", "area", "query"],
+    node: graph.node,
+    question(state) {
+      if (state.view !== "flame" && state.view !== "bottom-up") return null;
+      const towards = state.view === "flame" ? "callees" : "callers";
+      return { ...treeOf(state), towards, focus: state.flame.focus, q: state.query };
+    },
+    ask: (trace, question) => source.stacks(trace, question),
+    show(answer, question) {
+      graph.show(answer, unitOf(store.state.trace, question.profile), nothingIn(question));
+      showFacts(answer.total, answer.matched, question.profile);
+      look();
+    },
+  });
+  if (server) byId("flame").append(mountSandwich(store, server, showFacts));
+}
+
+/** @param {Store} store @param {(patch: Partial<Flame>) => void} change */
+function choicesOf(store, change) {
+  const of = choice("Stacks of", [], (value) =>
+    change({ profile: value ? Number(value) : null, focus: "", function: "" }),
+  );
+  const scope = choice(
+    "Scope",
+    [
+      ["", ""],
+      ["whole", "Whole trace"],
+    ],
+    (value) => change({ whole: value !== "" }),
+  );
+  const threads = choice(
+    "Threads",
+    [
+      ["", "Threads merged"],
+      ["apart", "Per thread"],
+    ],
+    (value) => change({ threads: value !== "", focus: "" }),
+  );
+  store.watch(["trace", "flame", "area"], ({ trace, flame, area }) => {
+    const options = trace.profiles.map(
+      ({ unit, measure }, i) =>
+        new Option(`Samples (${measure ?? { ns: "time", count: "count", bytes: "bytes" }[unit]})`, String(i)),
+    );
+    if (trace.slices > 0 || flame.profile === null) options.push(new Option("Slices (time)", ""));
+    if (options.length !== of.length) of.replaceChildren(...options);
+    of.value = String(flame.profile ?? "");
+    scope.options[0].text = area ? `Selected ${formatDuration(area.end - area.start)}` : "";
+    scope.hidden = !area;
+    scope.value = flame.whole ? "whole" : "";
+    threads.value = flame.threads ? "apart" : "";
+  });
+  return [of, scope, threads];
+}

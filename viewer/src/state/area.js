@@ -1,0 +1,50 @@
+// The selected area, and marks.
+
+import { ownTrackCount } from "../data/answers.js";
+import { formatRanges } from "../util/ranges.js";
+
+/** @import { Area, State, Store } from "./store.js" */
+
+/** An area as the server takes it. @param {Area | null} area */
+export function areaParams(area) {
+  return area ? { from: area.start, until: area.end, tracks: area.tracks && formatRanges(area.tracks) } : {};
+}
+
+/**
+ * `tracks` are null for all that the filter lets through.
+ * @param {Store} store @param {number} from @param {number} to @param {number[] | null} tracks
+ */
+export function selectArea(store, from, to, tracks) {
+  const { trace, layout } = store.state;
+  const chosen = tracks ?? (layout.filter ? trace.order.filter((track) => layout.isListed(track)) : null);
+  const own = chosen?.filter((track) => track < ownTrackCount(trace)).sort((a, b) => a - b);
+  const start = Math.round(Math.min(from, to));
+  const end = Math.max(start + 1, Math.round(Math.max(from, to)));
+  const area = { start, end, tracks: own?.length ? [...new Set(own)] : null };
+  store.update({ area, selection: null, tab: "area", flame: { ...store.state.flame, whole: false } });
+}
+
+/** The times of the selected event, or else those in view, on all tracks. @param {Store} store */
+export function selectTimes(store) {
+  const { start, end } = store.state.selection?.place ?? store.state.window;
+  selectArea(store, start, end, null);
+}
+
+/** What F frames and M marks. @param {State} state */
+export function selectedTimes({ selection, area, tab }) {
+  return (tab === "area" ? area : null) ?? selection?.place ?? area;
+}
+
+/**
+ * Marks the selection, or else `time`; or takes away the mark that is there.
+ * @param {Store} store @param {number | null} time @param {boolean} kept Whether it outlasts the next mark.
+ */
+export function toggleMark(store, time, kept) {
+  const { marks } = store.state;
+  const times = selectedTimes(store.state) ?? (time === null ? null : { start: time, end: time });
+  if (!times) return;
+  const [start, end] = [Math.round(times.start), Math.round(times.end)];
+  const same = marks.find((mark) => mark.start === start && mark.end === end);
+  const others = marks.filter((mark) => mark !== same && mark.kept);
+  store.update({ marks: same && (same.kept || !kept) ? others : [...others, { start, end, kept }] });
+}

@@ -1,0 +1,180 @@
+// The view in the URL's fragment, so that a link or a reload returns to it. Only what differs from the first view
+// is written, and what cannot be read is passed over.
+
+import { ownTrackCount } from "../data/answers.js";
+import { formatRanges, parseRanges } from "../util/ranges.js";
+import { ALL_ROWS, FOLDED, Layout } from "./layout.js";
+import { select } from "./selection.js";
+import { firstState, VIEWS } from "./store.js";
+import { windowOf } from "./time-window.js";
+import { scrollTo } from "./track-list.js";
+
+/**
+ * @import { Trace } from "../data/answers.js"
+ * @import { Source } from "../data/source.js"
+ * @import { Interval, State, Store } from "./store.js"
+ */
+
+/** Browsers limit how often the address may change. */
+const DELAY_MS = 250;
+const WHICH_TRACE = ["trace", "traceURL"];
+/** Ids and time 0 change from one snapshot of a live recording to the next. */
+const WHILE_LIVE = ["view", "q", "filter", "sql"];
+
+/** A `+` is itself, since it may be part of a path. */
+export function readLink() {
+  return new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
+}
+
+/** Loads the page again when the fragment names another trace. */
+export function followTraceInLink() {
+  const traceOf = () => WHICH_TRACE.map((key) => readLink().get(key)).join();
+  const shown = traceOf();
+  addEventListener("hashchange", (event) => {
+    if (traceOf() === shown) return;
+    event.stopImmediatePropagation();
+    location.reload();
+  });
+}
+
+/** @param {Trace} trace @returns {State} */
+export function linkedState(trace) {
+  const link = readLink();
+  const first = firstState(trace);
+  const text = (/** @type {string} */ key) => link.get(key) ?? "";
+  const [window, area] = [intervalOf(text("time")), intervalOf(text("area"))];
+  const folds = { process: first.layout.folds.process.slice(), track: first.layout.folds.track.slice() };
+  const ids = (/** @type {string} */ key, count = folds.track.length) => parseRanges(text(key), count);
+  for (const id of ids("closed", folds.process.length)) folds.process[id] = FOLDED;
+  for (const id of ids("folded")) folds.track[id] = FOLDED;
+  for (const id of ids("deep")) folds.track[id] = ALL_ROWS;
+  const pins = link.has("pins") ? ids("pins") : first.layout.pins;
+  const tracks = ids("tracks", ownTrackCount(trace));
+  const profile = trace.profiles.findIndex((_, i) => String(i) === text("of"));
+  const marks = text("marks")
+    .split(",")
+    .flatMap((mark) => intervalOf(mark) ?? []);
+  return {
+    ...first,
+    view:
+      VIEWS.find((view) => view === text("view") && (view !== "timeline" || first.view === view)) ??
+      first.view,
+    window: window ? windowOf(trace, window) : first.window,
+    layout: new Layout(trace, { folds, pins, filter: text("filter") }),
+    area: area && {
+      start: Math.round(area.start),
+      end: Math.round(area.end),
+      tracks: tracks.length > 0 ? tracks : null,
+    },
+    marks: marks.map((mark) => ({ ...mark, kept: true })),
+    arrows: !link.has("noArrows"),
+    query: text("q"),
+    sql: text("sql"),
+    tab: text("tab") === "sql" ? "sql" : area && text("tab") !== "details" ? "area" : null,
+    flame: {
+      profile: text("of") === "slices" ? null : profile >= 0 ? profile : first.flame.profile,
+      threads: link.has("threads"),
+      whole: link.has("whole"),
+      focus: text("focus"),
+      function: text("function"),
+    },
+  };
+}
+
+/** Selects and scrolls as the link says, and from then on keeps link and view alike. @param {Store} store @param {Source} source */
+export function keepLink(store, source) {
+  const which = [...readLink()].filter(([key]) => WHICH_TRACE.includes(key));
+  let timer = 0;
+  let written = location.hash;
+
+  function restore() {
+    const link = readLink();
+    const { tab } = store.state;
+    const [, type, id, row] = link.get("select")?.match(/^(slice|sample)\.(\d+)\.(\d+)$/) ?? [];
+    if (type === "slice" || type === "sample")
+      void select(store, source, { type, id: Number(id), row: Number(row) }, tab ?? "details");
+    scrollTo(store, Number(link.get("y")) || 0);
+  }
+
+  function write() {
+    // Someone else has changed the address, and its event is yet to come.
+    if (location.hash !== written) return;
+    const { state } = store;
+    const first = fieldsOf(firstState(state.trace));
+    const fields = Object.entries(fieldsOf(state)).filter(
+      ([key, value]) => value !== first[key] && (!state.live || WHILE_LIVE.includes(key)),
+    );
+    const encode = (/** @type {string} */ text) =>
+      encodeURIComponent(text).replaceAll("%2C", ",").replaceAll("%2F", "/");
+    const fragment = [...which, ...fields].map(([key, value]) => `${key}=${encode(value)}`).join("&");
+    history.replaceState(null, "", fragment ? `#${fragment}` : location.href.split("#")[0]);
+    written = location.hash;
+  }
+
+  restore();
+  addEventListener("hashchange", () => {
+    const { trace, size, live, fault, problemsShown } = store.state;
+    written = location.hash;
+    store.update({ ...linkedState(trace), size, live, fault, problemsShown });
+    restore();
+  });
+  store.watch(
+    [
+      "view",
+      "window",
+      "scroll",
+      "layout",
+      "selection",
+      "area",
+      "marks",
+      "arrows",
+      "query",
+      "sql",
+      "tab",
+      "flame",
+      "live",
+    ],
+    () => {
+      clearTimeout(timer);
+      timer = setTimeout(write, DELAY_MS);
+    },
+  );
+}
+
+/** @param {State} state @returns {Record<string, string>} */
+function fieldsOf({ view, window, scroll, layout, selection, area, marks, arrows, query, sql, tab, flame }) {
+  /** @param {Uint8Array} folds @param {number} fold */
+  const those = (folds, fold) =>
+    folds.includes(fold) ? formatRanges([...folds.keys()].filter((id) => folds[id] === fold)) : "";
+  const times = (/** @type {Interval} */ { start, end }) => `${Math.round(start)}..${Math.round(end)}`;
+  const { slice, sample } = selection ?? {};
+  return {
+    view,
+    time: times(window),
+    y: String(Math.round(scroll)),
+    select: slice ? `slice.${slice.id}.0` : sample ? `sample.${sample.id}.${sample.call?.row ?? 0}` : "",
+    area: area ? times(area) : "",
+    tracks: formatRanges(area?.tracks ?? []),
+    marks: marks.map(times).join(),
+    closed: those(layout.folds.process, FOLDED),
+    folded: those(layout.folds.track, FOLDED),
+    deep: those(layout.folds.track, ALL_ROWS),
+    pins: formatRanges(layout.pins),
+    filter: layout.filter,
+    noArrows: arrows ? "" : "1",
+    q: query,
+    tab: tab === "sql" || (tab === "details" && area) ? tab : "",
+    of: String(flame.profile ?? "slices"),
+    threads: flame.threads ? "1" : "",
+    whole: flame.whole ? "1" : "",
+    focus: flame.focus,
+    function: flame.function,
+    sql,
+  };
+}
+
+/** @param {string} text @returns {Interval | null} */
+function intervalOf(text) {
+  const [, start, end] = text.match(/^(-?\d{1,19})\.\.(-?\d{1,19})$/)?.map(Number) ?? [];
+  return start <= end ? { start, end } : null;
+}
