@@ -11,6 +11,8 @@ use crate::roles::{self, Role, Shape};
 /// No sum of a few times overflows, as none is further than this (two years) from the start.
 const LONGEST: i64 = 1 << 56;
 
+const MOST_HELPERS: usize = 16;
+
 pub(crate) struct Reading<'a> {
     pub trace: &'a Trace,
     /// Where the trace starts. All times here count from it.
@@ -35,7 +37,7 @@ pub(crate) struct Worker {
     pub steps: Vec<(u32, i64)>,
     /// The thread that runs its main loop.
     pub main: Option<u32>,
-    /// The other threads that launch kernels.
+    /// The other threads that launch kernels, the busiest first.
     pub helpers: Vec<u32>,
 }
 
@@ -104,13 +106,13 @@ impl<'a> Reading<'a> {
         rows.get(rows.partition_point(|row| row.lane == 0)).map_or(end, |row| row.slices.start)..end
     }
 
-    /// A slice's time without that of its children. A loose annotation has none.
+    /// A slice's time without that of its children. A loose annotation whose children
+    /// lie in another lane has none.
     pub fn own_time(&self, slice: u32) -> i64 {
         let names_others = matches!(self.kind(slice), Kind::Annotation | Kind::Step);
-        match names_others && self.loose(self.track(slice)).contains(&slice) {
-            true => 0,
-            false => self.trace.within_selection(slice).self_dur,
-        }
+        let part = self.trace.within_selection(slice);
+        let is_bare = names_others && part.self_dur == part.dur;
+        if is_bare && self.loose(self.track(slice)).contains(&slice) { 0 } else { part.self_dur }
     }
 
     /// A slice and those that enclose it, innermost first. Nothing for `NONE`.
@@ -229,7 +231,10 @@ impl<'a> Reading<'a> {
                 })
             });
             steps.retain(|&(slice, _)| Some(self.track(slice)) == main);
-            let helpers = launches.into_keys().filter(|&it| Some(it) != main).collect();
+            let mut helpers: Vec<u32> =
+                launches.keys().copied().filter(|&it| Some(it) != main).collect();
+            helpers.sort_by_key(|it| std::cmp::Reverse(launches[it]));
+            helpers.truncate(MOST_HELPERS);
             Worker {
                 process,
                 leads: place == 0,

@@ -132,7 +132,8 @@ pub(crate) fn of_code(name: &str) -> Role {
     ];
     const INPUT: [&str; 4] =
         ["enumerate(DataLoader)", "DataLoaderIter.", "IteratorGetNext", "enumerate(DataPipe)"];
-    const AWAIT: [&str; 5] = [
+    const AWAIT: [&str; 6] = [
+        "(wait for completion)",
         "block_until_ready",
         "BlockHostUntilReady",
         "BlockUntilReady",

@@ -54,6 +54,12 @@ pub fn combine(summaries: &[Summary]) -> Explanation {
         .extend(causes.into_iter().filter_map(|cause| finding(cause, lead, &in_step, summaries)));
     findings.sort_by(|a, b| b.saving.total_cmp(&a.saving));
 
+    // What is left beside one overwhelming cause is not worth describing.
+    if findings.iter().any(|it| it.saving >= 0.5 && !matches!(it.cause, Cause::Crash | Cause::Hang))
+    {
+        findings.retain(|it| it.saving > 0.0);
+    }
+
     let mut devices: Vec<_> = summaries.iter().flat_map(|it| &it.devices).cloned().collect();
     devices.sort_by_key(|it| (it.rank.is_none(), it.rank));
     Explanation {

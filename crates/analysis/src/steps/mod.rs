@@ -148,7 +148,7 @@ fn inferred(reading: &Reading, worker: &Worker) -> Vec<Range<i64>> {
         let calls = row.slices.clone().map(|slice| (reading.times(slice), reading.label(slice)));
         cut(&calls.filter(|it| !it.0.is_empty()).collect::<Vec<_>>())
     };
-    let rows = rows.iter().filter(|row| row.lane == 0).take(DEEPEST);
+    let rows = rows.iter().take(DEEPEST);
     let is_main_loop = |steps: &Vec<Range<i64>>| 3 * steps.iter().map(length).sum::<i64>() > whole;
     rows.map(of_row).find(is_main_loop).unwrap_or_default()
 }

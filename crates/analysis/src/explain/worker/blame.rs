@@ -28,17 +28,6 @@ pub(super) fn assign(
     graph: &mut Graph,
 ) {
     let has_device = !worker.launched.is_empty();
-    for segment in
-        graph.host.iter_mut().filter(|it| matches!(it.role, Role::None | Role::LikelyInput))
-    {
-        for around in places.loose_around(&segment.times) {
-            match reading.role(around) {
-                Role::None => {}
-                Role::LikelyInput => segment.role = Role::LikelyInput,
-                role => (segment.slice, segment.role) = (around, role),
-            }
-        }
-    }
     by_role(reading, graph, has_device);
     let marks_waits =
         graph.host.iter().any(|it| it.role == Role::Drain && it.cause != Cause::HostCompute);

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use tracewell_model::{Kind, NONE};
+use tracewell_model::{Kind, NONE, Row};
 
 use crate::explain::Cause;
 use crate::reading::{Reading, Worker, length};
@@ -13,6 +13,8 @@ use crate::roles::{self, Role};
 
 /// What lies within a shorter slice is looked at only if it holds a call or has a role.
 const BRIEF_NS: i64 = 100_000;
+/// A track with more lanes is no thread of calls.
+const MOST_LANES: usize = 6;
 
 /// A stretch in which the host is in one slice.
 #[derive(Clone, Debug)]
@@ -30,6 +32,10 @@ pub(super) struct Segment {
 }
 
 impl Segment {
+    fn is_noted(&self) -> bool {
+        !matches!(self.role, Role::None | Role::LikelyInput)
+    }
+
     fn new(times: Range<i64>, slice: u32, role: Role) -> Self {
         Self { times, slice, role, cause: Cause::LaunchBound, awaits: NONE, is_wasteful: false }
     }
@@ -37,42 +43,55 @@ impl Segment {
 
 /// Segments that cover `whole`, in order.
 pub(super) fn line(reading: &Reading, worker: &Worker, whole: Range<i64>) -> Vec<Segment> {
-    let mut line = match worker.main {
-        Some(main) => flatten(reading, main, &whole),
+    let main = match worker.main {
+        Some(main) => of_thread(reading, main, &whole),
         None => vec![Segment::new(whole.clone(), NONE, Role::None)],
     };
-    let mut helping: Vec<Segment> = (worker.helpers.iter())
-        .flat_map(|&helper| flatten(reading, helper, &whole))
-        .filter(|it| it.slice != NONE)
-        .collect();
-    if !helping.is_empty() {
-        helping.sort_by_key(|it| it.times.start);
-        line = overlay(line, &helping);
-    }
-    line
+    let helpers = worker.helpers.iter().map(|&helper| of_thread(reading, helper, &whole));
+    let helping =
+        helpers.reduce(|a, b| merge(&a, &b, |a, b| if a.slice == NONE { b } else { a }.clone()));
+    let pick = |main: &Segment, help: &Segment| {
+        if help.slice == NONE || main.is_noted() { main } else { help }.clone()
+    };
+    helping.map(|helping| merge(&main, &helping, pick)).unwrap_or(main)
 }
 
-fn overlay(main: Vec<Segment>, mut helping: &[Segment]) -> Vec<Segment> {
-    let mut line = Vec::with_capacity(main.len() + helping.len());
-    for segment in main {
-        let Range { start: mut reached, end } = segment.times;
-        let mut add = |like: &Segment, times: Range<i64>| {
-            line.extend((!times.is_empty()).then(|| Segment { times, ..like.clone() }));
-        };
-        while let [help, rest @ ..] = helping
-            && matches!(segment.role, Role::None | Role::LikelyInput)
-            && help.times.start < end
-        {
-            let part = help.times.start.max(reached)..help.times.end.min(end).max(reached);
-            add(&segment, reached..part.start);
-            reached = part.end;
-            add(help, part);
-            if help.times.end > end {
-                break;
-            }
-            helping = rest;
+/// Where a thread's slices overlap without nesting, the one that started last is the innermost.
+fn of_thread(reading: &Reading, track: u32, whole: &Range<i64>) -> Vec<Segment> {
+    let rows = &reading.trace.rows[reading.trace.tracks[track as usize].content.clone()];
+    let notes = survey(reading, reading.slices_on(track));
+    let pick = |a: &Segment, b: &Segment| {
+        let start = |it: &Segment| (it.slice != NONE).then(|| reading.times(it.slice).start);
+        let (inner, outer) = if start(b) > start(a) { (b, a) } else { (a, b) };
+        match outer.role {
+            _ if outer.is_noted() => outer.clone(),
+            role if inner.role == Role::None => Segment { role, ..inner.clone() },
+            _ => inner.clone(),
         }
-        add(&segment, reached..end);
+    };
+    let lanes = rows.chunk_by(|a, b| a.lane == b.lane).take(MOST_LANES);
+    let lines = lanes.map(|lane| flatten(reading, lane, &notes, rows[0].slices.start, whole));
+    lines.reduce(|a, b| merge(&a, &b, pick)).unwrap_or_default()
+}
+
+/// Two lines over the same times as one, of what `pick` makes of each pair of their segments.
+fn merge(
+    mut a: &[Segment],
+    mut b: &[Segment],
+    pick: impl Fn(&Segment, &Segment) -> Segment,
+) -> Vec<Segment> {
+    let mut line: Vec<Segment> = Vec::with_capacity(a.len() + b.len());
+    while let (Some(x), Some(y)) = (a.first(), b.first()) {
+        let times = x.times.start.max(y.times.start)..x.times.end.min(y.times.end);
+        a = &a[usize::from(x.times.end == times.end)..];
+        b = &b[usize::from(y.times.end == times.end)..];
+        let next = Segment { times, ..pick(x, y) };
+        match line.last_mut() {
+            Some(last) if (last.slice, last.role) == (next.slice, next.role) => {
+                last.times.end = next.times.end
+            }
+            _ => line.push(next),
+        }
     }
     line
 }
@@ -100,13 +119,18 @@ fn survey(reading: &Reading, slices: Range<u32>) -> Vec<(Role, bool)> {
     notes
 }
 
-/// Walks a thread's calls depth first. Each row is in order of time, so a cursor for each will do.
-fn flatten(reading: &Reading, track: u32, whole: &Range<i64>) -> Vec<Segment> {
-    let (trace, all) = (reading.trace, reading.slices_on(track));
-    let rows = trace.rows[trace.tracks[track as usize].content.clone()].iter();
-    let mut cursors: Vec<Range<u32>> =
-        rows.filter(|row| row.lane == 0).map(|row| row.slices.clone()).collect();
-    let notes = survey(reading, all.clone());
+/// Walks a lane's calls depth first. Each row is in order of time, so a cursor for each will do.
+///
+/// `notes` are the survey of the track, whose slices start at `first`.
+fn flatten(
+    reading: &Reading,
+    lane: &[Row],
+    notes: &[(Role, bool)],
+    first: u32,
+    whole: &Range<i64>,
+) -> Vec<Segment> {
+    let trace = reading.trace;
+    let mut cursors: Vec<Range<u32>> = lane.iter().map(|row| row.slices.clone()).collect();
     let (mut line, mut reached) = (Vec::new(), whole.start);
     let mut advance = |until: i64, slice: u32, role: Role| {
         let until = until.min(whole.end);
@@ -133,7 +157,7 @@ fn flatten(reading: &Reading, track: u32, whole: &Range<i64>) -> Vec<Segment> {
             open.pop();
             continue;
         };
-        let (times, (own, holds)) = (reading.times(child), notes[(child - all.start) as usize]);
+        let (times, (own, holds)) = (reading.times(child), notes[(child - first) as usize]);
         if times.is_empty() {
             continue;
         }
