@@ -224,5 +224,6 @@ def compiled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("compiled")
     for source in SOURCES.glob("*.c"):
         flags = ["-O2", "-fomit-frame-pointer", "-Wall", "-Werror", "-pthread"]
-        subprocess.run(["cc", *flags, source, "-o", folder / source.stem], check=True)
+        libraries = ["-lOpenCL"] if source.stem == "opencl" else []
+        subprocess.run(["cc", *flags, source, *libraries, "-o", folder / source.stem], check=True)
     return folder

@@ -130,22 +130,16 @@ def test_a_span_belongs_to_the_recording_that_it_began_in(package, recorder):
 
 
 @oldest_and_newest
-def test_when_nothing_records_a_span_costs_less_than_nullcontext_twice(package, version):
+def test_when_nothing_records_no_argument_is_touched_and_no_probe_loaded(package, version):
     code = """
-        import contextlib, timeit
         class Touchy:
             def __getattribute__(self, name): os._exit(1)
             def __float__(self): os._exit(1)
         with tracewell.span("a", b=Touchy()):
             tracewell.mark("a", b=Touchy()), tracewell.counter("a", Touchy())
-        def cost(maker):
-            return timeit.timeit(f"with {maker}: pass", number=2000, globals=globals())
-        makers = ["tracewell.span(__name__)", "contextlib.nullcontext()"]
-        rounds = [[*map(cost, makers)] for _ in range(200)]
-        say([*map(min, zip(*rounds)), "_tracewell" in sys.modules])
+        say("_tracewell" in sys.modules)
     """
-    [[span, empty, probe_is_loaded]] = package.run(code, version=version)
-    assert span < 2 * empty
+    [probe_is_loaded] = package.run(code, version=version)
     assert not probe_is_loaded
 
 

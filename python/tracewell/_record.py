@@ -11,6 +11,8 @@ from ._decorate import around
 from ._error import Error
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from ._binary import Paths, StrPath
     from ._decorate import Function
     from ._recorder import Recorder
@@ -78,6 +80,8 @@ def record(
     duration: float | str | None = None,
     ring: int | str | None = None,
     paused: bool = False,
+    trace: str | Iterable[str] | None = None,
+    capture_range: str | None = None,
 ) -> Recording:
     """Records this process during a `with` block, or during each call of a decorated function.
 
@@ -92,6 +96,8 @@ def record(
         raise TypeError("to decorate a function, write @record(), with the parentheses")
     if duration is not None and not isinstance(duration, str):
         duration = f"{round(duration * 1e6)}us"
+    if trace is not None and not isinstance(trace, str):
+        trace = ",".join(trace) or "none"
     values = [
         ("-o", None if path is None else os.fspath(path)),
         ("--max-depth", max_depth),
@@ -100,6 +106,8 @@ def record(
         ("--rate", None if rate == DEFAULT_RATE else rate),
         ("--duration", duration),
         ("--ring", ring),
+        ("--trace", trace),
+        ("--capture-range", capture_range),
     ]
     switches = {
         "--calls": calls,

@@ -7,39 +7,75 @@ use crate::terminal;
 const MOST_PROCESSES: usize = 10;
 const MOST_THREADS: usize = 12;
 const MOST_FRAMES: usize = 16;
+/// Of failed calls, and of unfinished work.
+const MOST_LISTED: usize = 8;
 
-/// A line for each wanted ending, the abnormal first, with indented lines for its threads.
+/// A line for each wanted ending, the abnormal first, with indented lines for its devices and threads.
 pub fn report(endings: &[&Ending], is_wanted: fn(&Ending) -> bool) -> Vec<String> {
     let mut endings: Vec<_> = endings.iter().filter(|ending| is_wanted(ending)).collect();
     // A launcher ends its other workers with SIGTERM once one has crashed.
     endings.sort_by_key(|it| (it.signal.is_none(), it.signal == Some(15), !it.is_abnormal()));
     let mut lines = Vec::new();
-    let more = |lines: &mut Vec<String>, indent: &str, count: usize, most: usize, what: &str| {
-        lines.extend((count > most).then(|| format!("{indent}and {} more {what}", count - most)));
-    };
     for ending in endings.iter().take(MOST_PROCESSES) {
         lines.push(ending.summary());
-        let threads = if ending.exit_code != Some(0) { &ending.in_flight[..] } else { &[] };
-        for thread in threads.iter().take(MOST_THREADS) {
-            lines.push(match thread.sampled_ns_before {
-                Some(ns) => format!(
-                    "  {} was last seen {} earlier, in",
-                    thread.track,
-                    terminal::duration(ns as u64)
-                ),
-                None => format!("  {} was in", thread.track),
-            });
-            lines.extend(thread.stack.iter().take(MOST_FRAMES).map(|frame| format!("    {frame}")));
-            more(&mut lines, "    ", thread.stack.len(), MOST_FRAMES, "frames");
+        if let Some(fault) = &ending.fault {
+            lines.push(format!("  {}, in", fault.summary()));
+            stack(&mut lines, &fault.stack);
         }
-        more(&mut lines, "  ", threads.len(), MOST_THREADS, "threads");
+        if ending.exit_code != Some(0) {
+            threads(&mut lines, ending);
+        }
+        unfinished(&mut lines, ending);
+        let earlier = ending.failed.len().saturating_sub(MOST_LISTED);
+        lines.extend(ending.failed[earlier..].iter().map(|call| format!("  {}", call.summary())));
+        more(&mut lines, "  ", earlier, 0, "failed calls before those");
     }
-    more(
-        &mut lines,
-        " ",
-        endings.len(),
-        MOST_PROCESSES,
-        "processes; `tracewell info --json` lists all",
-    );
+    let rest = "processes; `tracewell info --json` lists all";
+    more(&mut lines, " ", endings.len(), MOST_PROCESSES, rest);
     lines
+}
+
+fn more(lines: &mut Vec<String>, indent: &str, count: usize, most: usize, what: &str) {
+    lines.extend((count > most).then(|| format!("{indent}and {} more {what}", count - most)));
+}
+
+fn stack(lines: &mut Vec<String>, frames: &[String]) {
+    lines.extend(frames.iter().take(MOST_FRAMES).map(|frame| format!("    {frame}")));
+    more(lines, "    ", frames.len(), MOST_FRAMES, "frames");
+}
+
+fn threads(lines: &mut Vec<String>, ending: &Ending) {
+    for thread in ending.in_flight.iter().take(MOST_THREADS) {
+        let kernel = thread.kernel.as_ref().map(|kernel| format!(", busy with {kernel},"));
+        let who = format!("{}{}", thread.track, kernel.unwrap_or_default());
+        lines.push(match thread.sampled_ns_before {
+            Some(ns) => {
+                format!("  {who} was last seen {} earlier, in", terminal::duration(ns as u64))
+            }
+            None => format!("  {who} was in"),
+        });
+        stack(lines, &thread.stack);
+    }
+    more(lines, "  ", ending.in_flight.len(), MOST_THREADS, "threads");
+}
+
+/// The oldest, and the latest.
+fn unfinished(lines: &mut Vec<String>, ending: &Ending) {
+    let Some((oldest, rest)) = ending.unfinished.split_first() else { return };
+    let latest = &rest[rest.len().saturating_sub(MOST_LISTED - 1)..];
+    lines.push("  launched and not seen to finish, the oldest first:".into());
+    for (at, work) in [oldest].into_iter().chain(latest).enumerate() {
+        let queue = work.queue.as_ref().map(|queue| format!(" on {queue}")).unwrap_or_default();
+        let before = terminal::duration(work.launched_ns_before as u64);
+        lines.push(format!("    {}{queue}, launched {before} before the end", work.name));
+        if at == 0 {
+            more(
+                lines,
+                "    ",
+                ending.unfinished_count as usize,
+                1 + latest.len(),
+                "before these:",
+            );
+        }
+    }
 }

@@ -2,7 +2,9 @@
 
 mod compat;
 mod convert;
+mod diff;
 mod endings;
+mod explain;
 mod info;
 mod input;
 mod place;
@@ -34,17 +36,21 @@ struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    view: view::Arguments,
+    view: view::Flags,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Show a timeline in the browser
-    View(view::Arguments),
+    View(view::Flags),
     /// Say what a trace holds, and what is wrong with it
     Info(info::Arguments),
     /// Say where the time goes: by name, by device, by copy and by function
     Stats(stats::Arguments),
+    /// Say why the program is slow, what to change, and what that would save
+    Explain(explain::Arguments),
+    /// Say whether a second run is faster or slower than a first, and where
+    Diff(diff::Arguments),
     /// Run SQL on a trace
     Query(query::Arguments),
     /// Write a trace, or a part of one, in another format
@@ -61,8 +67,11 @@ enum Command {
     /// Stop a recording until the next start; the program runs on
     #[cfg(target_os = "linux")]
     Stop(record::control::Arguments),
+    /// Say what can be recorded on this machine, and how to get the rest
+    #[cfg(target_os = "linux")]
+    Doctor,
     #[cfg(not(target_os = "linux"))]
-    #[command(hide = true, aliases = ["dump", "start", "stop"])]
+    #[command(hide = true, aliases = ["doctor", "dump", "start", "stop"])]
     Record {
         #[arg(allow_hyphen_values = true)]
         words: Vec<std::ffi::OsString>,
@@ -76,15 +85,17 @@ impl Command {
     /// What is wrong with flags that are each well formed.
     fn mistake(&self) -> Option<&'static str> {
         match self {
-            Self::View(view::Arguments { input, .. })
+            Self::View(view::Flags { shown: view::Arguments { input, .. }, .. })
             | Self::Info(info::Arguments { input, .. })
             | Self::Stats(stats::Arguments { input, .. })
+            | Self::Explain(explain::Arguments { input, .. })
             | Self::Query(query::Arguments { input, .. }) => input.selection.mistake(),
+            Self::Diff(arguments) => arguments.selection.mistake(),
             Self::Convert(arguments) => arguments.input.selection.mistake().or(arguments.mistake()),
             #[cfg(target_os = "linux")]
             Self::Record(arguments) => arguments.mistake(),
             #[cfg(target_os = "linux")]
-            Self::Dump(_) | Self::Start(_) | Self::Stop(_) => None,
+            Self::Doctor | Self::Dump(_) | Self::Start(_) | Self::Stop(_) => None,
             #[cfg(not(target_os = "linux"))]
             Self::Record { .. } => None,
             Self::As(tool) => tool.mistake(),
@@ -93,13 +104,17 @@ impl Command {
 
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::View(arguments) => view::run(arguments),
+            Self::View(flags) => flags.run(),
             Self::Info(arguments) => info::run(&arguments),
             Self::Stats(arguments) => stats::run(&arguments),
+            Self::Explain(arguments) => explain::run(&arguments),
+            Self::Diff(arguments) => return diff::run(&arguments),
             Self::Query(arguments) => query::run(&arguments),
             Self::Convert(arguments) => convert::run(&arguments),
             #[cfg(target_os = "linux")]
             Self::Record(arguments) => return record::run(arguments),
+            #[cfg(target_os = "linux")]
+            Self::Doctor => record::doctor::run(),
             #[cfg(target_os = "linux")]
             Self::Dump(arguments) => record::dump::run(&arguments),
             #[cfg(target_os = "linux")]

@@ -26,6 +26,9 @@ pub(crate) mod header {
     pub const NOTES: usize = 196;
     pub const DEFINITIONS: usize = 200;
     pub const WRITTEN: usize = 208;
+    pub const SIGNS: usize = 216;
+    pub const ALARM_PID: usize = 220;
+    pub const ALARM_AT: usize = 224;
     pub const TEXT: usize = 256;
 }
 

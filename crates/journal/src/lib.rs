@@ -4,19 +4,27 @@
 //! What a writer has published stays in the file however that writer dies. Reading is portable;
 //! writing needs Linux.
 
+#[cfg(target_os = "linux")]
+mod cupti;
 mod layout;
 mod read;
 mod record;
+mod runtime;
 mod settings;
 #[cfg(target_os = "linux")]
 mod write;
 
+#[cfg(target_os = "linux")]
+pub use cupti::{CUPTI_VARIABLE, cupti_candidates, loaded_cuptis};
 pub use layout::{CHUNK, Kind, State, VERSION};
 pub use read::{Chunk, Contents, Fault, Moment, Status, Unreadable, is_journal, is_live};
 pub use record::{Category, Decoder, Layouts, MOST_ARGS, Record, Ticks};
+pub use runtime::{Runtime, Runtimes};
 pub use settings::{Calls, Settings};
 #[cfg(target_os = "linux")]
-pub use write::{Identity, Journal, OpenError, Stream, monotonic_ns};
+pub use write::{
+    Alarm, Control, Identity, Journal, OpenError, Sign, Stream, Trigger, monotonic_ns,
+};
 
 /// Holds the journal's path in the environment of a recorded program.
 pub const JOURNAL_VARIABLE: &str = "TRACEWELL_JOURNAL";

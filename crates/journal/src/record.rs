@@ -25,6 +25,20 @@ pub enum Category {
     Span = 4,
     /// A moment that the program named.
     Mark = 5,
+    /// A function of a device runtime. The name's `file` is the category of its calls.
+    Api = 6,
+    /// A kernel, perhaps mangled.
+    Kernel = 7,
+    /// A copy to, from or within a device.
+    Copy = 8,
+    /// A fill of device memory.
+    Memset = 9,
+    /// A wait for a device, or of one.
+    Wait = 10,
+    /// A range or a mark of NVTX. The name's `file` is its domain.
+    Nvtx = 11,
+    /// Likewise of ITT.
+    Itt = 12,
 }
 
 /// Room for one record, which is never overrun.
@@ -143,8 +157,10 @@ impl Field<'_> for Category {
     }
 
     fn take(from: &mut Decoder) -> Option<Self> {
+        use Category::*;
         let number = u64::take(from)?;
-        let known = [Self::Python, Self::Native, Self::Collection, Self::Span, Self::Mark];
+        let known =
+            [Python, Native, Collection, Span, Mark, Api, Kernel, Copy, Memset, Wait, Nvtx, Itt];
         Some(known.into_iter().find(|&it| it as u64 == number).unwrap_or(Self::Other))
     }
 }
@@ -205,6 +221,10 @@ records! {
     5 "ending" Ending { process: u64, ticks: u64, status: u64 }
     /// What could not be recorded, and why.
     6 "note" Note { kind: &'a str, message: &'a str }
+    /// A queue of a device. `stream` is 1 more than its number, or 0 if it has none.
+    7 "queue" Queue { id: u64, process: u64, device: u64, stream: u64, name: &'a str }
+    /// A thread has taken a deadly signal, with this native stack; see [`Alarm`](crate::Alarm).
+    8 "fault" Fault { process: u64, ticks: u64, tid: u64, signal: u64, address: u64, frame: u64 }
     /// What follows is this thread's `run`th stretch of records, which starts `depth` calls deep.
     16 "enter" Enter { thread: u64, run: u64, depth: u64 }
     /// One of the calls that are open at the start of a run.
@@ -229,6 +249,15 @@ records! {
     26 "seen" Seen { time: Ticks, thread: u64, frame: u64 }
     /// A stack changed while it was read, and was dropped.
     27 "torn" Torn { time: Ticks }
+    /// The innermost call starts device work. With a `launch` of 0, it only prepares that.
+    28 "launch" Launch { launch: u64, queue: u64, name: u64 }
+    /// Work of a launch, from `start` on the wall clock. `dur` is 1 more than its ns, or 0 if its times never arrived.
+    /// Without a name, it says that the launch started nothing.
+    29 "work" Work { launch: u64, queue: u64, name: u64, start: u64, dur: u64, args: &'a str }
+    /// The innermost call has failed with the error of this name, and so started nothing.
+    30 "failed" Failed { name: u64 }
+    /// More arguments of the innermost call, as a JSON object.
+    31 "detail" Detail { args: &'a str }
 }
 
 /// For each tag that a file declares: whether it is known, and the types of the fields to skip.

@@ -1,5 +1,6 @@
 //! What the header says as text: `key=value`, each entry ended by a zero byte.
 
+use crate::Runtimes;
 use crate::layout::{header, u32_at};
 
 /// Which Python calls the probe records.
@@ -24,6 +25,10 @@ pub struct Settings {
     pub ring: Option<u64>,
     /// Whether calls are recorded, and which.
     pub calls: Option<Calls>,
+    /// Which runtimes are recorded.
+    pub runtimes: Runtimes,
+    /// The name of the NVTX range that may serve as a capture range, perhaps with `@domain`.
+    pub nvtx_capture: Option<String>,
     /// A recorder that is not the program's ancestor, and so needs its leave to sample it.
     pub guest: Option<u32>,
     /// The name of the machine.
@@ -32,7 +37,7 @@ pub struct Settings {
     pub(crate) has_counter: bool,
     pub(crate) rate: u64,
     /// What turns the monotonic clock into the wall clock.
-    pub(crate) wall_offset_ns: i64,
+    pub wall_offset_ns: i64,
     pub(crate) records: Vec<String>,
 }
 
@@ -49,6 +54,8 @@ impl Settings {
         put("wall_offset_ns", &self.wall_offset_ns);
         self.ring.iter().for_each(|ring| put("ring", ring));
         self.guest.iter().for_each(|guest| put("guest", guest));
+        put("trace", &self.runtimes);
+        self.nvtx_capture.iter().for_each(|name| put("nvtx_capture", name));
         if let Some(calls) = &self.calls {
             put("calls", &if calls.no_c { "python" } else { "all" });
             put("gc", &!calls.no_gc);
@@ -78,6 +85,8 @@ impl Settings {
                 no_c: calls == "python",
                 no_gc: one("gc") == Some("false"),
             }),
+            runtimes: one("trace").and_then(|list| list.parse().ok()).unwrap_or_default(),
+            nvtx_capture: one("nvtx_capture").map(String::from),
             guest: one("guest").and_then(|guest| guest.parse().ok()),
             host: one("host")?.into(),
             boot: one("boot")?.into(),

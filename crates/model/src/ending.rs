@@ -10,7 +10,8 @@ const SIGNALS: [&str; 31] = [
 ];
 
 /// The end of one process. Exit code and signal are both missing if only its parent learned them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Ending {
     /// As in the table of processes.
     pub pid: String,
@@ -24,6 +25,51 @@ pub struct Ending {
     pub signal: Option<i32>,
     /// What its threads were in.
     pub in_flight: Vec<InFlight>,
+    /// The deadly signal that one of them took, if the probe saw it.
+    pub fault: Option<Fault>,
+    /// Device work that was launched and not seen to finish: the oldest, and the latest.
+    pub unfinished: Vec<Launched>,
+    /// How much of that there is.
+    pub unfinished_count: u64,
+    /// The calls into device runtimes that failed, in the order in which each first did. Of many, the latest.
+    pub failed: Vec<FailedCall>,
+}
+
+/// A deadly signal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fault {
+    /// The thread that took it.
+    pub track: String,
+    /// Its number.
+    pub signal: i32,
+    /// The memory that could not be reached, in hexadecimal.
+    pub address: Option<String>,
+    /// The thread's native frames, the innermost first.
+    pub stack: Vec<String>,
+}
+
+/// Device work without an end.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launched {
+    /// The kernel or the copy.
+    pub name: String,
+    /// Its track, if that is known.
+    pub queue: Option<String>,
+    /// How long before the end it was launched.
+    pub launched_ns_before: i64,
+}
+
+/// Calls of one function that failed in the same way.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FailedCall {
+    /// The function.
+    pub name: String,
+    /// The name of its error.
+    pub error: String,
+    /// The work that it was about.
+    pub kernel: Option<String>,
+    /// How many.
+    pub count: u64,
 }
 
 /// What one thread was in when its process ended.
@@ -31,12 +77,36 @@ pub struct Ending {
 pub struct InFlight {
     /// The thread's name, or else its id.
     pub track: String,
-    /// The innermost call.
+    /// The innermost call into a device runtime, or else the innermost of any kind.
     pub name: String,
+    /// The work that this call was about.
+    pub kernel: Option<String>,
     /// That call and those around it, each with its place in the source.
     pub stack: Vec<String>,
     /// If the stack is that of a sample, how long before the end it was taken.
     pub sampled_ns_before: Option<i64>,
+}
+
+fn signal_name(signal: i32) -> String {
+    let known = usize::try_from(signal).ok().and_then(|at| SIGNALS.get(at.checked_sub(1)?));
+    known.map_or(format!("signal {signal}"), |name| format!("SIG{name}"))
+}
+
+impl Fault {
+    /// One sentence.
+    pub fn summary(&self) -> String {
+        let at = self.address.as_ref().map(|at| format!(" at address {at}")).unwrap_or_default();
+        format!("{} took {}{at}", self.track, signal_name(self.signal))
+    }
+}
+
+impl FailedCall {
+    /// One sentence.
+    pub fn summary(&self) -> String {
+        let kernel = self.kernel.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
+        let times = if self.count > 1 { &format!(", {} times", self.count) } else { "" };
+        format!("{}{kernel} failed with {}{times}", self.name, self.error)
+    }
 }
 
 impl Ending {
@@ -47,12 +117,8 @@ impl Ending {
 
     /// One sentence.
     pub fn summary(&self) -> String {
-        let name = |signal: i32| SIGNALS.get(usize::try_from(signal).ok()?.checked_sub(1)?);
         let how = match (self.signal, self.exit_code) {
-            (Some(signal), _) => match name(signal) {
-                Some(name) => format!("was killed by SIG{name}"),
-                None => format!("was killed by signal {signal}"),
-            },
+            (Some(signal), _) => format!("was killed by {}", signal_name(signal)),
             (None, Some(code)) => format!("exited with status {code}"),
             (None, None) => "ended".into(),
         };

@@ -1,10 +1,37 @@
 //! The library that recorded programs load. It writes into the journal, and never panics, blocks or prints.
 //!
-//! `session` and `thread` know nothing of any runtime; each runtime has a module that calls them.
+//! The first group of modules knows nothing of any runtime; each runtime has a module that calls them.
 
 #![cfg(target_os = "linux")]
 
 mod background;
-mod python;
+mod device;
+mod door;
+mod fault;
+mod name;
+mod ranges;
 mod session;
 mod thread;
+
+mod cuda;
+mod itt;
+mod level_zero;
+mod nvtx;
+mod opencl;
+mod python;
+mod sycl;
+
+/// The program may be about to look at the error of its last call.
+fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: each thread has its own `errno`, for all its life.
+    unsafe {
+        let (errno, result) = (libc::__errno_location().read(), work());
+        libc::__errno_location().write(errno);
+        result
+    }
+}
+
+fn tid() -> u32 {
+    // SAFETY: the call has no arguments, and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, Once, RwLock};
 
-use tracewell_journal::{Identity, Journal, OpenError, Record, Stream};
+use tracewell_journal::{Identity, Journal, OpenError, Record, Runtime, Stream};
 
 /// How many half-filled chunks of ended threads are kept for new ones.
 const MOST_SPARES: usize = 16;
@@ -14,9 +14,12 @@ const MOST_SPARES: usize = 16;
 pub static EPOCH: AtomicU32 = AtomicU32::new(0);
 
 static CURRENT: RwLock<Option<Arc<Session>>> = RwLock::new(None);
+static SESSIONS: AtomicU32 = AtomicU32::new(0);
 static GUEST: AtomicU32 = AtomicU32::new(0);
 
 pub struct Session {
+    /// Tells it from the others of this process, from 1.
+    pub number: u32,
     pub journal: Arc<Journal>,
     /// As it was given. On another machine, the journal lies beside it.
     pub path: PathBuf,
@@ -36,6 +39,7 @@ pub fn join(path: &Path) -> Result<Arc<Session>, OpenError> {
         journal => journal,
     }?;
     let session = Arc::new(Session {
+        number: SESSIONS.fetch_add(1, Relaxed) + 1,
         journal: Arc::new(journal),
         path: path.into(),
         process: AtomicU64::new(0),
@@ -55,7 +59,8 @@ pub fn leave() {
 fn replace(session: Option<Arc<Session>>) {
     let guest = session.as_ref().and_then(|session| session.journal.settings().guest);
     GUEST.store(guest.unwrap_or(0), SeqCst);
-    if let Ok(mut current) = CURRENT.try_write() {
+    let attempt = |_| CURRENT.try_write().inspect_err(|_| std::thread::yield_now()).ok();
+    if let Some(mut current) = (0..1000).find_map(attempt) {
         *current = session;
     }
     start_afresh();
@@ -69,10 +74,10 @@ extern "C" fn start_afresh() {
     }
 }
 
-/// Says in the journal why calls are missing.
-pub fn note(journal: &Journal, message: &str) {
+/// Says in the journal why something is missing.
+pub fn note(journal: &Journal, kind: &str, message: &str) {
     let message = format!("{}: {message}", Identity::of(std::process::id()).name);
-    journal.state_fact(Record::Note { kind: "calls_missing", message: &message });
+    journal.state_fact(Record::Note { kind, message: &message });
     journal.notes().fetch_add(1, Relaxed);
 }
 
@@ -85,8 +90,14 @@ impl Session {
         }
         let identity = Identity::of(pid);
         let id = u64::from(self.journal.define(|id| identity.record(id, false)));
-        self.process.store(u64::from(pid) << 32 | id, Relaxed);
-        id
+        let first =
+            self.process.compare_exchange(known, u64::from(pid) << 32 | id, Relaxed, Relaxed);
+        first.map_or_else(|other| other & 0xffff_ffff, |_| id)
+    }
+
+    #[inline(always)]
+    pub fn wants(&self, runtime: Runtime) -> bool {
+        self.journal.settings().runtimes.has(runtime)
     }
 
     pub fn keep_spare(&self, stream: Stream) {

@@ -1,21 +1,30 @@
 //! One thread's open calls and spans, and its chunk.
 
 use std::cell::RefCell;
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
 
-use tracewell_journal::{Record, State, Stream, Ticks};
+use tracewell_journal::{Record, Runtime, State, Stream, Ticks};
 
+use crate::name::Name;
 use crate::session::{self, EPOCH, Session};
 
 /// A chunk lists this many of the outermost open calls, as many of the innermost, and as many spans.
 const LISTED: usize = 160;
 
+/// A thread takes the numbers of its spans this many at a time.
+const SPAN_BATCH: u64 = 256;
+
+const PID_BITS: u32 = 22;
+
 static SPANS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    static THREAD: RefCell<Option<Thread>> = const { RefCell::new(None) };
+    /// Rust would drop this before the exit handlers, in which runtimes still make calls and finish work.
+    static THREAD: ManuallyDrop<RefCell<Option<Thread>>> = const { ManuallyDrop::new(RefCell::new(None)) };
 }
 
 #[derive(Clone, Copy)]
@@ -32,6 +41,8 @@ struct Call {
 
 pub struct Thread {
     epoch: u32,
+    pid: u32,
+    next_span: u64,
     session: Arc<Session>,
     max_depth: u32,
     /// 0 until the first event.
@@ -44,17 +55,35 @@ pub struct Thread {
     spans: Vec<(u64, u64, u64)>,
 }
 
-/// Does nothing if no journal is joined, or if this thread is already in here or is exiting.
+/// Does nothing if no journal is joined, or if this thread is already in here.
 #[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
-    let work = |cell: &RefCell<Option<Thread>>| {
+    let work = |cell: &ManuallyDrop<RefCell<Option<Thread>>>| {
         let (mut slot, epoch) = (cell.try_borrow_mut().ok()?, EPOCH.load(Relaxed));
         if slot.as_ref().is_none_or(|thread| thread.epoch != epoch) {
             renew(&mut slot, epoch);
         }
         slot.as_mut().map(work)
     };
-    THREAD.try_with(work).ok().flatten()
+    THREAD.with(work)
+}
+
+/// Has this thread's state dropped when it ends, though not when the process exits.
+fn drop_at_end() {
+    static KEY: AtomicI64 = AtomicI64::new(-1);
+    unsafe extern "C" fn end(_: *mut c_void) {
+        THREAD.with(|cell| cell.try_borrow_mut().map(|mut slot| *slot = None).ok());
+    }
+    let mut key = 0;
+    // SAFETY: this library is never unloaded, and the value is never read. A race only wastes a key.
+    unsafe {
+        if KEY.load(Relaxed) < 0 && libc::pthread_key_create(&mut key, Some(end)) == 0 {
+            KEY.store(key.into(), Relaxed);
+        }
+        if let Ok(key) = KEY.load(Relaxed).try_into() {
+            libc::pthread_setspecific(key, std::ptr::dangling());
+        }
+    }
 }
 
 /// A forked child is still inside its parent's calls, whose begins are the parent's.
@@ -66,8 +95,11 @@ fn renew(slot: &mut Option<Thread>, epoch: u32) {
         let name = inherited.clone().map(|old| &*old.name).collect();
         let calls = inherited.flat_map(|old| &old.calls).map(|&call| Call { since: 0, ..call });
         let max_depth = session.journal.settings().calls.as_ref().and_then(|calls| calls.max_depth);
+        drop_at_end();
         Thread {
             epoch,
+            pid: std::process::id(),
+            next_span: 0,
             max_depth: max_depth.unwrap_or(u32::MAX),
             id: 0,
             name,
@@ -81,6 +113,11 @@ fn renew(slot: &mut Option<Thread>, epoch: u32) {
 }
 
 impl Thread {
+    #[inline(always)]
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
     /// How many calls are open, hidden ones included.
     pub fn depth(&self) -> usize {
         self.calls.len()
@@ -113,6 +150,39 @@ impl Thread {
         self.calls.push(Call { key, name, depth, since });
     }
 
+    /// Begins a call into a device runtime, which no filter hides. Returns whether that is on file.
+    #[inline(always)]
+    pub fn begin_api(&mut self, runtime: Runtime, key: usize, name: &Name) -> bool {
+        let depth = self.calls.last().map_or(0, |call| call.depth);
+        let mut call = Call { key, name: u32::MAX, depth, since: 0 };
+        if self.is_recording(runtime) {
+            call.name = name.id(&self.session);
+            let time = self.session.journal.now();
+            self.write(Record::Begin { time, name: call.name.into() });
+            call.since = time.0;
+        }
+        self.calls.push(call);
+        call.since != 0
+    }
+
+    #[inline(always)]
+    pub fn is_recording(&self, runtime: Runtime) -> bool {
+        self.session.journal.state() == State::Recording && self.session.wants(runtime)
+    }
+
+    /// Writes a record about the innermost call, if that is on file.
+    pub fn add_to_call<'a>(&mut self, record: impl FnOnce(&Session) -> Record<'a>) {
+        if self.is_call_on_file() {
+            self.write(record(&self.session));
+        }
+    }
+
+    #[inline(always)]
+    fn is_call_on_file(&self) -> bool {
+        self.calls.last().is_some_and(|call| call.since != 0)
+            && self.session.journal.state() != State::Ended
+    }
+
     #[inline(always)]
     pub fn end(&mut self, key: usize) {
         if self.calls.last().is_some_and(|call| call.key == key) {
@@ -132,33 +202,37 @@ impl Thread {
 
     #[inline(always)]
     fn pop(&mut self) {
-        let journal = &self.session.journal;
-        if self.calls.last().is_some_and(|call| call.since != 0) && journal.state() != State::Ended
-        {
-            self.write(Record::End { time: journal.now() });
+        if self.is_call_on_file() {
+            self.write(Record::End { time: self.session.journal.now() });
         }
         self.calls.pop();
     }
 
-    /// The span's number, or 0 if it is not recorded.
+    /// The span's id, or 0 if it is not recorded.
+    #[inline]
     pub fn begin_span(&mut self, name: u64, args: &str) -> u64 {
         let Some(time) = self.time() else { return 0 };
-        // The pid keeps a forked child from ending its parent's spans.
-        let span = (SPANS.fetch_add(1, Relaxed) + 1) << 22 | u64::from(std::process::id());
+        if self.next_span.is_multiple_of(SPAN_BATCH) {
+            self.next_span = SPANS.fetch_add(SPAN_BATCH, Relaxed);
+        }
+        self.next_span += 1;
+        let span = self.next_span;
         self.write(Record::SpanBegin { time, span, name, args });
         if self.spans.len() < LISTED {
             self.spans.push((span, name, time.0));
         }
-        span
+        // The pid keeps a forked child from ending its parent's spans.
+        span << PID_BITS | u64::from(self.pid)
     }
 
-    pub fn end_span(&mut self, span: u64) {
-        let journal = &self.session.journal;
-        if span & ((1 << 22) - 1) == u64::from(std::process::id())
-            && journal.state() != State::Ended
-        {
+    #[inline]
+    pub fn end_span(&mut self, id: u64) {
+        let (journal, span) = (&self.session.journal, id >> PID_BITS);
+        if id % (1 << PID_BITS) == u64::from(self.pid) && journal.state() != State::Ended {
             self.write(Record::SpanEnd { time: journal.now(), span });
-            self.spans.retain(|open| open.0 != span);
+            if let Some(at) = self.spans.iter().rposition(|open| open.0 == span) {
+                self.spans.swap_remove(at);
+            }
         }
     }
 
@@ -185,8 +259,7 @@ impl Thread {
 
     fn define(&mut self) {
         let (journal, process, name) = (&self.session.journal, self.session.process(), &*self.name);
-        // SAFETY: the call has no arguments, and cannot fail.
-        let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u64;
+        let tid = crate::tid().into();
         match self.id {
             0 => self.id = journal.define(|id| Record::Thread { id, process, tid, name }).into(),
             id => journal.state_fact(Record::Thread { id, process, tid, name }),
@@ -194,17 +267,16 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn write(&mut self, record: Record) {
-        while !self.stream.as_mut().is_some_and(|stream| stream.push(record)) && self.next_run() {}
+    pub fn write(&mut self, record: Record) {
+        while !self.stream.as_mut().is_some_and(|stream| stream.push(record))
+            && crate::keeping_errno(|| self.next_run())
+        {}
     }
 
     /// Moves to another chunk, which starts with all that is needed to read it alone.
     #[cold]
     #[inline(never)]
     fn next_run(&mut self) -> bool {
-        // The program may be about to look at the error of its last call.
-        // SAFETY: each thread has its own `errno`, for all its life.
-        let errno = unsafe { libc::__errno_location().read() };
         if self.id == 0 {
             self.define();
         }
@@ -215,8 +287,6 @@ impl Thread {
             .and_then(started)
             .or_else(|| Stream::claim(&self.session.journal).and_then(started));
         self.run += 1;
-        // SAFETY: as above.
-        unsafe { libc::__errno_location().write(errno) };
         self.stream.is_some()
     }
 

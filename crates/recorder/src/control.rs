@@ -2,22 +2,27 @@
 
 use std::path::{Path, PathBuf};
 
-use tracewell_journal::{JOURNAL_VARIABLE, Journal, OpenError, State, is_live};
+use tracewell_journal::{Control, JOURNAL_VARIABLE, Journal, OpenError, is_live};
 
 use crate::Error;
 
-/// Puts a journal in a state, and returns its path and the state that it was in.
+/// Changes whether a journal records, and returns its path and its control before. Nothing changes one that has ended.
 /// Without a path it is the one that this process runs under, else the live one in the current folder, if any.
-pub fn switch(path: Option<&Path>, state: State) -> Result<Option<(PathBuf, State)>, Error> {
+pub fn switch(
+    path: Option<&Path>,
+    edit: impl Fn(&mut Control),
+) -> Result<Option<(PathBuf, Control)>, Error> {
     let named =
         path.map(PathBuf::from).or_else(|| std::env::var_os(JOURNAL_VARIABLE).map(PathBuf::from));
     let Some(path) = named.map_or_else(live_here, |path| Ok(Some(path)))? else { return Ok(None) };
     // Opening it would make it look alive.
     let is_live = is_live(&path);
+    let mut ended = Control::default();
+    ended.is_ended = true;
     let before = match Journal::open(&path) {
-        Ok(journal) if is_live => journal.set_state(state),
-        Ok(_) => State::Ended,
-        Err(OpenError::OtherHost(_)) if !is_live => State::Ended,
+        Ok(journal) if is_live => journal.change(edit),
+        Ok(_) => ended,
+        Err(OpenError::OtherHost(_)) if !is_live => ended,
         Err(error) => {
             return Err(Error::Other(format!("cannot control {}: {error}", path.display())));
         }

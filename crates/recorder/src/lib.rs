@@ -5,8 +5,11 @@
 #![cfg(target_os = "linux")]
 
 mod control;
+mod doctor;
+mod doors;
 mod error;
 mod family;
+mod loaded;
 mod log;
 mod member;
 mod options;
@@ -17,6 +20,7 @@ mod sample;
 mod signals;
 
 pub use control::switch;
+pub use doctor::{Check, examine};
 pub use error::Error;
 pub use options::{Lines, Options, Sampling};
 pub use probe::Door;

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use nix::unistd::Pid;
 use procfs::process::{Process, Stat};
-use tracewell_journal::{Identity, Record};
+use tracewell_journal::{Alarm, Identity, Record};
 
 use crate::Sampling;
 use crate::log::Log;
-use crate::sample::{Binaries, Miss, Sampler};
+use crate::sample::{Binaries, Miss, Sampler, Stack};
 
 /// What has not changed is written again this often, since a ring forgets it.
 const REPEAT: Duration = Duration::from_secs(1);
@@ -88,6 +88,15 @@ impl Member {
 
     pub fn has_ended(&self) -> bool {
         self.stat().is_none()
+    }
+
+    /// Whether it has begun to exit, or SIGKILL waits for it.
+    pub fn is_dying(&self) -> bool {
+        const EXITING: u32 = 4;
+        let is_killed =
+            |status: procfs::process::Status| status.shdpnd >> (libc::SIGKILL - 1) & 1 == 1;
+        self.stat().is_some_and(|stat| stat.flags & EXITING != 0)
+            || self.process.status().is_ok_and(is_killed)
     }
 
     /// Returns whether it still runs the same program.
@@ -175,8 +184,54 @@ impl Member {
             Err(Miss::Refused(message)) => return log.note("sampling_refused", &message),
         };
         (0..taken.dropped).for_each(|_| log.write(|time| Record::Torn { time }));
+        self.write(taken.stacks, Some(weight), keeps_idle, log);
+    }
+
+    /// Notes where the process is, and calls `release` as soon as it may go on.
+    pub fn take_fault(
+        &mut self,
+        mut alarm: Alarm,
+        release: impl FnOnce(),
+        binaries: &mut Binaries,
+        log: &mut Log,
+    ) {
+        let (process, ticks, mut addresses) = (self.id, log.journal.now().0, Vec::new());
+        if alarm.signal != 0 {
+            self.follow_exec(log);
+            addresses = self.sampler.unwind_fault(&mut alarm, binaries);
+            let traces = self.sampler.python_stacks(binaries).into_iter();
+            self.write(
+                traces.map(|trace| Stack { trace, timed: None }).collect(),
+                None,
+                false,
+                log,
+            );
+            if !self.threads.contains_key(&alarm.tid) && !self.is_python() {
+                let name = self.sampler.thread_name(alarm.tid).unwrap_or_default();
+                log.journal.define(|id| Record::Thread {
+                    id,
+                    process,
+                    tid: alarm.tid,
+                    name: &name,
+                });
+            }
+        }
+        release();
+        let (Alarm { tid, signal, address, .. }, frame) =
+            (alarm, log.stack(self.sampler.frames(&addresses)));
+        log.journal.state_fact(Record::Fault { process, ticks, tid, signal, address, frame });
+    }
+
+    /// Without a `weight` the stacks are no samples, and only say where the threads are.
+    fn write(
+        &mut self,
+        stacks: Vec<Stack>,
+        weight: Option<Duration>,
+        keeps_idle: bool,
+        log: &mut Log,
+    ) {
         let (now, process) = (Instant::now(), self.id);
-        for stack in taken.stacks.into_iter().filter(|stack| !stack.trace.frames.is_empty()) {
+        for stack in stacks.into_iter().filter(|stack| !stack.trace.frames.is_empty()) {
             let trace = stack.trace;
             let tid = trace.os_thread_id.unwrap_or(trace.thread_id);
             let define = |id| Record::Thread {
@@ -198,7 +253,7 @@ impl Member {
             }
             let (id, frame) = (thread.id, log.stack(trace.frames));
             thread.seen = now;
-            if trace.active || keeps_idle {
+            if let Some(weight) = weight.filter(|_| trace.active || keeps_idle) {
                 let (weight, age) = match stack.timed {
                     Some((period, at)) => {
                         (period, tracewell_journal::monotonic_ns().saturating_sub(at))

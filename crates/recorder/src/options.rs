@@ -1,9 +1,10 @@
 //! What to record.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tracewell_journal::Calls;
+use tracewell_journal::{Calls, Runtimes, Trigger};
 
 /// Which line of a Python function a frame names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,6 +66,16 @@ pub struct Options {
     pub ring: Option<u64>,
     /// Whether to wait for `start`.
     pub paused: bool,
+    /// Which runtimes, with their device work.
+    pub runtimes: Runtimes,
+    /// The kind of range outside which nothing is recorded.
+    pub trigger: Option<Trigger>,
+    /// Whether only the first such range is.
+    pub once: bool,
+    /// The NVTX range that [`Trigger::Nvtx`] stands for, perhaps with `@domain`.
+    pub nvtx_capture: Option<String>,
+    /// More variables for the program's environment.
+    pub variables: Vec<(OsString, OsString)>,
     /// Whether the program has started the recorder, and will join the journal by itself.
     pub invited: bool,
 }

@@ -7,7 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use tracewell_journal::{CHUNK, Identity, Journal, Settings, State, is_live};
+use tracewell_journal::{CHUNK, Control, Identity, Journal, Settings, is_live};
 
 use crate::{Error, Options};
 
@@ -44,11 +44,15 @@ pub fn create(options: &Options, say: fn(&str)) -> Result<(Journal, Replaced), E
         let mut settings = Settings::default();
         settings.ring = options.ring.map(|bytes| bytes / CHUNK as u64);
         settings.calls = options.calls.clone();
+        settings.runtimes = options.runtimes;
+        settings.nvtx_capture = options.nvtx_capture.clone();
         settings.guest = options.invited.then_some(us.pid);
         settings
     };
-    let state = if options.paused { State::Paused } else { State::Recording };
-    let create = |path: &Path| Journal::create(path, settings(), state);
+    let mut control = Control::default();
+    (control.is_stopped, control.trigger, control.is_once) =
+        (options.paused, options.trigger, options.once);
+    let create = |path: &Path| Journal::create(path, settings(), control);
 
     let named = options.output.as_deref().map(|template| expand(template, &us));
     let Some(named) = named.as_deref().filter(|path| !path.is_dir()) else {

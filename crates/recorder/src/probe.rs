@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use tracewell_journal::{JOURNAL_VARIABLE, Journal};
 
-use crate::Error;
+use crate::{Error, doors};
 
-const LIBRARY: &str = "_tracewell.so";
+pub const LIBRARY: &str = "_tracewell.so";
 const FILES: [(&str, &[u8]); 2] = [
     (LIBRARY, include_bytes!(env!("PROBE"))),
     ("sitecustomize.py", include_bytes!("sitecustomize.py")),
@@ -24,7 +24,8 @@ pub struct Door {
     pub variables: Vec<(&'static str, OsString)>,
 }
 
-pub fn door(journal: &Journal) -> Result<Door, Error> {
+/// `given` is what the program gets beyond our own environment.
+pub fn door(journal: &Journal, given: &[(OsString, OsString)]) -> Result<Door, Error> {
     let folder = unpack()?;
     let library = folder.join(LIBRARY);
     let mut variables = vec![
@@ -38,11 +39,16 @@ pub fn door(journal: &Journal) -> Result<Door, Error> {
         }
         variables.push(("PYTHONPATH", path));
     }
+    let get = |name: &str| {
+        let given = given.iter().rfind(|variable| variable.0 == name);
+        given.map(|variable| variable.1.clone()).or_else(|| std::env::var_os(name))
+    };
+    variables.extend(doors::variables(journal, &library, &get));
     Ok(Door { library, variables })
 }
 
 /// A job's home may be missing or read-only.
-fn unpack() -> Result<PathBuf, Error> {
+pub fn unpack() -> Result<PathBuf, Error> {
     let temporary = std::env::temp_dir().join(format!("tracewell-{}", nix::unistd::geteuid()));
     let cached = dirs::cache_dir().and_then(|cache| unpack_in(&cache.join("tracewell")).ok());
     cached.map_or_else(|| unpack_in(&temporary), Ok).map_err(|error| Error::Probe(temporary, error))

@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tracewell_journal::State;
+use tracewell_journal::{Sign, State};
 
 use crate::family::Census;
+use crate::loaded::{self, Entry, Loaded};
 use crate::log::Log;
 use crate::member::Member;
 use crate::output::{self, Replaced};
@@ -27,6 +28,9 @@ const LONGEST_NAP: Duration = Duration::from_millis(25);
 const MOST_PERIODS: u32 = 10;
 /// A duration counts from when sampling has begun, or from this long after the start.
 const LONGEST_PREPARATION: Duration = Duration::from_secs(2);
+const LONGEST_DEATH: Duration = Duration::from_secs(2);
+/// How long probes may take to write the device work that has finished.
+const DEVICE_LAG: Duration = Duration::from_millis(250);
 
 /// What to record.
 pub enum Target {
@@ -38,12 +42,16 @@ pub enum Target {
 
 /// How a recording ended.
 pub struct Outcome {
+    /// The pid of the first process.
+    pub root: u32,
     /// What `wait` says of the first process, if that has ended and it is known.
     pub status: Option<i32>,
     /// Whether the recorder killed it, as [`Options::kills`] asks.
     pub was_killed: bool,
-    /// Whether a process failed or was killed, or a probe left a note.
+    /// Whether a process or a call into a device runtime failed, a process was killed, or a probe left a note.
     pub is_eventful: bool,
+    /// Whether any device work was launched.
+    pub has_device_work: bool,
     /// By pid, the parent and the command line of each process, if [`Options::commands`] asks.
     pub commands: BTreeMap<u32, (u32, String)>,
     /// For a caller that goes on.
@@ -60,6 +68,7 @@ pub struct Recording {
     root: u32,
     members: BTreeMap<u32, Member>,
     census: Census,
+    loaded: Loaded,
     binaries: Binaries,
     /// Set once the first process has ended.
     status: Option<Option<i32>>,
@@ -86,6 +95,7 @@ impl Recording {
             root: 0,
             members: BTreeMap::new(),
             census: Census::new(),
+            loaded: Loaded::new(),
             binaries: Binaries::default(),
             status: None,
             is_interrupted: false,
@@ -102,7 +112,7 @@ impl Recording {
 
     /// How a program joins it.
     pub fn door(&self) -> Result<Door, Error> {
-        probe::door(&self.log.journal)
+        probe::door(&self.log.journal, &self.options.variables)
     }
 
     /// Removes the journal, and puts back the file that it replaced.
@@ -137,11 +147,15 @@ impl Recording {
                 self.wait(LONGEST_NAP);
             }
         }
-        let is_eventful = self.has_death || self.log.journal.notes().load(Relaxed) > 0;
+        let journal = &self.log.journal;
+        let is_eventful =
+            self.has_death || journal.notes().load(Relaxed) > 0 || journal.has(Sign::Failure);
         Ok(Outcome {
+            root: self.root,
             status: self.status.flatten(),
             was_killed: runs_on && self.options.kills,
             is_eventful,
+            has_device_work: loaded::has_work(journal),
             commands: self.commands,
             signals: self.signals,
         })
@@ -157,6 +171,7 @@ impl Recording {
             Target::Command(words) => words,
         };
         let mut command = Command::new(&words[0]);
+        command.envs(self.options.variables.iter().cloned());
         match self.door() {
             Ok(door) => _ = command.envs(door.variables),
             Err(error) if self.options.calls.is_none() => (self.log.say)(&error.to_string()),
@@ -210,6 +225,7 @@ impl Recording {
             {
                 return;
             }
+            self.answer_alarm();
             if now >= next_census {
                 next_census = now + CENSUS_EVERY;
                 self.take_census(now - start < COUNT_EVERY);
@@ -217,6 +233,7 @@ impl Recording {
             if now >= next_count {
                 next_count = now + COUNT_EVERY;
                 self.count(is_on);
+                self.look_for_runtimes(false);
             }
             if let Some(period) = period {
                 self.members.values_mut().for_each(|member| member.prepare(period, &mut self.log));
@@ -238,6 +255,28 @@ impl Recording {
             } else {
                 LONGEST_NAP / 10
             }));
+        }
+    }
+
+    fn answer_alarm(&mut self) {
+        let journal = Arc::clone(&self.log.journal);
+        let Some(raised @ (pid, address)) = journal.alarm() else { return };
+        let alarm = sample::read_alarm(pid, address);
+        if alarm.is_some_and(|alarm| alarm.signal != 0) && !self.members.contains_key(&pid) {
+            self.admit(pid);
+        }
+        let release = || journal.dismiss(raised);
+        match alarm.zip(self.members.get_mut(&pid)) {
+            Some((alarm, member)) => {
+                member.take_fault(alarm, release, &mut self.binaries, &mut self.log)
+            }
+            None => release(),
+        }
+    }
+
+    fn look_for_runtimes(&mut self, is_last: bool) {
+        if !loaded::has_work(&self.log.journal) {
+            self.loaded.look(self.members.keys().copied(), is_last);
         }
     }
 
@@ -350,6 +389,13 @@ impl Recording {
     }
 
     fn finish(&mut self) -> Result<(), Error> {
+        // A signal to a whole group may end a wrapper before the program that it ran.
+        let start = Instant::now();
+        while self.members.values().any(|it| it.is_dying() && !it.has_ended())
+            && start.elapsed() < LONGEST_DEATH
+        {
+            self.wait(LONGEST_NAP);
+        }
         let ended: Vec<u32> = self
             .members
             .iter()
@@ -368,6 +414,20 @@ impl Recording {
             (self.log.say)(&format!(
                 "{path} cannot grow, so the recording has ended; the program is not affected: {error}"
             ));
+        }
+        // A program that leaves its recording has written its finished work.
+        let has_left = self.status.is_some() || self.options.invited && self.is_interrupted;
+        self.look_for_runtimes(true);
+        let entry = match self.target {
+            Target::Command(_) => Entry::Launched,
+            Target::Pid(_) if self.options.invited => Entry::Invited,
+            Target::Pid(_) => Entry::Attached,
+        };
+        if let Some(message) = self.loaded.explanation(&journal, entry) {
+            self.log.note("no_device_work", &message);
+        } else if !has_left && loaded::has_work(&journal) {
+            journal.change(|control| control.is_stopped = true);
+            std::thread::sleep(DEVICE_LAG);
         }
         let is_silent = journal.probes().load(Relaxed) + journal.notes().load(Relaxed) == 0;
         if self.options.calls.is_some() && is_silent {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use tracewell_journal::State;
+use tracewell_journal::{Control, State};
 
 use crate::terminal;
 
@@ -15,7 +15,8 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { path }: &Arguments, state: State) -> Result<()> {
-    let Some((path, before)) = tracewell_recorder::switch(path.as_deref(), state)? else {
+    let edit = |control: &mut Control| control.is_stopped = state != State::Recording;
+    let Some((path, before)) = tracewell_recorder::switch(path.as_deref(), edit)? else {
         if state == State::Recording {
             bail!(
                 "no recording is running in this folder; name one, or make one with `tracewell record --paused`"
@@ -25,11 +26,16 @@ pub fn run(Arguments { path }: &Arguments, state: State) -> Result<()> {
         return Ok(());
     };
     let path = path.display();
-    terminal::say(&match (before, state) {
+    let mut after = before;
+    edit(&mut after);
+    terminal::say(&match (before.state(), state) {
         (State::Ended, State::Recording) => bail!("{path} has ended, and cannot be started again"),
         (State::Recording, State::Recording) => format!("{path} is already recording"),
+        (_, State::Recording) if after.state() == State::Paused => {
+            format!("{path} waits for its capture range")
+        }
         (_, State::Recording) => format!("{path} is recording"),
-        (State::Recording, _) => format!("{path} is stopped"),
+        _ if !before.is_stopped && !before.is_ended => format!("{path} is stopped"),
         _ => format!("{path} is already stopped"),
     });
     Ok(())

@@ -1,6 +1,7 @@
 //! `tracewell record`.
 
 pub mod control;
+pub mod doctor;
 pub mod dump;
 
 use std::ffi::OsString;
@@ -12,7 +13,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
-use tracewell_journal::Calls;
+use tracewell_journal::{Calls, Runtime, Runtimes, Trigger};
+use tracewell_model::Ending;
 use tracewell_recorder::{Error, Options, Outcome, Recording, Sampling, Target};
 
 use crate::input::Input;
@@ -69,6 +71,27 @@ pub struct Arguments {
     samples: SampleFlags,
     #[command(flatten)]
     calls: CallFlags,
+    #[command(flatten)]
+    devices: DeviceFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Devices")]
+struct DeviceFlags {
+    /// Which of cuda, nvtx, level_zero, opencl, sycl and itt, with commas between; or none
+    #[arg(short, long, value_name = "LIST", default_value = "all")]
+    trace: Runtimes,
+    /// Record only within `cuda` (from cuProfilerStart to cuProfilerStop) or `nvtx:NAME[@DOMAIN]`
+    #[arg(long, value_name = "RANGE", value_parser = capture_range)]
+    capture_range: Option<(Trigger, Option<String>)>,
+}
+
+fn capture_range(text: &str) -> Result<(Trigger, Option<String>), &'static str> {
+    match text.strip_prefix("nvtx:").filter(|name| !name.is_empty()) {
+        Some(name) => Ok((Trigger::Nvtx, Some(name.into()))),
+        None if ["cuda", "cudaProfilerApi"].contains(&text) => Ok((Trigger::Profiler, None)),
+        None => Err("write cuda, nvtx:NAME or nvtx:NAME@DOMAIN"),
+    }
 }
 
 #[derive(clap::Args)]
@@ -160,12 +183,26 @@ pub fn prefixes(paths: &[PathBuf]) -> Vec<String> {
 
 impl Arguments {
     pub fn mistake(&self) -> Option<&'static str> {
-        (self.calls.calls && self.pid.is_some() && !self.invited)
-            .then_some("--calls needs a command to start; in a running program, use tracewell.record(calls=True)")
+        let is_outside = self.pid.is_some() && !self.invited;
+        let DeviceFlags { trace, capture_range } = &self.devices;
+        match capture_range {
+            _ if is_outside && self.calls.calls => Some(
+                "--calls needs a command to start; in a running program, use tracewell.record(calls=True)",
+            ),
+            Some(_) if is_outside => Some("--capture-range needs a command to start"),
+            Some((Trigger::Profiler, _)) if !trace.has(Runtime::Cuda) => {
+                Some("that capture range needs cuda in --trace")
+            }
+            Some((Trigger::Nvtx, _)) if !trace.has(Runtime::Nvtx) => {
+                Some("that capture range needs nvtx in --trace")
+            }
+            _ => None,
+        }
     }
 
     fn options(&self) -> Options {
-        let Self { samples, calls, .. } = self;
+        let Self { samples, calls, devices, .. } = self;
+        let (trigger, nvtx_capture) = devices.capture_range.clone().unzip();
         Options {
             output: self.output.clone(),
             calls: calls.calls.then(|| Calls {
@@ -179,11 +216,13 @@ impl Arguments {
             sampling: Sampling { gil: samples.gil, idle: samples.idle, ..samples.pausing.get() },
             subprocesses: self.subprocesses || self.pid.is_none() || self.invited,
             duration: self.duration,
-            kills: false,
-            commands: false,
             ring: self.ring,
             paused: self.paused,
+            runtimes: devices.trace,
+            trigger,
+            nvtx_capture: nvtx_capture.flatten(),
             invited: self.invited,
+            ..Default::default()
         }
     }
 }
@@ -252,21 +291,33 @@ fn meet_host(recording: &Recording) -> Result<()> {
 
 /// Prints what the probes have noted, and what the threads of killed processes were in.
 pub fn report(path: &Path, outcome: &Outcome) {
-    let Some(Ok(trace)) = outcome.is_eventful.then(|| tracewell_formats::latest(path, 1 << 20))
+    // The launch or the failure that explains an end may lie far before it.
+    let bytes = if outcome.has_device_work { 64 << 20 } else { 1 << 20 };
+    let Some(Ok(trace)) = outcome.is_eventful.then(|| tracewell_formats::latest(path, bytes))
     else {
         return;
     };
     trace
         .problems
         .iter()
-        .filter(|problem| problem.kind == "calls_missing")
+        .filter(|problem| ["calls_missing", "device_missing"].contains(&&*problem.kind))
         .for_each(|problem| say(&problem.message));
-    for line in endings::report(&trace.endings().collect::<Vec<_>>(), |ending| {
-        ending.signal.is_some() || ending.is_abnormal() && !ending.in_flight.is_empty()
-    }) {
+    for line in endings::report(&trace.endings().collect::<Vec<_>>(), is_worth_telling) {
         let line = tracewell_model::text::printable(&line);
         if line.starts_with(' ') { terminal::say(&line) } else { say(&line) }
     }
+}
+
+/// Healthy programs fail calls as they look for devices, but no launches.
+fn is_worth_telling(ending: &Ending) -> bool {
+    let has_lost_work =
+        ending.failed.iter().any(|call| call.kernel.is_some() || ending.unfinished_count > 0);
+    let has_traces =
+        !(ending.in_flight.is_empty() && ending.failed.is_empty() && ending.unfinished.is_empty());
+    ending.signal.is_some()
+        || ending.fault.is_some()
+        || has_lost_work
+        || ending.is_abnormal() && has_traces
 }
 
 pub fn exit_code(outcome: &Outcome) -> ExitCode {

@@ -1,10 +1,13 @@
 //! What the ids of a journal stand for.
 
+use std::borrow::Cow;
+
 use foldhash::{HashMap, HashSet};
 use tracewell_journal::{Category, Contents, Decoder, Kind, Record};
 use tracewell_model::Severity;
 use tracewell_model::draft::DraftProcess;
 
+use super::demangle::demangle;
 use crate::builder::Builder;
 
 pub(super) struct Name<'a> {
@@ -14,12 +17,38 @@ pub(super) struct Name<'a> {
     pub line: u64,
 }
 
+impl Name<'_> {
+    /// Whether it is that of a function, whose `file` is a path.
+    pub fn has_source(&self) -> bool {
+        matches!(self.category, Category::Python | Category::Native | Category::Collection)
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Queue<'a> {
+    pub device: i64,
+    pub stream: Option<i64>,
+    pub name: &'a str,
+}
+
+/// A deadly signal that a thread took, or with a `signal` of 0, word that the process lived on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Fault {
+    pub ticks: u64,
+    pub tid: u64,
+    pub signal: u64,
+    pub address: Option<u64>,
+    pub frame: u64,
+}
+
 /// Its index is that of its process in the draft.
 #[derive(Default)]
 pub(super) struct Process {
     pub is_watched: bool,
     /// When, and the status that `wait` gave, if that is known.
     pub ending: Option<(u64, Option<i32>)>,
+    /// The last.
+    pub fault: Option<Fault>,
 }
 
 #[derive(Default)]
@@ -29,6 +58,9 @@ pub(super) struct Definitions<'a> {
     pub process_of: HashMap<u64, u32>,
     /// A process's index, and a tid.
     pub threads: HashMap<u64, (u32, u64)>,
+    /// By thread, the id that its process had for it. An exec brings a new one.
+    pub programs: HashMap<u64, u64>,
+    pub queues: HashMap<u64, Queue<'a>>,
     pub thread_names: HashMap<(u32, u64), &'a str>,
     pub names: HashMap<u64, Name<'a>>,
     /// The caller and the name.
@@ -74,6 +106,15 @@ impl<'a> Definitions<'a> {
         definitions
     }
 
+    /// A name as it is shown.
+    pub fn title(&self, id: u64) -> Cow<'a, str> {
+        match self.names.get(&id) {
+            Some(name) if name.category == Category::Kernel => demangle(name.name),
+            Some(name) => name.name.into(),
+            None => format!("(name {id})").into(),
+        }
+    }
+
     fn add_processes(&mut self, records: &[Record], builder: &mut Builder) {
         let mut index = HashMap::default();
         for record in records {
@@ -110,6 +151,7 @@ impl<'a> Definitions<'a> {
         for &record in records {
             match record {
                 Record::Thread { id, process, tid, name } => {
+                    self.programs.insert(id, process);
                     let Some(&process) = self.process_of.get(&process) else { continue };
                     self.threads.insert(id, (process, tid));
                     if !name.is_empty() {
@@ -120,6 +162,17 @@ impl<'a> Definitions<'a> {
                     if let Some(&process) = self.process_of.get(&process) {
                         let status = status.checked_sub(1).map(|status| status as i32);
                         self.processes[process as usize].ending.get_or_insert((ticks, status));
+                    }
+                }
+                Record::Queue { id, device, stream, name, .. } => {
+                    let stream = stream.checked_sub(1).map(|stream| stream as i64);
+                    self.queues.entry(id).or_insert(Queue { device: device as i64, stream, name });
+                }
+                Record::Fault { process, ticks, tid, signal, address, frame } => {
+                    if let Some(&process) = self.process_of.get(&process) {
+                        let address = address.checked_sub(1);
+                        let last = &mut self.processes[process as usize].fault;
+                        *last = Some(Fault { ticks, tid, signal, address, frame }).max(*last);
                     }
                 }
                 Record::Note { kind, message }

@@ -2,14 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use tracewell_journal::Category;
-use tracewell_model::{Ending, InFlight, Severity};
+use tracewell_model::{Ending, FailedCall, Fault, InFlight, Launched, Severity};
 
 use super::definitions::{Definitions, Name};
+use super::devices::{Failure, Work};
 use super::events::{Open, Replay};
 
 /// A stack is cut to this many frames from its leaf.
 const MOST_FRAMES: usize = 200;
+/// Of unfinished work, and of failed calls.
+const MOST_LISTED: usize = 32;
+/// How long a program's own handler may take to end it.
+const FAULT_TO_END_NS: i64 = 10_000_000_000;
 
 /// What one thread was in.
 #[derive(Default)]
@@ -17,31 +23,49 @@ struct Place {
     open: Vec<Open>,
     /// The time and the leaf of its last sample.
     seen: Option<(i64, u64)>,
+    /// The work that its innermost call into a runtime was about.
+    kernel: Option<u64>,
 }
 
-pub(super) fn settle(replay: &mut Replay, is_finished: bool, is_live: bool) {
+/// What one process left.
+#[derive(Default)]
+struct Left {
+    threads: BTreeMap<u64, Place>,
+    work: Vec<Work>,
+    /// In the order in which each first happened, with its count.
+    failures: Vec<(i64, Failure, u64)>,
+}
+
+pub(super) fn settle(replay: &mut Replay, unfinished: Vec<Work>, is_finished: bool, is_live: bool) {
     let (definitions, draft) = (replay.definitions, &replay.builder.draft);
-    let mut processes: Vec<BTreeMap<u64, Place>> =
-        draft.processes.iter().map(|_| BTreeMap::new()).collect();
+    let mut processes: Vec<Left> = draft.processes.iter().map(|_| Left::default()).collect();
+    unfinished.into_iter().for_each(|work| processes[work.process as usize].work.push(work));
+    for (&failure, &(ts, count)) in &replay.devices.failures {
+        processes[failure.0 as usize].failures.push((ts, failure, count));
+    }
     let mut last_ts = vec![i64::MIN; processes.len()];
     let calls = replay.threads.values().flat_map(|thread| &thread.calls).map(|call| &call.1);
     for &open in calls.chain(replay.spans.values()) {
         let track = &draft.tracks[open.track as usize];
         let tid = track.tid.as_ref().and_then(|tid| tid.parse().ok()).unwrap_or(0);
-        processes[track.process as usize].entry(tid).or_default().open.push(open);
+        processes[track.process as usize].threads.entry(tid).or_default().open.push(open);
     }
     for thread in replay.threads.values() {
         last_ts[thread.key.0 as usize] = last_ts[thread.key.0 as usize].max(thread.last_ts);
+        let is_open = |event| thread.calls.iter().any(|call| replay.span(call.1).event == event);
+        if let Some(subject) = thread.subjects.last().filter(|subject| is_open(subject.call)) {
+            let place = processes[thread.key.0 as usize].threads.entry(thread.key.1);
+            place.or_default().kernel = Some(subject.name);
+        }
     }
     for (&(process, tid), &seen) in replay.seen.iter().filter(|(_, seen)| seen.1 != 0) {
-        processes[process as usize].entry(tid).or_default().seen = Some(seen);
+        processes[process as usize].threads.entry(tid).or_default().seen = Some(seen);
     }
 
     let now = replay.latest_ts();
-    for ((mut threads, process), index) in
-        processes.into_iter().zip(&definitions.processes).zip(0..)
-    {
-        for place in threads.values_mut() {
+    for ((mut left, process), index) in processes.into_iter().zip(&definitions.processes).zip(0..) {
+        left.failures.sort_unstable();
+        for place in left.threads.values_mut() {
             place.open.sort_by_key(|&open| std::cmp::Reverse((replay.span(open).ts, open.at)));
         }
         let last_ts = last_ts[index as usize];
@@ -52,58 +76,107 @@ pub(super) fn settle(replay: &mut Replay, is_finished: bool, is_live: bool) {
                 .then_some((last_ts, None)),
         };
         if let Some((end, status)) = ended {
-            let ending = ending(replay, index, end, status, &threads);
+            let ending = ending(replay, index, end, status, &left);
             replay.builder.draft.endings.push(ending);
         }
         // The last call to begin needs a length to lie within the others.
         let end = ended.map_or(now, |ended| ended.0).max(last_ts.saturating_add(1));
-        let open: Vec<Open> = threads.into_values().flat_map(|place| place.open).collect();
+        let open: Vec<Open> = left.threads.into_values().flat_map(|place| place.open).collect();
         open.iter().for_each(|&open| replay.leave_unfinished(open, end));
         // A healthy worker leaves by `os._exit`, and a daemon thread never leaves at all.
         let is_fault =
             ended.map_or(!is_finished, |ended| ended.1.is_some_and(|status| status != 0));
         let severity = if is_fault { Severity::Repair } else { Severity::Note };
-        let count = if is_live && ended.is_none() { 0 } else { open.len() as u64 };
-        replay.builder.draft.problems.add(severity, "unfinished", count, None, || {
+        let count = |count: usize| if is_live && ended.is_none() { 0 } else { count as u64 };
+        let problems = &mut replay.builder.draft.problems;
+        problems.add(severity, "unfinished", count(open.len()), None, || {
             "a slice has no end; it is marked unfinished and runs to the end of its process".into()
+        });
+        problems.add(severity, "unfinished_work", count(left.work.len()), None, || {
+            "device work was launched and not seen to finish; it is marked unfinished, at its launch"
+                .into()
         });
     }
 }
 
-fn ending(
-    replay: &Replay,
-    process: u32,
-    end: i64,
-    status: Option<i32>,
-    threads: &BTreeMap<u64, Place>,
-) -> Ending {
+fn ending(replay: &mut Replay, index: u32, end: i64, status: Option<i32>, left: &Left) -> Ending {
     let signal = status.map(|status| status & 0x7f).filter(|&signal| signal != 0);
     let definitions = replay.definitions;
+    let before = |ts: i64| end.saturating_sub(ts).max(0);
+    // A handler that jumps out of a fault leaves no word that the program has lived on.
+    let fault = definitions.processes[index as usize].fault.filter(|fault| {
+        let is_recent = before(replay.clock.ns(fault.ticks)) < FAULT_TO_END_NS;
+        fault.signal != 0 && (signal == Some(fault.signal as i32) || is_recent && status != Some(0))
+    });
+    // Native threads inherit their names.
+    let name_of = |tid: &u64| definitions.thread_names.get(&(index, *tid));
+    let mut uses = HashMap::<_, u32>::default();
+    let faulted = fault.map(|fault| fault.tid).filter(|tid| !left.threads.contains_key(tid));
+    left.threads.keys().chain(&faulted).for_each(|tid| *uses.entry(name_of(tid)).or_default() += 1);
+    let track = |tid: u64| match name_of(&tid) {
+        Some(name) if uses[&Some(name)] > 1 => format!("{name} (thread {tid})"),
+        Some(name) => (*name).into(),
+        None => tid.to_string(),
+    };
     let in_flight = |(&tid, place): (&u64, &Place)| {
         let open = || place.open.iter().filter_map(|open| definitions.names.get(&open.name));
-        let has_calls = open().any(|name| name.category != Category::Span);
-        // A program that exits has left the stack of its last sample.
-        let seen = place.seen.filter(|_| signal.is_some() && !has_calls);
+        let is_api = |name: &&Name| name.category == Category::Api;
+        let is_python = |leaf| stack(definitions, leaf).any(|it| it.category == Category::Python);
+        let (has_faulted, has_api) =
+            (fault.is_some_and(|fault| fault.tid == tid), open().any(|name| is_api(&name)));
+        // A program that exits has left the stack of its last sample. A native one is older than a fault or a call.
+        let seen = place.seen.filter(|&(_, leaf)| {
+            (signal.is_some() || fault.is_some())
+                && !open().any(Name::has_source)
+                && (!(fault.is_some() || has_api) || is_python(leaf))
+        });
         let sampled = seen.into_iter().flat_map(|(_, leaf)| stack(definitions, leaf));
-        let names: Vec<&Name> = sampled.chain(open()).take(MOST_FRAMES).collect();
-        Some(InFlight {
-            track: definitions
-                .thread_names
-                .get(&(process, tid))
-                .map_or(tid.to_string(), |name| (*name).into()),
-            name: names.first()?.name.into(),
+        let inner = open().enumerate().filter(|it| is_api(&it.1)).last().map_or(0, |it| it.0 + 1);
+        let names = open().take(inner).chain(sampled).chain(open().skip(inner));
+        let names: Vec<&Name> = names.take(MOST_FRAMES).collect();
+        let thread = InFlight {
+            track: track(tid),
+            name: open().find(is_api).or(names.first().copied())?.name.into(),
+            kernel: place.kernel.map(|kernel| definitions.title(kernel).into()),
             stack: names.into_iter().map(spell).collect(),
-            sampled_ns_before: seen.map(|(ts, _)| end.saturating_sub(ts).max(0)),
-        })
+            sampled_ns_before: seen.filter(|_| fault.is_none()).map(|(ts, _)| before(ts)),
+        };
+        Some(((!has_faulted, !has_api), thread))
     };
-    let process = &replay.builder.draft.processes[process as usize];
+    let mut threads: Vec<_> = left.threads.iter().filter_map(in_flight).collect();
+    threads.sort_by_key(|thread| thread.0);
+    let launched = |work: &Work| Launched {
+        name: definitions.title(work.name).into(),
+        queue: definitions.queues.get(&work.queue).map(|queue| queue.name.into()),
+        launched_ns_before: before(work.ts),
+    };
+    let failed = |&(_, (_, call, error, kernel), count): &(i64, Failure, u64)| FailedCall {
+        name: definitions.title(call).into(),
+        error: definitions.title(error).into(),
+        kernel: (kernel != 0).then(|| definitions.title(kernel).into()),
+        count,
+    };
+    let process = &replay.builder.draft.processes[index as usize];
     Ending {
         pid: process.pid.clone().unwrap_or_default(),
         name: process.name.clone().unwrap_or_default(),
         rank: process.rank,
         exit_code: status.filter(|_| signal.is_none()).map(|status| status >> 8 & 0xff),
         signal,
-        in_flight: threads.iter().filter_map(in_flight).collect(),
+        in_flight: threads.into_iter().map(|thread| thread.1).collect(),
+        fault: fault.map(|fault| Fault {
+            track: track(fault.tid),
+            signal: fault.signal as i32,
+            address: fault.address.map(|address| format!("{address:#x}")),
+            stack: stack(definitions, fault.frame).take(MOST_FRAMES).map(spell).collect(),
+        }),
+        unfinished_count: left.work.len() as u64,
+        // The oldest is the one that a hung queue is stuck at, and the others wait behind it.
+        unfinished: (left.work.iter().enumerate())
+            .filter(|(at, _)| *at == 0 || at + MOST_LISTED > left.work.len())
+            .map(|(_, work)| launched(work))
+            .collect(),
+        failed: left.failures.iter().rev().take(MOST_LISTED).rev().map(failed).collect(),
     }
 }
 
@@ -114,9 +187,14 @@ fn stack<'a>(definitions: &'a Definitions, leaf: u64) -> impl Iterator<Item = &'
     frames.filter_map(|frame| definitions.names.get(&frame.1))
 }
 
-fn spell(Name { name, file, line, .. }: &Name) -> String {
-    match (file.is_empty(), line) {
+fn spell(whole @ Name { name, file, line, .. }: &Name) -> String {
+    match (file.is_empty() || !whole.has_source(), line) {
         (true, _) => (*name).into(),
+        // Without a line, it is a library.
+        (false, 0) if whole.category == Category::Native => {
+            let library = file.rsplit('/').next().unwrap_or(file);
+            if name.starts_with(library) { (*name).into() } else { format!("{name} ({library})") }
+        }
         (false, 0) => format!("{name} ({file})"),
         (false, _) => format!("{name} ({file}:{line})"),
     }

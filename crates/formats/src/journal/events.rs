@@ -1,12 +1,13 @@
 //! Plays the chunks of events back, in the order in which they were claimed.
 
 use foldhash::HashMap;
-use tracewell_journal::{Chunk, Decoder, Layouts, Record};
+use tracewell_journal::{Category, Chunk, Decoder, Layouts, Record};
 use tracewell_model::draft::{DraftProcess, DraftTrack, Span};
 use tracewell_model::{MAX_TIME, TrackKind, Unit};
 
 use super::clock::Clock;
-use super::definitions::Definitions;
+use super::definitions::{Definitions, Name};
+use super::devices::{Devices, Launch, Work};
 use super::endings;
 use super::names::Names;
 use crate::builder::Builder;
@@ -38,6 +39,19 @@ pub(super) struct Thread {
     /// Whether its run follows a gap, so that the open calls that it lists are news.
     is_resumed: bool,
     pub last_ts: i64,
+    /// When the chunk after its last gap was claimed.
+    whole_since: Option<i64>,
+    program: u64,
+    /// The work that its open calls are about, the innermost last.
+    pub subjects: Vec<Subject>,
+}
+
+pub(super) struct Subject {
+    /// The call's event.
+    pub call: u32,
+    pub name: u64,
+    /// An index into [`Devices::launches`], unless the call only prepares the work.
+    launch: Option<usize>,
 }
 
 pub(super) struct Replay<'a> {
@@ -45,6 +59,9 @@ pub(super) struct Replay<'a> {
     pub definitions: &'a Definitions<'a>,
     pub clock: Clock,
     names: Names<'a>,
+    pub devices: Devices,
+    /// When the current chunk was claimed.
+    claimed: i64,
     /// By their ids, apart from the current one.
     pub threads: HashMap<u64, Thread>,
     current: (u64, Thread),
@@ -73,6 +90,8 @@ impl<'a> Replay<'a> {
             definitions,
             clock,
             names: Names::new(definitions),
+            devices: Devices::default(),
+            claimed: 0,
             threads,
             current: Default::default(),
             tracks,
@@ -89,6 +108,7 @@ impl<'a> Replay<'a> {
     pub fn chunk(&mut self, chunk: &Chunk, layouts: &Layouts) {
         let mut decoder = Decoder::new(&chunk.records, layouts);
         let (mut left, mut is_entered, gaps) = (decoder.left(), false, self.gaps);
+        self.claimed = chunk.claimed.wall_ns;
         while let Some(record) = decoder.next() {
             is_entered |= matches!(record, Record::Enter { .. });
             if !is_entered || self.record(record).is_none() {
@@ -124,6 +144,9 @@ impl<'a> Replay<'a> {
                 let (ts, thread) = (self.clock.ns(time.0), &mut self.current.1);
                 (thread.depth, thread.last_ts) = (thread.depth.checked_sub(1)?, ts);
                 if let Some((_, open)) = thread.calls.pop_if(|call| call.0 == thread.depth) {
+                    if !thread.subjects.is_empty() {
+                        self.forget_subjects(open);
+                    }
                     self.close(open, ts);
                 }
             }
@@ -195,9 +218,81 @@ impl<'a> Replay<'a> {
                 1,
                 "a record is of a kind that only a later version knows, and was skipped",
             ),
+            _ if has_thread => self.device_record(record)?,
             _ => return None,
         }
         Some(())
+    }
+
+    #[inline(never)]
+    fn device_record(&mut self, record: Record) -> Option<()> {
+        let thread = &self.current.1;
+        let call = thread.calls.last().filter(|call| call.0 + 1 == thread.depth);
+        let call = call.map(|&(_, open)| (open.name, self.span(open)));
+        let Self { devices, names, current: (_, thread), .. } = self;
+        let (process, program) = (thread.key.0, thread.program);
+        match (record, call) {
+            (Record::Work { launch, queue, name, start, dur, args }, _) => {
+                let (ts, args) = (start.try_into().ok()?, names.text(args.as_bytes()));
+                let dur = dur.checked_sub(1).map(|dur| dur.min(MAX_TIME as u64) as i64);
+                devices.work.push(Work {
+                    key: (program, launch),
+                    process,
+                    queue,
+                    name,
+                    ts,
+                    dur,
+                    args,
+                });
+                devices.whole_since = devices.whole_since.max(thread.whole_since);
+            }
+            (Record::Launch { launch, queue, name }, Some((_, Span { ts, event: call, .. }))) => {
+                let is_first = thread.subjects.last().is_none_or(|last| last.call != call);
+                let is_kernel = |name: &Name| name.category == Category::Kernel;
+                if is_first && self.definitions.names.get(&name).is_some_and(is_kernel) {
+                    let kernel = names.mention("kernel", name);
+                    names.amend(call, kernel);
+                }
+                let (key, at) =
+                    ((program, launch), (launch != 0).then_some(devices.launches.len()));
+                devices.launches.extend(at.map(|_| Launch {
+                    key,
+                    process,
+                    call,
+                    ts,
+                    queue,
+                    name,
+                    is_settled: false,
+                }));
+                thread.subjects.push(Subject { call, name, launch: at });
+            }
+            (Record::Failed { name: error }, Some((name, Span { ts, event, .. }))) => {
+                let mut kernel = 0;
+                while let Some(subject) = thread.subjects.pop_if(|subject| subject.call == event) {
+                    subject
+                        .launch
+                        .into_iter()
+                        .for_each(|at| devices.launches[at].is_settled = true);
+                    kernel = subject.name;
+                }
+                devices.failures.entry((process, name, error, kernel)).or_insert((ts, 0)).1 += 1;
+                let error = names.mention("error", error);
+                names.amend(event, error);
+            }
+            (Record::Detail { args }, Some((_, call))) => {
+                let args = names.text(args.as_bytes());
+                names.amend(call.event, args);
+            }
+            // The call began in a chunk that is gone.
+            (Record::Launch { .. } | Record::Failed { .. } | Record::Detail { .. }, None) => {}
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn forget_subjects(&mut self, ended: Open) {
+        let event = self.span(ended).event;
+        while self.current.1.subjects.pop_if(|subject| subject.call >= event).is_some() {}
     }
 
     fn stray(&mut self) -> u32 {
@@ -241,6 +336,7 @@ impl<'a> Replay<'a> {
         let mut thread = self.threads.remove(&id).unwrap_or_default();
         if id != 0 {
             thread.key = self.key(id);
+            thread.program = self.definitions.programs.get(&id).copied().unwrap_or(0);
             thread.track = self.track(thread.key.0, TrackKind::Thread, thread.key.1);
             // After an exec, the calls of the program before are over.
             let before = self
@@ -252,6 +348,7 @@ impl<'a> Replay<'a> {
         thread.is_resumed = run != thread.next_run || depth != thread.depth;
         if thread.is_resumed {
             self.gaps += 1;
+            thread.whole_since = Some(self.claimed);
             (thread.doubtful, thread.before_gap) =
                 (std::mem::take(&mut thread.calls), thread.last_ts);
         }
@@ -281,7 +378,9 @@ impl<'a> Replay<'a> {
             self.builder.draft.tracks.iter().filter_map(|track| Some(track.values.last()?.0));
         let samples =
             self.builder.draft.tracks.iter().filter_map(|track| Some(track.samples.last()?.ts));
+        let devices = self.builder.draft.tracks.iter().filter(|track| track.device.is_some());
         values
+            .chain(devices.filter_map(|track| track.spans.last()).map(|it| it.ts + it.dur))
             .chain(samples)
             .chain(self.threads.values().map(|thread| thread.last_ts))
             .max()
@@ -318,9 +417,12 @@ impl<'a> Replay<'a> {
     fn open(&mut self, name: u64, ticks: u64, args: &str) -> Option<Open> {
         let (ts, track) = (self.clock.ns(ticks), self.current.1.track);
         let (label, shared) = self.names.get(name, &mut self.builder);
-        self.builder.slice(track, label, ts, None, &[])?;
-        let text = if args.is_empty() { shared } else { self.names.text(args.as_bytes()) };
-        self.names.of_events.push(text);
+        let event = self.builder.slice(track, label, ts, None, &[])?;
+        self.names.of_events.push(shared);
+        if !args.is_empty() {
+            let own = self.names.text(args.as_bytes());
+            self.names.amend(event, own);
+        }
         self.current.1.last_ts = ts;
         Some(Open {
             track,
@@ -339,7 +441,8 @@ impl<'a> Replay<'a> {
     pub fn finish(mut self, is_finished: bool, is_live: bool) -> Builder {
         self.leave();
         self.threads.remove(&0);
-        endings::settle(&mut self, is_finished, is_live);
+        let unfinished = self.devices.place(self.definitions, &mut self.names, &mut self.builder);
+        endings::settle(&mut self, unfinished, is_finished, is_live);
         self.builder.draft.args = self.names.into_args();
         self.builder
     }

@@ -2,6 +2,8 @@
 
 mod clock;
 mod definitions;
+mod demangle;
+mod devices;
 mod endings;
 mod events;
 mod names;

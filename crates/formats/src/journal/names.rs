@@ -1,15 +1,18 @@
 //! The labels, arguments and stacks that a journal's ids turn into.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tracewell_journal::Category;
+use hashbrown::HashTable;
+use tracewell_journal::{Category, MOST_ARGS};
 use tracewell_model::args::{Args, Unpack};
 use tracewell_model::{Kind, NONE, steps};
 
 use super::definitions::Definitions;
 use crate::builder::Builder;
-use crate::object::{Object, put};
+use crate::dialect::is_collective;
+use crate::object::{Object, put, shared_text};
 
 const BLOCK_EVENTS: usize = 512;
 
@@ -22,6 +25,11 @@ pub(super) struct Names<'a> {
     frames: HashMap<u64, u32>,
     /// All calls of one function share their arguments, so an event has only an index into these.
     texts: Vec<Vec<u8>>,
+    text_index: HashTable<u32>,
+    /// The arguments that name a kernel or an error, by the id of that name.
+    mentions: HashMap<u64, u32>,
+    /// The two objects that each of these has the members of.
+    joined: HashMap<(u32, u32), u32>,
     pub of_events: Vec<u32>,
 }
 
@@ -45,6 +53,9 @@ impl<'a> Names<'a> {
             named: HashMap::default(),
             frames: HashMap::default(),
             texts: vec![Vec::new()],
+            text_index: HashTable::new(),
+            mentions: HashMap::default(),
+            joined: HashMap::default(),
             of_events: Vec::new(),
         }
     }
@@ -54,8 +65,46 @@ impl<'a> Names<'a> {
         if json.is_empty() {
             return 0;
         }
-        self.texts.push(json.iter().copied().filter(|&byte| byte != 0).collect());
-        self.texts.len() as u32 - 1
+        let (texts, hash) = (&mut self.texts, |text: &[u8]| self.named.hasher().hash_one(text));
+        let entry = self.text_index.entry(
+            hash(json),
+            |&at| texts[at as usize] == json,
+            |&at| hash(&texts[at as usize]),
+        );
+        let new = || {
+            texts.push(json.iter().copied().filter(|&byte| byte != 0).collect());
+            texts.len() as u32 - 1
+        };
+        *entry.or_insert_with(new).get()
+    }
+
+    /// Arguments that give the name `id` under `key`.
+    pub fn mention(&mut self, key: &str, id: u64) -> u32 {
+        if let Some(&text) = self.mentions.get(&id) {
+            return text;
+        }
+        let mut args = Object::default();
+        args.plain_key(key).extend(shared_text(&self.definitions.title(id)));
+        let text = self.text(args.close());
+        *self.mentions.entry(id).or_insert(text)
+    }
+
+    /// Adds arguments to those of an event.
+    pub fn amend(&mut self, event: u32, more: u32) {
+        let pair = (self.of_events[event as usize], more);
+        let known = if pair.0 == 0 { Some(more) } else { self.joined.get(&pair).copied() };
+        self.of_events[event as usize] = known.unwrap_or_else(|| {
+            let members = [pair.0, pair.1].map(|text| match &self.texts[text as usize][..] {
+                [b'{', members @ .., b'}'] => members,
+                _ => &[],
+            });
+            let text = match members {
+                [[], _] => pair.1,
+                [first, second] if second.is_empty() || first.len() > MOST_ARGS => pair.0,
+                [first, second] => self.text(&[b"{", first, b",", second, b"}"].concat()),
+            };
+            *self.joined.entry(pair).or_insert(text)
+        });
     }
 
     #[inline]
@@ -66,21 +115,35 @@ impl<'a> Names<'a> {
     #[cold]
     fn learn(&mut self, id: u64, builder: &mut Builder) -> Named {
         let named = if let Some(name) = self.definitions.names.get(&id) {
+            let title = self.definitions.title(id);
+            let range = if steps::is_step_name(&title) { Kind::Step } else { Kind::Annotation };
             let (category, kind) = match name.category {
                 Category::Python => ("python", Kind::Host),
                 Category::Native => ("c", Kind::Host),
                 Category::Collection => ("gc", Kind::Host),
-                Category::Span if steps::is_step_name(name.name) => ("span", Kind::Step),
-                Category::Span => ("span", Kind::Annotation),
+                Category::Span => ("span", range),
                 Category::Mark => ("mark", Kind::Annotation),
+                Category::Api => (name.file, Kind::Api),
+                Category::Kernel if is_collective(&title) => ("kernel", Kind::Collective),
+                Category::Kernel => ("kernel", Kind::Kernel),
+                Category::Copy => ("gpu_memcpy", Kind::Copy),
+                Category::Memset => ("gpu_memset", Kind::Memset),
+                Category::Wait => ("cuda_sync", Kind::Wait),
+                Category::Nvtx => ("nvtx", range),
+                Category::Itt => ("itt", range),
                 Category::Other => ("", Kind::Host),
             };
             let mut args = Object::default();
-            if !name.file.is_empty() {
-                put(args.plain_key("file"), name.file);
-                put(args.plain_key("line"), name.line);
+            match name.category {
+                _ if name.file.is_empty() => {}
+                Category::Nvtx | Category::Itt => put(args.plain_key("domain"), name.file),
+                _ if name.has_source() => {
+                    put(args.plain_key("file"), name.file);
+                    put(args.plain_key("line"), name.line);
+                }
+                _ => {}
             }
-            (builder.draft.names.intern(name.name, category, kind), self.text(args.close()))
+            (builder.draft.names.intern(&title, category, kind), self.text(args.close()))
         } else {
             builder.lose_often("unknown_name", 1, "a name is used but never defined");
             (builder.draft.names.intern(&format!("(name {id})"), "", Kind::Host), 0)

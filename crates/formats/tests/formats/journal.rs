@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tempfile::TempDir;
-use tracewell_journal::{CHUNK, Category, Identity, Journal, Record, Settings, State, Stream};
+use tracewell_journal::{CHUNK, Category, Control, Identity, Journal, Record, Settings, Stream};
 use tracewell_model::{Selection, Trace};
 
 use crate::support::{read, refusal};
@@ -20,7 +20,7 @@ impl Run {
         let (folder, mut settings) = (tempfile::tempdir().unwrap(), Settings::default());
         settings.ring = ring;
         let path = folder.path().join("run.tw");
-        let journal = Arc::new(Journal::create(&path, settings, State::Recording).unwrap());
+        let journal = Arc::new(Journal::create(&path, settings, Control::default()).unwrap());
         Self { journal, path, _folder: folder }
     }
 

@@ -2,8 +2,10 @@
 
 mod claim;
 mod clock;
+mod control;
 mod descriptor;
 mod identity;
+mod signs;
 mod stream;
 
 use std::fs::{self, File, OpenOptions};
@@ -16,10 +18,12 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use memmap2::{MmapOptions, MmapRaw};
 
 pub use self::clock::monotonic_ns;
+pub use self::control::{Control, Trigger};
 use self::descriptor::Descriptor;
 pub use self::identity::Identity;
+pub use self::signs::{Alarm, Sign};
 pub use self::stream::Stream;
-use crate::layout::{CHUNK, Kind, State, VERSION, chunk, header, u32_at};
+use crate::layout::{CHUNK, Kind, VERSION, chunk, header, u32_at};
 use crate::record::Encoder;
 use crate::{Record, Settings, Ticks};
 
@@ -66,12 +70,17 @@ pub struct Journal {
 
 impl Journal {
     /// Makes a journal at `path`, where there must be no file yet.
-    pub fn create(path: &Path, settings: Settings, state: State) -> io::Result<Self> {
+    pub fn create(path: &Path, settings: Settings, control: Control) -> io::Result<Self> {
         let file = OpenOptions::new().read(true).write(true).create_new(true).open(path)?;
-        Self::start(file, path, settings, state).inspect_err(|_| _ = fs::remove_file(path))
+        Self::start(file, path, settings, control).inspect_err(|_| _ = fs::remove_file(path))
     }
 
-    fn start(mut file: File, path: &Path, settings: Settings, state: State) -> io::Result<Self> {
+    fn start(
+        mut file: File,
+        path: &Path,
+        settings: Settings,
+        control: Control,
+    ) -> io::Result<Self> {
         _ = file.try_lock_shared();
         let settings = Settings {
             host: identity::host(),
@@ -89,7 +98,7 @@ impl Journal {
         put(header::VERSION, &VERSION.to_le_bytes());
         put(header::TEXT_LENGTH, &(text.len() as u32).to_le_bytes());
         put(header::TEXT_CRC, &crc32fast::hash(text.as_bytes()).to_le_bytes());
-        put(header::STATE, &(state as u32).to_le_bytes());
+        put(header::STATE, &control.word().to_le_bytes());
         put(header::SLOTS, &1u64.to_le_bytes());
         put(header::TEXT, text.as_bytes());
         descriptor::check_limit(CHUNK as u64)?;
@@ -119,7 +128,7 @@ impl Journal {
         let own = path.with_extension(format!("{}.{run:08x}.tw", identity::host()));
         // Several may try at once, and each must find the file whole.
         let draft = own.with_extension(format!("{}.new", std::process::id()));
-        Self::create(&draft, Settings { guest: None, ..settings }, State::Recording)?;
+        Self::create(&draft, Settings { guest: None, ..settings }, Control::default())?;
         _ = fs::hard_link(&draft, &own);
         fs::remove_file(draft)?;
         Self::open(&own)
@@ -146,19 +155,6 @@ impl Journal {
         Ticks(clock::ticks(self.settings.has_counter))
     }
 
-    /// Whether events are wanted.
-    #[inline(always)]
-    pub fn state(&self) -> State {
-        State::of(self.header.u32(header::STATE).load(Relaxed))
-    }
-
-    /// Changes the state, unless the recording has ended, and returns the one before.
-    pub fn set_state(&self, state: State) -> State {
-        let change = |old| (State::of(old) != State::Ended).then_some(state as u32);
-        let old = self.header.u32(header::STATE).fetch_update(SeqCst, SeqCst, change);
-        State::of(old.unwrap_or_else(|old| old))
-    }
-
     /// What kept the file from growing, and so ended the recording.
     pub fn failure(&self) -> Option<io::Error> {
         let errno = self.header.u32(header::ERRNO).load(Relaxed);
@@ -167,7 +163,7 @@ impl Journal {
 
     /// Ends the recording, and marks the file as whole.
     pub fn finish(&self) -> io::Result<()> {
-        self.set_state(State::Ended);
+        self.change(|control| control.is_ended = true);
         let length = self.descriptor.file()?.metadata()?.len();
         self.header.u64(header::FINAL_LENGTH).store(length, SeqCst);
         Ok(())
@@ -230,7 +226,7 @@ impl Journal {
     }
 
     fn fail(&self, error: &io::Error) {
-        if self.set_state(State::Ended) != State::Ended {
+        if !self.change(|control| control.is_ended = true).is_ended {
             let errno = error.raw_os_error().unwrap_or(libc::EIO);
             self.header.u32(header::ERRNO).store(errno as u32, SeqCst);
         }

@@ -43,9 +43,7 @@ pub fn remove(python: Python) {
 }
 
 fn main_thread() -> Option<String> {
-    // SAFETY: the call has no arguments, and cannot fail.
-    (unsafe { libc::syscall(libc::SYS_gettid) } == std::process::id().into())
-        .then(|| "MainThread".into())
+    (crate::tid() == std::process::id()).then(|| "MainThread".into())
 }
 
 /// Runs `hooks.py`, and returns its `unhook`.
@@ -172,7 +170,7 @@ fn displaced() {
     thread::with(|thread| thread.unwind_to(0));
     if let Some(session) = session::current() {
         let message = "the program set its own profile function, which before Python 3.12 ends the recording of that thread's calls";
-        session::note(&session.journal, message);
+        session::note(&session.journal, super::MISSING, message);
     }
 }
 

@@ -16,8 +16,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use tracewell_journal::{Category, JOURNAL_VARIABLE, Journal, MOST_ARGS};
 
 use self::api::{Fastcall, Head, Method, Object, Owned, Python};
-use crate::{session, thread};
+use crate::{cuda, door, session, thread};
 
+/// The kind of our notes.
+const MISSING: &str = "calls_missing";
 const OLDEST: u32 = 9;
 const FASTCALL: i32 = 0x80;
 
@@ -99,7 +101,7 @@ pub unsafe extern "C" fn PyInit__tracewell() -> Object {
     if let Some(Ok(journal)) =
         std::env::var_os(JOURNAL_VARIABLE).map(|path| Journal::open(path.as_ref()))
     {
-        session::note(&journal, message);
+        session::note(&journal, MISSING, message);
     }
     python.map_or(null_mut(), |python| python.raise(|api| api.PyExc_ImportError, message))
 }
@@ -107,10 +109,12 @@ pub unsafe extern "C" fn PyInit__tracewell() -> Object {
 fn attach(python: Python, [path]: [Owned; 1]) -> Option<Object> {
     let path = path.path()?;
     let path = Path::new(OsStr::from_bytes(&path));
-    if session::current().is_some_and(|session| session.path == path) {
+    // A device runtime may have joined it first.
+    let joined = session::current().filter(|session| session.path == path);
+    if joined.as_ref().is_some_and(|session| names::are_for(python, session)) {
         return Some(python.none());
     }
-    let session = match session::join(path) {
+    let session = match joined.map_or_else(|| session::join(path), Ok) {
         Ok(session) => session,
         Err(error) => {
             let message = format!("cannot record into {}: {error}", path.display());
@@ -119,11 +123,13 @@ fn attach(python: Python, [path]: [Owned; 1]) -> Option<Object> {
     };
     hooks::remove(python);
     names::reset(python, Some(session.clone()));
+    door::reopen();
+    cuda::attach();
     if let Some(calls) = &session.journal.settings().calls {
         match hooks::install(python, calls) {
             Ok(()) => _ = session.journal.probes().fetch_add(1, Relaxed),
             Err(cause) => {
-                session::note(&session.journal, &format!("no calls are recorded: {cause}"))
+                session::note(&session.journal, MISSING, &format!("no calls are recorded: {cause}"))
             }
         }
     }
@@ -132,6 +138,8 @@ fn attach(python: Python, [path]: [Owned; 1]) -> Option<Object> {
 
 fn detach(python: Python, []: [Owned; 0]) -> Option<Object> {
     hooks::remove(python);
+    door::drain_all();
+    cuda::detach();
     thread::with(|thread| thread.unwind_to(0));
     names::reset(python, None);
     session::leave();

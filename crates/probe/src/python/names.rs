@@ -62,6 +62,11 @@ pub fn reset(python: Python, session: Option<Arc<Session>>) {
     NAMES.with(python, |slot| *slot = names);
 }
 
+pub fn are_for(python: Python, session: &Session) -> bool {
+    let number = NAMES.with(python, |names| names.as_ref().map(|names| names.session.number));
+    number.flatten() == Some(session.number)
+}
+
 /// Whether code objects have room for us.
 pub fn reserve_slot(python: Python) -> bool {
     if SLOT.load(Relaxed) < 0 {

@@ -2,6 +2,7 @@
 
 mod binary;
 mod dump;
+mod fault;
 mod merge;
 mod pause;
 mod perf;
@@ -16,11 +17,12 @@ use py_spy::{Frame, StackTrace};
 
 pub use self::binary::Binaries;
 pub use self::dump::{Dump, dump};
+pub use self::fault::read_alarm;
 use self::pause::Pause;
 pub use self::pause::reap;
 use self::perf::Events;
 use self::python::{Interpreter, Search};
-pub use self::refusal::check_exists;
+pub use self::refusal::{check_exists, setting};
 use self::space::Space;
 use self::threads::Threads;
 use crate::Sampling;
@@ -156,6 +158,11 @@ impl Sampler {
             dropped: 0,
         })
     }
+}
+
+/// Why the kernel would take no samples of a program like this one, if so.
+pub fn kernel_refusal() -> Option<String> {
+    refusal::of_perf(&Events::open(std::process::id(), Duration::from_secs(1)).err()?)
 }
 
 /// Pauses one thread at a time, and leaves waiting ones alone unless they are asked for.

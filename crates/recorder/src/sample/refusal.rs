@@ -9,7 +9,8 @@ use procfs::process::Process;
 
 use crate::Error;
 
-fn setting(name: &str) -> Option<i32> {
+/// One of the kernel's.
+pub fn setting(name: &str) -> Option<i32> {
     std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
 }
 

@@ -115,6 +115,15 @@ impl Space {
     }
 
     pub fn unwind_paused(&mut self, pause: &Pause, tid: u32, binaries: &mut Binaries) -> Vec<u64> {
+        pause.registers(tid).map(|start| self.unwind_still(start, binaries)).unwrap_or_default()
+    }
+
+    /// For a thread whose stack does not change meanwhile.
+    pub fn unwind_still(
+        &mut self,
+        start: (u64, UnwindRegsNative),
+        binaries: &mut Binaries,
+    ) -> Vec<u64> {
         let (pid, mut block, mut held) = (self.pid, vec![0; BLOCK], 0..0);
         let read = |address: u64| {
             if !(held.contains(&address) && held.contains(&address.saturating_add(7))) {
@@ -124,7 +133,7 @@ impl Space {
             }
             word(&block[..(held.end - held.start) as usize], address - held.start)
         };
-        pause.registers(tid).map(|start| self.unwind(start, read, binaries)).unwrap_or_default()
+        self.unwind(start, read, binaries)
     }
 
     pub fn frames(&self, addresses: &[u64]) -> Vec<Frame> {

@@ -1,0 +1,106 @@
+//! Where copies of NVIDIA's CUPTI lie, for the probe that loads one and for `doctor`, which lists them.
+
+use std::collections::HashSet;
+use std::env::{split_paths, var_os};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// Names the one copy of CUPTI to use.
+pub const CUPTI_VARIABLE: &str = "TRACEWELL_CUPTI";
+
+/// The folders of a toolkit, a conda environment or a system that may hold it.
+const IN_PREFIX: [&str; 5] = ["extras/CUPTI/lib64", "lib64", "lib", "targets/*/lib", "lib/*-gnu"];
+/// Those of `site-packages`.
+const IN_PACKAGES: [&str; 2] = ["nvidia/cu*/lib", "triton/backends/nvidia/lib/cupti"];
+/// Those around the folder of another CUDA library.
+const AROUND: [&str; 4] =
+    [".", "../../cuda_cupti/lib", "../extras/CUPTI/lib64", "../../../extras/CUPTI/lib64"];
+const SYSTEM: [&str; 5] =
+    ["/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda", "/usr/local", "/usr"];
+
+/// The files that may be CUPTI, each once, those that belong most closely to this process first:
+/// loaded copies, those beside its CUDA libraries, its Python's, and then those of toolkits.
+pub fn cupti_candidates() -> Vec<PathBuf> {
+    if let Some(named) = var_os(CUPTI_VARIABLE).filter(|named| !named.is_empty()) {
+        return vec![named.into()];
+    }
+    let listed = |name| var_os(name).map_or(Vec::new(), |list| split_paths(&list).collect());
+    let below = |roots: &[PathBuf], patterns: &[&str]| -> Vec<PathBuf> {
+        let roots = roots.iter().filter(|root| root.is_absolute());
+        roots.flat_map(|root| patterns.iter().flat_map(|pattern| matches(root, pattern))).collect()
+    };
+    let prefix = |program: &Path| Some(program.parent()?.parent()?.to_owned());
+    let on_path = |name| listed("PATH").iter().map(|bin| bin.join(name)).find(|it| it.is_file());
+
+    let libraries = mapped("libcu");
+    let folders: Vec<_> = libraries.iter().filter_map(|it| Some(it.parent()?.into())).collect();
+    // A virtual environment's interpreter is a link out of it, so the name that it was called by comes first.
+    let programs = [
+        std::env::args_os().next().map(PathBuf::from),
+        on_path("python3"),
+        std::env::current_exe().ok(),
+    ];
+    let mut pythons: Vec<_> =
+        programs.iter().flatten().filter_map(|it| prefix(&std::path::absolute(it).ok()?)).collect();
+    pythons.extend(["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().flat_map(listed));
+    pythons.extend(listed("HOME").iter().map(|home| home.join(".local")));
+    pythons.push("/usr/local".into());
+    let packages = [listed("PYTHONPATH"), below(&pythons, &["lib/python3*/*-packages"])].concat();
+    let mut toolkits: Vec<_> = ["CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"]
+        .into_iter()
+        .flat_map(listed)
+        .collect();
+    toolkits.extend(on_path("nvcc").and_then(|nvcc| prefix(&nvcc.canonicalize().ok()?)));
+    toolkits.extend(pythons.into_iter().take(1));
+    toolkits.extend(below(&["/".into()], &SYSTEM));
+
+    let folders = [
+        below(&folders, &AROUND),
+        listed("LD_LIBRARY_PATH"),
+        below(&packages, &IN_PACKAGES[..1]),
+        below(&toolkits, &IN_PREFIX),
+        below(&packages, &IN_PACKAGES[1..]),
+    ];
+    let mut seen = HashSet::new();
+    (loaded_cuptis().into_iter().chain(below(&folders.concat(), &["libcupti.so.*"])))
+        .filter(|path| path.canonicalize().is_ok_and(|real| seen.insert(real)))
+        .collect()
+}
+
+/// The copies that this process has loaded.
+pub fn loaded_cuptis() -> Vec<PathBuf> {
+    mapped("libcupti")
+}
+
+/// The mapped files whose names start so.
+fn mapped(start: &str) -> Vec<PathBuf> {
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    let paths = maps.split(|&byte| byte == b'\n').filter_map(|line| {
+        let path = Path::new(OsStr::from_bytes(&line[memchr::memchr(b'/', line)?..]));
+        path.file_name()?.as_bytes().starts_with(start.as_bytes()).then(|| path.to_owned())
+    });
+    let mut paths: Vec<_> = paths.collect();
+    paths.dedup();
+    paths
+}
+
+/// The paths below `root` that fit `pattern`, whose parts may each hold one `*`. Shorter names, which are
+/// those that programs link to, come first, and then later versions.
+fn matches(root: &Path, pattern: &str) -> Vec<PathBuf> {
+    let step = |folder: &Path, part: &str| {
+        let Some((start, end)) = part.split_once('*') else { return vec![folder.join(part)] };
+        let names = folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .filter_map(|it| it.ok()?.file_name().into_string().ok());
+        let mut names: Vec<_> =
+            names.filter(|name| name.starts_with(start) && name.ends_with(end)).collect();
+        names.sort_by(|a, b| a.len().cmp(&b.len()).then(b.cmp(a)));
+        names.iter().map(|name| folder.join(name)).collect()
+    };
+    let parts = pattern.split('/').filter(|part| !["", "."].contains(part));
+    parts
+        .fold(vec![root.into()], |found, part| found.iter().flat_map(|it| step(it, part)).collect())
+}

@@ -1,0 +1,188 @@
+//! Intel's ITT. Each library that has a copy of it lists its functions by name, for us to set.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_char, c_int, c_void};
+use std::ptr::{from_ref, null};
+use std::sync::Mutex;
+
+use tracewell_journal::Runtime;
+
+use crate::door;
+use crate::name::bytes;
+use crate::ranges::{self, Label};
+
+/// The start of `__itt_global`.
+#[repr(C)]
+pub struct Global {
+    counts: [u64; 7],
+    mutex: libc::pthread_mutex_t,
+    others: [*const c_void; 3],
+    functions: *const Function,
+}
+
+#[repr(C)]
+struct Function {
+    name: *const c_char,
+    place: *mut *const (),
+    first: *const (),
+    /// What the place holds when no tool wants the function.
+    unused: *const (),
+    group: c_int,
+}
+
+/// A library may have made its own before it looked for a tool, so these two keep ITT's layouts.
+#[repr(C)]
+struct Domain {
+    is_on: c_int,
+    name: Text,
+}
+
+#[repr(C)]
+struct Text {
+    text: *const c_char,
+    reserved: [usize; 4],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Id([u64; 3]);
+
+/// By the address of a kept text, that of its domain, which is also its handle as a text.
+static HANDLES: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+/// The ranges of tasks that need not nest.
+static OVERLAPPED: Mutex<BTreeMap<(usize, Id), u64>> = Mutex::new(BTreeMap::new());
+/// By their numbers, the names of ITT's older kind of range.
+static EVENTS: Mutex<Vec<&[u8]>> = Mutex::new(Vec::new());
+
+// The program vouches for the pointers that it gives to any of the following.
+
+unsafe extern "C" fn create_domain(name: *const c_char) -> *mut Domain {
+    // SAFETY: see above.
+    let text = ranges::keep(unsafe { bytes(name) }).as_ptr();
+    let new =
+        || Box::into_raw(Box::new(Domain { is_on: 1, name: Text { text, reserved: [0; 4] } }));
+    match ranges::lock(&HANDLES) {
+        Some(mut handles) => *handles.entry(text.addr()).or_insert_with(|| new() as usize) as _,
+        None => new(),
+    }
+}
+
+unsafe extern "C" fn create_text(text: *const c_char) -> *const Text {
+    // SAFETY: see above; and a domain is never freed.
+    unsafe { &raw const (*create_domain(text)).name }
+}
+
+fn label<'a>(domain: Option<&'a Domain>, name: Option<&'a Text>) -> Label<'a> {
+    // SAFETY: see above.
+    let text = |name: Option<&Text>| unsafe { bytes(name.map_or(null(), |name| name.text)) };
+    Label { runtime: Runtime::Itt, domain: text(domain.map(|it| &it.name)), text: text(name) }
+}
+
+fn key(domain: Option<&Domain>) -> usize {
+    domain.map_or(usize::MAX, |domain| from_ref(domain).addr())
+}
+
+fn push(key: usize, label: &Label) {
+    let id = label.begin();
+    if ranges::push(key, id).is_none() {
+        ranges::end(id);
+    }
+}
+
+fn pop(key: usize) {
+    ranges::pop(key).into_iter().for_each(|(_, id)| ranges::end(id));
+}
+
+extern "C" fn begin(domain: Option<&Domain>, _: Id, _: Id, name: Option<&Text>) {
+    push(key(domain), &label(domain, name));
+}
+
+/// It has no name, but its end must not be taken for that of the task around it.
+extern "C" fn begin_function(domain: Option<&Domain>, _: Id, _: Id, _: *const c_void) {
+    push(key(domain), &Label { text: b"task", ..label(domain, None) });
+}
+
+extern "C" fn end(domain: Option<&Domain>) {
+    pop(key(domain));
+}
+
+extern "C" fn begin_overlapped(domain: Option<&Domain>, task: Id, _: Id, name: Option<&Text>) {
+    let id = label(domain, name).begin();
+    let before = ranges::lock(&OVERLAPPED).and_then(|mut all| all.insert((key(domain), task), id));
+    ranges::end(before.unwrap_or(0));
+}
+
+extern "C" fn end_overlapped(domain: Option<&Domain>, task: Id) {
+    let id = ranges::lock(&OVERLAPPED).and_then(|mut all| all.remove(&(key(domain), task)));
+    ranges::end(id.unwrap_or(0));
+}
+
+extern "C" fn mark(domain: Option<&Domain>, _: Id, name: Option<&Text>, _: c_int) {
+    label(domain, name).mark("");
+}
+
+unsafe extern "C" fn create_event(name: *const c_char, length: c_int) -> c_int {
+    let Some(mut events) = ranges::lock(&EVENTS).filter(|_| !name.is_null()) else { return 0 };
+    // SAFETY: see above. The name need not end in a zero.
+    let name =
+        unsafe { std::slice::from_raw_parts(name.cast(), libc::strnlen(name, length as usize)) };
+    events.push(ranges::keep(name).to_bytes());
+    events.len() as c_int
+}
+
+fn event(number: c_int) -> Option<&'static [u8]> {
+    ranges::lock(&EVENTS)?.get((number as usize).wrapping_sub(1)).copied()
+}
+
+extern "C" fn begin_event(number: c_int) -> c_int {
+    if let Some(text) = event(number) {
+        push(text.as_ptr().addr() + 1, &Label { text, ..label(None, None) });
+    }
+    0
+}
+
+extern "C" fn end_event(number: c_int) -> c_int {
+    event(number).into_iter().for_each(|text| pop(text.as_ptr().addr() + 1));
+    0
+}
+
+unsafe extern "C" fn name_thread(name: *const c_char) {
+    // SAFETY: see above.
+    ranges::name_thread(unsafe { bytes(name) });
+}
+
+fn function(name: &[u8]) -> Option<*const ()> {
+    Some(match name.strip_prefix(b"__itt_")? {
+        b"domain_create" => create_domain as _,
+        b"string_handle_create" => create_text as _,
+        b"task_begin" => begin as _,
+        b"task_begin_fn" => begin_function as _,
+        b"task_end" => end as _,
+        b"task_begin_overlapped" => begin_overlapped as _,
+        b"task_end_overlapped" => end_overlapped as _,
+        b"marker" => mark as _,
+        b"event_create" => create_event as _,
+        b"event_start" => begin_event as _,
+        b"event_end" => end_event as _,
+        b"thread_set_name" => name_thread as _,
+        _ => return None,
+    })
+}
+
+/// What `INTEL_LIBITTNOTIFY64` leads to, once for each copy.
+///
+/// # Safety
+/// `global` must be that copy's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn __itt_api_init(global: *const Global, _: c_int) {
+    let is_wanted = door::open(Runtime::Itt).is_some();
+    // SAFETY: the list ends with an entry that has no name.
+    unsafe {
+        let all =
+            (0..).map_while(|at| (&raw const (*global).functions).read().wrapping_add(at).as_ref());
+        for entry in all.take_while(|entry| !entry.name.is_null()) {
+            *entry.place =
+                function(bytes(entry.name)).filter(|_| is_wanted).unwrap_or(entry.unused);
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! NVTX. Each library that uses it has a table of functions, which it hands us to fill.
+//!
+//! The handle of a domain or of a registered string is a C string that is never freed.
+
+use std::borrow::Cow;
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ptr::null;
+
+use libc::wchar_t;
+use tracewell_journal::{Runtime, Trigger};
+
+use crate::name::bytes;
+use crate::ranges::{self, Label};
+use crate::{door, thread};
+
+const CALLBACKS: u32 = 1;
+const CORE: c_int = 1;
+const CORE2: c_int = 5;
+/// Marks the id of a capture range.
+const CAPTURES: u64 = 1 << 63;
+/// What NVTX answers when it has no depth to give.
+const NO_DEPTH: c_int = -1;
+
+type Handle = *const c_char;
+
+#[repr(C)]
+pub struct Callbacks {
+    size: usize,
+    table_of: unsafe extern "C" fn(c_int, *mut *const *mut *const (), *mut c_uint) -> c_int,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Attributes {
+    version_and_size: [u16; 2],
+    category: u32,
+    colour: [u32; 2],
+    payload_type: i32,
+    payload: u64,
+    message_type: i32,
+    message: *const c_void,
+}
+
+/// The forms in which a message is given.
+trait Message: Copy {
+    /// # Safety
+    /// It must be null or valid.
+    unsafe fn text<'a>(self) -> Cow<'a, [u8]>;
+
+    /// # Safety
+    /// Likewise.
+    unsafe fn args(self) -> String {
+        String::new()
+    }
+}
+
+impl Message for *const c_char {
+    #[inline(always)]
+    unsafe fn text<'a>(self) -> Cow<'a, [u8]> {
+        // SAFETY: by the caller's word.
+        unsafe { bytes(self) }.into()
+    }
+}
+
+impl Message for *const wchar_t {
+    unsafe fn text<'a>(self) -> Cow<'a, [u8]> {
+        // SAFETY: by the caller's word, it ends in a zero.
+        let units = (0..)
+            .map_while(|at| unsafe { self.wrapping_add(at).as_ref() }.filter(|unit| **unit != 0));
+        let letter = |unit: &wchar_t| char::from_u32(u32::from_ne_bytes(unit.to_ne_bytes()));
+        let text: String =
+            units.map(|unit| letter(unit).unwrap_or(char::REPLACEMENT_CHARACTER)).collect();
+        text.into_bytes().into()
+    }
+}
+
+impl Message for *const Attributes {
+    #[inline(always)]
+    unsafe fn text<'a>(self) -> Cow<'a, [u8]> {
+        // SAFETY: by the caller's word, the message is of its type.
+        unsafe {
+            match self.as_ref().map(|it| (it.message_type, it.message)) {
+                Some((1 | 3, narrow)) => narrow.cast::<c_char>().text(),
+                Some((2, wide)) => wide.cast::<wchar_t>().text(),
+                _ => Cow::Borrowed(&[]),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn args(self) -> String {
+        // SAFETY: by the caller's word.
+        let given = unsafe { self.as_ref() }.filter(|it| it.category != 0 || it.payload_type != 0);
+        given.map(Attributes::json).unwrap_or_default()
+    }
+}
+
+impl Attributes {
+    fn json(&self) -> String {
+        let (bits, float) =
+            (self.payload, |value: f64| value.is_finite().then(|| format!("{value:?}")));
+        let payload = match self.payload_type {
+            1 => Some(bits.to_string()),
+            2 => Some((bits as i64).to_string()),
+            3 => float(f64::from_bits(bits)),
+            4 => Some((bits as u32).to_string()),
+            5 => Some((bits as i32).to_string()),
+            6 => float(f32::from_bits(bits as u32).into()),
+            _ => None,
+        };
+        let members = [
+            (self.category != 0).then(|| format!("\"category\":{}", self.category)),
+            payload.map(|payload| format!("\"payload\":{payload}")),
+        ];
+        format!("{{{}}}", members.into_iter().flatten().collect::<Vec<_>>().join(","))
+    }
+}
+
+/// Whether `wanted` names this range: as `text`, in any domain, or as `text@domain`.
+fn is_named(wanted: &str, label: &Label) -> bool {
+    wanted.as_bytes().strip_prefix(label.text).is_some_and(|rest| match rest {
+        [] | b"@*" => true,
+        _ => rest.strip_prefix(b"@") == Some(label.domain),
+    })
+}
+
+// The program vouches for the pointers that it gives to any of the following.
+
+unsafe extern "C" fn start_in<M: Message>(domain: Handle, message: M) -> u64 {
+    // SAFETY: see above.
+    let (domain, text, args) = unsafe { (bytes(domain), &message.text(), message.args()) };
+    let label = Label { runtime: Runtime::Nvtx, domain, text };
+    let id = thread::with(|thread| {
+        let journal = &thread.session().journal;
+        let wanted = journal.settings().nvtx_capture.as_ref().filter(|it| is_named(it, &label));
+        let captures =
+            wanted.inspect(|_| journal.count_range(Trigger::Nvtx, true)).map_or(0, |_| CAPTURES);
+        label.begin_on(thread, &args) | captures
+    });
+    id.unwrap_or(0)
+}
+
+extern "C" fn end_in(_: Handle, id: u64) {
+    ranges::end(id & !CAPTURES);
+    if id & CAPTURES != 0 {
+        thread::with(|thread| thread.session().journal.count_range(Trigger::Nvtx, false));
+    }
+}
+
+unsafe extern "C" fn push_in<M: Message>(domain: Handle, message: M) -> c_int {
+    // SAFETY: see above.
+    let id = unsafe { start_in(domain, message) };
+    ranges::push(domain.addr(), id).unwrap_or_else(|| {
+        end_in(domain, id);
+        NO_DEPTH
+    })
+}
+
+extern "C" fn pop_in(domain: Handle) -> c_int {
+    let Some((depth, id)) = ranges::pop(domain.addr()) else { return NO_DEPTH };
+    end_in(domain, id);
+    depth
+}
+
+unsafe extern "C" fn mark_in<M: Message>(domain: Handle, message: M) {
+    // SAFETY: see above.
+    let (domain, text, args) = unsafe { (bytes(domain), &message.text(), message.args()) };
+    Label { runtime: Runtime::Nvtx, domain, text }.mark(&args);
+}
+
+unsafe extern "C" fn register<M: Message>(_: Handle, message: M) -> Handle {
+    // SAFETY: see above.
+    ranges::keep(&unsafe { message.text() }).as_ptr()
+}
+
+unsafe extern "C" fn name_thread<M: Message>(tid: u32, name: M) {
+    // Programs give either kind of id.
+    // SAFETY: see above; and `pthread_self` cannot fail.
+    unsafe {
+        if [crate::tid(), libc::pthread_self() as u32].contains(&tid) {
+            ranges::name_thread(&name.text());
+        }
+    }
+}
+
+/// The form of a function that has no domain.
+macro_rules! plain {
+    ($function:ident($($name:ident: $type:ty)?) -> $answer:ty) => {{
+        unsafe extern "C" fn plain($($name: $type)?) -> $answer {
+            #[allow(unused_unsafe)]
+            // SAFETY: see above.
+            unsafe { $function(null(), $($name)?) }
+        }
+        plain as *const ()
+    }};
+}
+
+/// Each module's functions, by their ids.
+fn functions() -> [(c_int, Vec<(usize, *const ())>); 2] {
+    type Ex = *const Attributes;
+    type Wide = *const wchar_t;
+    let core = vec![
+        (1, plain!(mark_in(message: Ex) -> ())),
+        (2, plain!(mark_in(message: Handle) -> ())),
+        (3, plain!(mark_in(message: Wide) -> ())),
+        (4, plain!(start_in(message: Ex) -> u64)),
+        (5, plain!(start_in(message: Handle) -> u64)),
+        (6, plain!(start_in(message: Wide) -> u64)),
+        (7, plain!(end_in(id: u64) -> ())),
+        (8, plain!(push_in(message: Ex) -> c_int)),
+        (9, plain!(push_in(message: Handle) -> c_int)),
+        (10, plain!(push_in(message: Wide) -> c_int)),
+        (11, plain!(pop_in() -> c_int)),
+        (14, name_thread::<Handle> as _),
+        (15, name_thread::<Wide> as _),
+    ];
+    let with_domains = vec![
+        (1, mark_in::<Ex> as *const ()),
+        (2, start_in::<Ex> as _),
+        (3, end_in as _),
+        (4, push_in::<Ex> as _),
+        (5, pop_in as _),
+        (10, register::<Handle> as _),
+        (11, register::<Wide> as _),
+        (12, plain!(register(name: Handle) -> Handle)),
+        (13, plain!(register(name: Wide) -> Handle)),
+    ];
+    [(CORE, core), (CORE2, with_domains)]
+}
+
+/// What `NVTX_INJECTION64_PATH` leads to. An answer of 0 leaves NVTX off.
+///
+/// # Safety
+/// `export` must be NVTX's own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn InitializeInjectionNvtx2(
+    export: unsafe extern "C" fn(u32) -> *const Callbacks,
+) -> c_int {
+    // SAFETY: a table has a place for each id up to its size, and each place is null or holds a function.
+    unsafe {
+        let Some(callbacks) = door::open(Runtime::Nvtx).and_then(|_| export(CALLBACKS).as_ref())
+        else {
+            return 0;
+        };
+        for (module, functions) in functions() {
+            let (mut table, mut size) = (null(), 0);
+            if (callbacks.table_of)(module, &mut table, &mut size) != 0 && !table.is_null() {
+                for (id, function) in functions.into_iter().filter(|it| it.0 <= size as usize) {
+                    table.add(id).read().as_mut().into_iter().for_each(|place| *place = function);
+                }
+            }
+        }
+    }
+    1
+}

@@ -1,0 +1,97 @@
+//! What NVTX and ITT have in common: named ranges that nest within each domain, and texts as handles.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString};
+use std::sync::{Mutex, MutexGuard};
+
+use tracewell_journal::{Category, Runtime};
+
+use crate::name::Name;
+use crate::thread::{self, Thread};
+
+thread_local! {
+    /// The domain of each pushed range, its depth there, and its id.
+    static PUSHED: RefCell<Vec<(usize, i32, u64)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A range or a mark.
+pub struct Label<'a> {
+    pub runtime: Runtime,
+    pub domain: &'a [u8],
+    pub text: &'a [u8],
+}
+
+impl Label<'_> {
+    #[inline(always)]
+    fn name(&self, thread: &Thread) -> Option<u64> {
+        let category = if self.runtime == Runtime::Nvtx { Category::Nvtx } else { Category::Itt };
+        let id = || Name::with(category, self.domain, self.text, |name| name.id(thread.session()));
+        thread.is_recording(self.runtime).then(|| id().into())
+    }
+
+    /// The range's id, or 0 if it is not recorded.
+    #[inline(always)]
+    pub fn begin_on(&self, thread: &mut Thread, args: &str) -> u64 {
+        self.name(thread).map_or(0, |name| thread.begin_span(name, args))
+    }
+
+    pub fn begin(&self) -> u64 {
+        thread::with(|thread| self.begin_on(thread, "")).unwrap_or(0)
+    }
+
+    pub fn mark(&self, args: &str) {
+        thread::with(|thread| self.name(thread).map(|name| thread.mark(name, args)));
+    }
+}
+
+#[inline(always)]
+pub fn end(id: u64) {
+    if id != 0 {
+        thread::with(|thread| thread.end_span(id));
+    }
+}
+
+/// Returns the range's depth in its domain, from 0.
+#[inline(always)]
+pub fn push(domain: usize, id: u64) -> Option<i32> {
+    let push = |pushed: &RefCell<Vec<(usize, i32, u64)>>| {
+        let mut pushed = pushed.try_borrow_mut().ok()?;
+        let depth = pushed.iter().rfind(|it| it.0 == domain).map_or(0, |it| it.1.saturating_add(1));
+        pushed.push((domain, depth, id));
+        Some(depth)
+    };
+    PUSHED.try_with(push).ok()?
+}
+
+/// The depth and the id of the domain's innermost range.
+#[inline(always)]
+pub fn pop(domain: usize) -> Option<(i32, u64)> {
+    let pop = |pushed: &RefCell<Vec<(usize, i32, u64)>>| {
+        let mut pushed = pushed.try_borrow_mut().ok()?;
+        let at = pushed.iter().rposition(|it| it.0 == domain)?;
+        let (_, depth, id) = if at + 1 == pushed.len() { pushed.pop()? } else { pushed.remove(at) };
+        Some((depth, id))
+    };
+    PUSHED.try_with(pop).ok()?
+}
+
+/// Gives up on a lock that a fork has left held.
+pub fn lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    (0..10_000).find_map(|_| mutex.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
+}
+
+/// A copy that lasts for ever. Equal texts share it.
+pub fn keep(text: &[u8]) -> &'static CStr {
+    static KEPT: Mutex<BTreeSet<&CStr>> = Mutex::new(BTreeSet::new());
+    let (text, mut kept) = (CString::new(text).unwrap_or_default(), lock(&KEPT));
+    kept.as_ref().and_then(|kept| kept.get(&*text).copied()).unwrap_or_else(|| {
+        let new = &*Box::leak(text.into_boxed_c_str());
+        kept.iter_mut().for_each(|kept| _ = kept.insert(new));
+        new
+    })
+}
+
+pub fn name_thread(name: &[u8]) {
+    thread::with(|thread| thread.rename(String::from_utf8_lossy(name).into()));
+}
