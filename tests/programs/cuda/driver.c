@@ -1,0 +1,44 @@
+// A double of libcuda.so.1. gpu.py makes its calls and its work.
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "double.h"
+
+const struct tool *double_tool;
+volatile int double_has_faulted;
+static int has_started;
+
+int cuInit(unsigned flags) {
+  const char *path = getenv("CUDA_INJECTION64_PATH");
+  void *library = path && !has_started ? dlopen(path, RTLD_NOW) : NULL;
+  int (*inject)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
+  if (inject && inject() != 1) abort();
+  has_started = 1;
+  return 0;
+}
+
+int cuCtxGetCurrent(void **context) {
+  *context = NULL;
+  return has_started ? 0 : 3;
+}
+
+int cuGetErrorName(int status, const char **name) {
+  *name = status == 1     ? "CUDA_ERROR_INVALID_VALUE"
+          : status == 2   ? "CUDA_ERROR_OUT_OF_MEMORY"
+          : status == 700 ? "CUDA_ERROR_ILLEGAL_ADDRESS"
+                          : NULL;
+  return !*name;
+}
+
+void double_call(const char *name, int is_exit, uint32_t correlation, const void *parameters,
+                 const char *kernel, int status, int device) {
+  uint64_t scratch = 0;
+  // Only a kernel's launch has a symbol, and only an exit a status.
+  struct call call = {is_exit, name, parameters, is_exit ? &status : (void *)8,
+                      kernel,  (void *)(intptr_t)(device + 1), 1, &scratch, correlation};
+  if (double_tool) double_tool->call(&call);
+}
+
+void double_work(const uint8_t *record, size_t size) {
+  if (double_tool) double_tool->work(record, size);
+}

@@ -1,0 +1,39 @@
+// Compiles only if the real headers agree with every number that the probe assumes of CUPTI.
+// KERNEL, COPY, PEER and MEMSET name their latest records.
+#include <cupti.h>
+#include <stddef.h>
+
+#define IS(a, b) _Static_assert((a) == (b), #a);
+#define AT(type, field, offset) IS(offsetof(type, field), offset)
+#define COMMON(type, device, correlation, node, graph)                                  \
+  AT(type, start, 16) AT(type, end, 24) AT(type, deviceId, device)                      \
+  AT(type, streamId, device + 8) AT(type, correlationId, correlation)                   \
+  AT(type, graphNodeId, node) AT(type, graphId, graph)
+#define OF_COPY(type) AT(type, copyKind, 4) AT(type, srcKind, 5) AT(type, dstKind, 6) AT(type, bytes, 8)
+
+COMMON(KERNEL, 40, 92, 144, 156)
+AT(KERNEL, registersPerThread, 6) AT(KERNEL, name, 104)
+AT(KERNEL, gridX, 52) AT(KERNEL, gridY, 56) AT(KERNEL, gridZ, 60)
+AT(KERNEL, blockX, 64) AT(KERNEL, blockY, 68) AT(KERNEL, blockZ, 72)
+AT(KERNEL, staticSharedMemory, 76) AT(KERNEL, dynamicSharedMemory, 80)
+COMMON(COPY, 32, 44, 64, 72) OF_COPY(COPY)
+COMMON(PEER, 32, 60, 72, 80) OF_COPY(PEER) AT(PEER, srcDeviceId, 44) AT(PEER, dstDeviceId, 52)
+COMMON(MEMSET, 32, 44, 64, 72) AT(MEMSET, value, 4) AT(MEMSET, bytes, 8)
+
+AT(CUpti_CallbackData, functionParams, 16) AT(CUpti_CallbackData, functionReturnValue, 24)
+AT(CUpti_CallbackData, symbolName, 32) AT(CUpti_CallbackData, context, 40)
+AT(CUpti_CallbackData, correlationId, 64)
+
+IS(CUPTI_API_ENTER, 0) IS(CUPTI_CB_DOMAIN_DRIVER_API, 1) IS(CUPTI_CB_DOMAIN_RUNTIME_API, 2)
+IS(CUPTI_DRIVER_TRACE_CBID_SIZE < 2048 && CUPTI_RUNTIME_TRACE_CBID_SIZE < 2048, 1)
+IS(CUPTI_ACTIVITY_KIND_MEMCPY, 1) IS(CUPTI_ACTIVITY_KIND_MEMSET, 2)
+IS(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, 10) IS(CUPTI_ACTIVITY_KIND_MEMCPY2, 22)
+IS(CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, 1) IS(CUPTI_ACTIVITY_MEMCPY_KIND_PTOP, 10)
+IS(CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE, 1) IS(CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC, 7)
+IS(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED, 1) IS(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED, 39)
+IS(CUDA_ERROR_NOT_INITIALIZED, 3) IS(CUDA_ERROR_NOT_READY, 600) IS((int)cudaErrorNotReady, 600)
+
+#if CUPTI_API_VERSION >= 22
+IS(CUPTI_CB_DOMAIN_STATE, 6) IS(CUPTI_CBID_STATE_FATAL_ERROR, 1) IS(CUPTI_CBID_STATE_ERROR, 2)
+AT(CUpti_StateData, notification.result, 0) AT(CUpti_StateData, notification.message, 8)
+#endif
