@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("peers", "reference")
-pytest_plugins = ["recorder", "recordings"]
+pytest_plugins = ["cuda_double", "level_zero", "recorder", "recordings"]
 
 DEFAULT_BINARY = Path(__file__).parents[1] / "target/release/tracewell"
 
@@ -29,6 +29,12 @@ class Tracewell:
 
     def stats(self):
         return self._ask("stats", "--json")
+
+    def explain(self):
+        return self._ask("explain", "--json")
+
+    def diff(self):
+        return self._ask("diff", "--json")
 
     def convert(self, output, *options):
         self.output("convert", "-o", output, *options)

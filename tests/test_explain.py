@@ -1,0 +1,182 @@
+"""`explain` on one process: simulated runs whose truth is known, and real ones on the CPU."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import simulation
+from reference import EXAMPLE, FIXTURES
+
+CURABLE = ["input_wait", "host_sync", "launch_bound", "transfer", "allocation", "recompilation"]
+FAULTS_JAX = Path(__file__).parents[1] / "benches/programs/faults_jax.py"
+
+
+@pytest.fixture
+def explain(tracewell, tmp_path):
+    return lambda machine, *flags: tracewell(machine.save(tmp_path / "t.json"), *flags).explain()
+
+
+def savings(explanation):
+    return {it["cause"]: it["saving"] for it in explanation["findings"] if it["saving"] > 0}
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("cause", CURABLE)
+def test_the_planted_cause_is_first_and_priced_as_its_cure_turns_out(explain, cause, seed):
+    faulty, cured = simulation.train(cause, seed), simulation.train(f"{cause}-cured", seed)
+    top = explain(faulty)["findings"][0]
+    assert top["cause"] == cause
+    assert top["saving"] == pytest.approx(1 - cured.step_us() / faulty.step_us(), abs=0.05)
+    assert savings(explain(cured)) == {}
+
+
+@pytest.mark.parametrize("cause", CURABLE[:-1])
+def test_steps_are_found_where_none_are_marked(explain, cause):
+    machine = simulation.train(cause, marked=False)
+    explanation = explain(machine)
+    steps = explanation["steps"]
+    assert (steps["from"], steps["count"]) == ("repetition", simulation.STEPS)
+    assert steps["median_ns"] == pytest.approx(1000 * machine.step_us(), rel=0.01)
+    assert explanation["findings"][0]["cause"] == cause
+
+
+@pytest.mark.parametrize(
+    ("cause", "name"),
+    [("input_wait", "zebra"), ("host_sync", "aten::item"), ("launch_bound", "aten::nudge")],
+)
+def test_a_finding_names_its_place_and_its_evidence_lies_there(tracewell, tmp_path, cause, name):
+    path = simulation.train(cause).save(tmp_path / "t.json")
+    for flags in ([], ["--step", "4..6"]):
+        top = tracewell(path, *flags).explain()["findings"][0]
+        assert f"`{name}`" in top["title"]
+        [names] = tracewell(path).query(
+            "select s.name as own, p.name as above from slice s "
+            f"left join slice p on p.id = s.parent_id where s.id = {top['evidence'][0]}"
+        )
+        assert name in names
+
+
+def test_warm_up_is_set_apart(explain):
+    explanation = explain(simulation.train("warm-up"))
+    assert explanation["steps"]["warm_up"] == 1
+    assert savings(explanation) == {}
+
+
+def test_work_in_the_middle_of_a_step_is_described_and_not_priced(explain):
+    explanation = explain(simulation.train("host_compute"))
+    top = explanation["findings"][0]
+    assert (top["cause"], top["saving"]) == ("host_compute", 0)
+    assert "`sort_boxes`" in top["title"]
+    assert explanation["devices"][0]["idle"][0]["cause"] == "host_compute"
+
+
+def test_input_that_the_device_hides_costs_nothing(explain):
+    machine = simulation.Machine()
+    for number in range(simulation.STEPS):
+        with machine.step(number):
+            machine.spend(4_000, "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__")
+            machine.operator("mix", 50, 10_000)
+    assert savings(explain(machine)) == {}
+
+
+def test_a_device_s_time_adds_up(tracewell, tmp_path):
+    def work(name, category, stream, ts, dur):
+        place = {"pid": 0, "tid": stream, "args": {"device": 0, "stream": stream}}
+        return {"ph": "X", "cat": category, "name": name, "ts": ts, "dur": dur, **place}
+
+    events = [
+        work("gemm", "kernel", 7, 10, 20),
+        work("gemm", "kernel", 8, 25, 10),
+        work("ncclDevKernel_AllReduce", "kernel", 9, 30, 12),
+        work("Memcpy HtoD", "gpu_memcpy", 7, 40, 4),
+        work("Memset", "gpu_memset", 7, 60, 1),
+    ]
+    (path := tmp_path / "t.json").write_text(json.dumps(events))
+    keys = ["span", "compute", "communication", "copy", "idle", "overlapped_communication"]
+    for flags, expected in [([], [51, 25, 7, 3, 16, 5]), (["--from=22us"], [29, 3, 7, 3, 16, 3])]:
+        [device] = tracewell(path, *flags).explain()["devices"]
+        assert [device[f"{key}_ns"] / 1000 for key in keys] == expected
+        assert sum(part["ns"] for part in device["idle"]) == device["idle_ns"]
+
+
+def test_a_sampled_profile_gives_its_hot_paths(tracewell, tmp_path):
+    (path := tmp_path / "stacks").write_text("main;parse;scan 60\nmain;scan 15\nmain;print 25\n")
+    explanation = tracewell(path).explain()
+    hot = [(it["name"], it["share"], it["callers"]) for it in explanation["hot_paths"]]
+    assert hot == [("scan", 0.75, ["parse", "main"]), ("print", 0.25, ["main"])]
+    assert [(it["cause"], it["saving"]) for it in explanation["findings"]] == [("host_compute", 0)]
+
+
+def test_a_legion_run_is_priced_by_its_critical_path(tracewell):
+    trace = tracewell(FIXTURES / "legion/heat-1007.gz")
+    explanation = trace.explain()
+    [(whole,)] = trace.query("select sum(dur) as ns from slice where category = 'critical path'")
+    path = {part["cause"]: part["ns"] for part in explanation["critical_path"]}
+    assert sum(path.values()) == whole
+    assert savings(explanation)["launch_bound"] == pytest.approx(path["launch_bound"] / whole)
+
+
+def test_a_crash_comes_first(tracewell, binary, tmp_path):
+    (program := tmp_path / "p.py").write_text("import os\ndef give_up(): os.abort()\ngive_up()\n")
+    record = [binary, "record", "--calls", "-o", tmp_path / "run.tw", "--"]
+    subprocess.run([*record, sys.executable, program], capture_output=True, cwd=tmp_path)
+    trace = tracewell(tmp_path / "run.tw")
+    assert trace.explain()["findings"][0]["cause"] == "crash"
+    lines = trace.output("explain").decode().splitlines()
+    assert "SIGABRT" in lines[0]
+    assert any("give_up (" in line for line in lines)
+
+
+def test_a_wait_that_never_ends_is_a_hang(explain):
+    machine = simulation.train()
+    machine.launch("spin_kernel", 0)["ph"] = "B"
+    machine.spend(0, "cudaDeviceSynchronize", "cuda_runtime")
+    machine.events[-1]["ph"] = "B"
+    assert savings(explain(machine)) == {}
+    machine.events.append({"ph": "i", "name": "tick", "pid": 1, "tid": 2, "ts": 30e6})
+    top = explain(machine)["findings"][0]
+    assert top["cause"] == "hang"
+    assert "`spin_kernel`" in top["title"]
+
+
+@pytest.mark.parametrize("state", ["faulty", "cured"])
+def test_real_jax_recompiles_only_where_its_shapes_change(tracewell, tmp_path, state):
+    subprocess.run([sys.executable, FAULTS_JAX, "shapes", state, tmp_path], check=True)
+    explanation = tracewell(tmp_path).explain()
+    assert explanation["steps"]["count"] == 8
+    titles = [it["title"] for it in explanation["findings"] if it["cause"] == "recompilation"]
+    assert ["PjitFunction(update)" in title for title in titles] == [True] * (state == "faulty")
+
+
+def test_the_text_fits_a_screen(tracewell, tmp_path):
+    healthy = tracewell(simulation.train().save(tmp_path / "t.json")).output("explain").decode()
+    assert "Nothing large to fix." in healthy
+    for path in (simulation.train("allocation").save(tmp_path / "t.json"), EXAMPLE):
+        lines = tracewell(path, env={"COLUMNS": "80"}).output("explain").decode().splitlines()
+        assert 5 < len(lines) <= 30
+        assert max(map(len, lines)) <= 80
+
+
+def test_names_stay_text_in_the_report_and_the_terminal(tracewell, tmp_path):
+    path = simulation.train("input_wait").save(tmp_path / "t.json")
+    path.write_text(path.read_text().replace("zebra", r"<img src=x>\u001b[2J"))
+    text = tracewell(path).output("explain", "-o", tmp_path / "report.html").decode()
+    page = (tmp_path / "report.html").read_text()
+    assert "\x1b" not in text + page
+    assert "&lt;img src=x&gt;" in page
+    assert "<img" not in page
+
+
+def test_a_report_never_replaces_its_trace(tracewell, tmp_path):
+    path = simulation.train().save(tmp_path / "t.json")
+    done = tracewell(path).run("explain", "-o", path)
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert json.loads(path.read_text())["traceEvents"]
+
+
+def test_an_empty_selection_has_no_findings(explain):
+    explanation = explain(simulation.train(), "--from", "100s")
+    assert (explanation["steps"]["count"], explanation["findings"]) == (0, [])

@@ -1,0 +1,58 @@
+"""`explain` across the ranks of a simulated job, and the alignment of their clocks."""
+
+import pytest
+
+from simulation import job, save_all
+
+SHIFTS_US = [0, 730_000, -1_000_000, 12_000]
+OFFSETS = "select distinct rank, clock_offset_ns from process order by rank"
+
+
+@pytest.mark.parametrize("shifts", [None, SHIFTS_US])
+def test_the_late_rank_is_told_from_those_that_wait(tracewell, tmp_path, shifts):
+    faulty, cured = job([1000, 1000, 1000, 21_000]), job([1000] * 4)
+    findings = tracewell(save_all(faulty, tmp_path, shifts)).explain()["findings"]
+    top = findings[0]
+    assert (top["cause"], top["rank"]) == ("late_rank", 3)
+    assert "`shuffle`" in top["title"]
+    assert top["saving"] == pytest.approx(1 - cured[0].step_us() / faulty[0].step_us(), abs=0.03)
+    assert "communication" not in [it["cause"] for it in findings]
+
+
+def test_slow_collectives_are_nobody_s_fault(tracewell, tmp_path):
+    faulty, cured = job([10] * 3, exchange_us=6000), job([10] * 3, exchange_us=0)
+    findings = tracewell(save_all(faulty, tmp_path)).explain()["findings"]
+    expected = 1 - cured[0].step_us() / faulty[0].step_us()
+    priced = [(it["cause"], it["saving"]) for it in findings if it["saving"]]
+    assert priced == [("communication", pytest.approx(expected, abs=0.03))]
+
+
+def test_clocks_are_put_together_and_times_stay_as_they_are(tracewell, tmp_path):
+    ranks = job([1000, 1000, 9000, 1000])
+    trace = tracewell(save_all(ranks, tmp_path))
+    assert trace.query(OFFSETS) == [(rank, 0) for rank in range(4)]
+    true = trace.info()
+
+    save_all(ranks, tmp_path, SHIFTS_US)
+    offsets = [offset / 1000 for _, offset in trace.query(OFFSETS)]
+    assert offsets == pytest.approx([-shift for shift in SHIFTS_US], abs=5)
+    assert all(abs(trace.info()[key] - true[key]) < 5000 for key in ("start_ns", "end_ns"))
+    assert trace.query("select min(ts) as first from slice") == [(true["start_ns"] - 10**9,)]
+    stored = trace.convert(tmp_path.with_suffix(".parquet"), "--to", "parquet")
+    assert tracewell(stored).query(OFFSETS) == trace.query(OFFSETS)
+
+
+def test_two_runs_are_not_taken_for_one_job(tracewell, tmp_path):
+    for name, shift in (("a", 0), ("b", 60e6)):
+        (tmp_path / name).mkdir()
+        save_all(job([1000, 21_000]), tmp_path / name, [shift, shift])
+    trace = tracewell(tmp_path / "a", tmp_path / "b")
+    assert trace.query(OFFSETS) == [(0, 0), (1, 0)]
+    assert "late_rank" not in [it["cause"] for it in trace.explain()["findings"]]
+
+
+def test_a_hang_names_the_rank_that_never_entered(tracewell, tmp_path):
+    top = tracewell(save_all(job([10] * 4, absent=1), tmp_path)).explain()["findings"][0]
+    assert (top["cause"], top["rank"]) == ("hang", 1)
+    assert "ranks 0, 2, 3" in top["title"]
+    assert "`save_checkpoint`" in top["title"]
