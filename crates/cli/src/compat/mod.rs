@@ -2,9 +2,13 @@
 
 mod legion_prof;
 #[cfg(target_os = "linux")]
+mod nsys;
+#[cfg(target_os = "linux")]
 mod py_spy;
 #[cfg(target_os = "linux")]
 mod scratch;
+#[cfg(target_os = "linux")]
+mod unitrace;
 #[cfg(target_os = "linux")]
 mod viztracer;
 
@@ -22,10 +26,18 @@ pub enum Tool {
     /// View, summarise or convert Legion logs of any version
     #[command(name = "legion_prof")]
     LegionProf(Box<legion_prof::Arguments>),
+    /// Record CUDA with the command line of Nsight Systems
+    #[cfg(target_os = "linux")]
+    #[command(disable_help_flag = true)]
+    Nsys(nsys::Words),
     /// Sample a Python program into py-spy's files, or print its stacks
     #[cfg(target_os = "linux")]
     #[command(subcommand, version, infer_subcommands = true)]
     PySpy(py_spy::Command),
+    /// Record Level Zero, OpenCL and SYCL into unitrace's files
+    #[cfg(target_os = "linux")]
+    #[command(disable_help_flag = true)]
+    Unitrace(unitrace::Words),
     /// Record a Python program's calls into VizTracer's file
     #[cfg(target_os = "linux")]
     #[command(disable_help_flag = true)]
@@ -42,6 +54,17 @@ pub fn command_line() -> Vec<OsString> {
     words
 }
 
+/// Nanoseconds as microseconds, with no float between.
+#[cfg(target_os = "linux")]
+struct Micros(i64);
+
+#[cfg(target_os = "linux")]
+impl std::fmt::Display for Micros {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{}.{:03}", self.0 / 1000, self.0 % 1000)
+    }
+}
+
 fn warn_unhonoured(option: &str) {
     terminal::say(&format!("warning: {option} is not honoured"));
 }
@@ -51,9 +74,11 @@ impl Tool {
         match self {
             Self::LegionProf(arguments) => arguments.mistake(),
             #[cfg(target_os = "linux")]
+            Self::Nsys(_) => None,
+            #[cfg(target_os = "linux")]
             Self::PySpy(command) => command.mistake(),
             #[cfg(target_os = "linux")]
-            Self::Viztracer(_) => None,
+            Self::Unitrace(_) | Self::Viztracer(_) => None,
         }
     }
 
@@ -61,7 +86,11 @@ impl Tool {
         match self {
             Self::LegionProf(arguments) => legion_prof::run(*arguments).map(|()| ExitCode::SUCCESS),
             #[cfg(target_os = "linux")]
+            Self::Nsys(words) => nsys::run(words),
+            #[cfg(target_os = "linux")]
             Self::PySpy(command) => py_spy::run(command),
+            #[cfg(target_os = "linux")]
+            Self::Unitrace(words) => unitrace::run(words),
             #[cfg(target_os = "linux")]
             Self::Viztracer(words) => viztracer::run(words),
         }

@@ -25,6 +25,23 @@ pub fn record(
         Place::File(path) => std::path::absolute(path)?.with_file_name(""),
         Place::Stream(_) => std::env::temp_dir(),
     };
+    record_in(options, target, &folder, least_ns, |trace, outcome| {
+        let written = place.fill(|out| {
+            let mut out = BufWriter::with_capacity(256 << 10, out);
+            write(trace, outcome, &mut out).and_then(|()| out.flush())
+        });
+        written.map_err(|error| anyhow!("cannot write {}: {error}", output.display()))
+    })
+}
+
+/// Likewise for any number of outputs, with the journal in `folder`.
+pub fn record_in(
+    options: Options,
+    target: Target,
+    folder: &Path,
+    least_ns: Option<i64>,
+    write: impl FnOnce(&Trace, &Outcome) -> Result<()>,
+) -> Result<(Outcome, Trace)> {
     let folder = folder.to_string_lossy().replace('%', "%%");
     let recording =
         Recording::new(Options { output: Some(folder.into()), ..options }, target, record::say)?;
@@ -38,17 +55,8 @@ pub fn record(
     for loss in trace.problems.iter().filter(|problem| problem.severity == Severity::Loss) {
         terminal::say(&format!("warning: {}", loss.message));
     }
-    let written = place.fill(|out| {
-        let mut out = BufWriter::with_capacity(256 << 10, out);
-        write(&trace, &outcome, &mut out).and_then(|()| out.flush())
-    });
-    written.map_err(|error| {
-        anyhow!(
-            "cannot write {}: {error}; the recording is kept as {}",
-            output.display(),
-            journal.display()
-        )
-    })?;
+    write(&trace, &outcome)
+        .map_err(|error| anyhow!("{error}; the recording is kept as {}", journal.display()))?;
     std::fs::remove_file(journal)?;
     Ok((outcome, trace))
 }

@@ -8,18 +8,10 @@ use tracewell_model::json::quote;
 use tracewell_model::{Trace, TrackKind};
 
 use super::flags::Flags;
+use crate::compat::Micros;
 
 /// The version whose layout this follows, which `vizviewer` asks for.
 const VERSION: &str = "1.1.1";
-
-/// Nanoseconds as microseconds, with no float between.
-struct Micros(i64);
-
-impl std::fmt::Display for Micros {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{}.{:03}", self.0 / 1000, self.0 % 1000)
-    }
-}
 
 pub fn json(trace: &Trace, flags: &Flags, out: &mut dyn Write) -> io::Result<()> {
     let (slices, start) = (&trace.slices, trace.extent.map_or(0, |extent| extent.start));

@@ -1,0 +1,115 @@
+//! `tracewell as unitrace`. Its files are written from the journal, so they are whole however the program ends.
+
+mod activity;
+mod chrome;
+mod flags;
+mod lists;
+mod sums;
+
+use std::ffi::OsString;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+use tracewell_journal::Runtime;
+use tracewell_model::Trace;
+use tracewell_recorder::{Options, Target};
+
+use self::activity::Activity;
+use self::flags::Flags;
+use super::scratch;
+use crate::place::Place;
+use crate::{record, terminal};
+
+#[derive(clap::Args)]
+pub struct Words {
+    #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+    words: Vec<OsString>,
+}
+
+pub fn run(Words { words }: Words) -> Result<ExitCode> {
+    let (flags, command) = Flags::split(&words);
+    let folder = flags.output_dir_path.clone().unwrap_or_default();
+    std::fs::create_dir_all(&folder)
+        .map_err(|error| anyhow!("cannot make {}: {error}", folder.display()))?;
+    if let Some(output) = &flags.output {
+        Place::new(&numbered(output, "PID"), &[])?;
+    }
+    let wanted = [
+        (Runtime::LevelZero, true),
+        (Runtime::OpenCl, true),
+        (Runtime::Sycl, flags.chrome_sycl_logging),
+        (Runtime::Itt, flags.has_tasks()),
+    ];
+    let ccl = flags.chrome_ccl_logging.then(|| ("CCL_ITT_LEVEL".into(), "1".into()));
+    let options = Options {
+        runtimes: wanted.into_iter().filter(|it| it.1).map(|it| it.0).collect(),
+        variables: ccl.into_iter().collect(),
+        subprocesses: true,
+        ..Default::default()
+    };
+    let journal_folder = match &flags.output {
+        _ if flags.has_timeline() => std::path::absolute(folder.join("."))?,
+        Some(output) => std::path::absolute(output)?.with_file_name(""),
+        None => std::env::temp_dir(),
+    };
+    let write = |trace: &Trace, _: &_| write(trace, &flags, &folder);
+    let (outcome, _) =
+        scratch::record_in(options, Target::Command(command), &journal_folder, None, write)?;
+    Ok(record::exit_code(&outcome))
+}
+
+/// Each process that has used a runtime gets files of its own. If none has, the first gets them.
+fn write(trace: &Trace, flags: &Flags, folder: &Path) -> Result<()> {
+    let mut all = Activity::of(trace);
+    if all.iter().any(|activity| !activity.is_empty()) {
+        all.retain(|activity| !activity.is_empty());
+    } else {
+        terminal::say("[INFO] No event of interest is logged");
+        all.truncate(1);
+    }
+    for activity in &all {
+        let log = |out: &mut dyn Write| {
+            lists::write(activity, flags, out)?;
+            sums::write(activity, flags, out)
+        };
+        match &flags.output {
+            _ if !flags.has_log() => {}
+            Some(output) => store("Log", &numbered(output, &activity.number()), log)?,
+            None => buffered(&mut io::stderr(), log)?,
+        }
+        if flags.has_timeline() {
+            let name = format!("{}.{}.json", activity.program(), activity.number());
+            store("Timeline", &folder.join(name), |out| chrome::write(activity, flags, out))?;
+        }
+    }
+    Ok(())
+}
+
+/// `path` with `number` before its extension.
+fn numbered(path: &Path, number: &str) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!(".{number}"));
+    name.extend(path.extension().into_iter().flat_map(|extension| [".".as_ref(), extension]));
+    path.with_file_name(name)
+}
+
+fn buffered(
+    out: &mut dyn Write,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(256 << 10, out);
+    write(&mut out).and_then(|()| out.flush())
+}
+
+fn store(
+    what: &str,
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    let written = Place::new(path, &[])?.fill(|out| buffered(out, write));
+    written.map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
+    terminal::say(&format!("[INFO] {what} is stored in {}", path.display()));
+    Ok(())
+}

@@ -1,0 +1,53 @@
+"""The tests of Level Zero under conda-forge's loader, which finds its layers beside itself."""
+
+import sys
+
+import pytest
+
+from devices import RUNTIMES, arguments
+from level_zero import Double, build
+from test_record_level_zero import *  # noqa: F403
+from test_record_level_zero import MIXED, REUSED, US, lengths
+
+PREFIX = RUNTIMES / "level-zero"
+LIB = PREFIX / "lib"
+
+
+@pytest.fixture(scope="module")
+def linked(tmp_path_factory):
+    """A program that finds that loader by itself."""
+    assert (LIB / "libze_loader.so.1").exists(), "run xtask/test-runtimes"
+    return build(tmp_path_factory.mktemp("level_zero"), f"-Wl,-rpath,{LIB}")
+
+
+@pytest.fixture
+def double(linked):
+    return Double(linked.app, linked.env | {"LD_LIBRARY_PATH": LIB})
+
+
+def test_later_functions(recorder, double):
+    assert double.start(recorder, "later").succeed().stdout == "1\n"
+    assert lengths(recorder.trace) == MIXED | {("direct", 600 * US): 2}
+    shape = arguments(recorder.trace, "direct")
+    assert (shape["grid"], shape["block"]) == ([7, 6, 5], [4, 3, 2])
+
+
+@pytest.mark.parametrize("name, value", [("CONDA_PREFIX", PREFIX), ("ZEL_LIBRARY_PATH", LIB)])
+def test_other_ways_to_learn_of_the_loader(recorder, linked, name, value):
+    env = {name: value, "ZE_ENABLE_TRACING_LAYER": 1}
+    assert linked.start(recorder, "traced", env=env).succeed().stdout == "6\n"
+    assert lengths(recorder.trace) == REUSED
+
+
+def test_a_loader_that_is_not_found_is_said_to_be_so(recorder, linked):
+    done = linked.start(recorder, "wrap", env={"CONDA_PREFIX": ""}).succeed()
+    assert "Level Zero" in done.stderr
+
+
+def test_the_loader_itself_is_where_the_static_one_seeks_it(recorder, double):
+    code = """
+import ctypes, os
+assert ctypes.CDLL(os.environ["ZEL_LIBRARY_PATH"] + "/libze_loader.so.1").zeInit(0) == 0
+"""
+    recorder.record([], [sys.executable, "-c", code], env=double.env)
+    assert recorder.trace.query("select name from slice") == [("zeInit",)]
