@@ -1,10 +1,8 @@
 """The tests of Level Zero under conda-forge's loader, which finds its layers beside itself."""
 
-import sys
-
 import pytest
 
-from devices import RUNTIMES, arguments
+from devices import RUNTIMES, arguments, counts, ending
 from level_zero import Double, build
 from test_record_level_zero import *  # noqa: F403
 from test_record_level_zero import MIXED, REUSED, US, lengths
@@ -44,10 +42,8 @@ def test_a_loader_that_is_not_found_is_said_to_be_so(recorder, linked):
     assert "Level Zero" in done.stderr
 
 
-def test_the_loader_itself_is_where_the_static_one_seeks_it(recorder, double):
-    code = """
-import ctypes, os
-assert ctypes.CDLL(os.environ["ZEL_LIBRARY_PATH"] + "/libze_loader.so.1").zeInit(0) == 0
-"""
-    recorder.record([], [sys.executable, "-c", code], env=double.env)
-    assert recorder.trace.query("select name from slice") == [("zeInit",)]
+def test_sycl_finds_the_loader(recorder, double):
+    """Its static copy seeks the loader in `ZEL_LIBRARY_PATH`. The double is no device to it."""
+    recorder.start([], [RUNTIMES / "sycl/bin/sycl-ls"], env=double.env).finish()
+    assert "zeDeviceGetProperties" in counts(recorder.trace, "category = 'level_zero'")
+    assert ending(recorder.trace, "sycl-ls")["signal"] is None

@@ -7,6 +7,7 @@ import pytest
 
 from devices import LAUNCHES, NVTX_LIBRARY, RUNTIMES, arguments, counts, ending
 from reference import PROGRAMS
+from test_record_as_unitrace import names, timeline
 
 SOURCES = PROGRAMS / "long"
 SYCL, ONEDNN = RUNTIMES / "sycl", RUNTIMES / "onednn"
@@ -75,3 +76,12 @@ def test_a_conda_python_with_its_own_libstdcxx(recorder):
     recorder.record(["--calls"], command, env=env)
     assert counts(recorder.trace, "category = 'nvtx'") == {"here": 1}
     assert arguments(recorder.trace, "CDLL.__init__")["file"].startswith(str(ONEDNN))
+
+
+def test_sycl_as_unitrace(recorder, kernels):
+    flags = ["--chrome-sycl-logging", "--chrome-kernel-logging"]
+    recorder.command("as", "unitrace", *flags, kernels, env=IN_SYCL).succeed()
+    events = timeline(recorder.folder)
+    calls = names(events, "cpu_op")
+    assert (calls["submit"], calls["urEnqueueKernelLaunch"]) == (7, 5)
+    assert sum(n for name, n in names(events, "gpu_op").items() if "main::fill[" in name) == 5

@@ -81,7 +81,11 @@ impl Pending {
                     return Seen::Ended(None);
                 }
                 let stamp = has_stamps.then(|| driver::stamp(event)).flatten();
-                stamp.filter(|&stamp| self.earlier != Earlier::Stamp(stamp))
+                // An event that is signalled again without a reset gets its start before its end.
+                stamp.filter(|new| match self.earlier {
+                    Earlier::Stamp(old) => old.start != new.start && old.end != new.end,
+                    Earlier::Nothing | Earlier::Unknown => true,
+                })
             }
         };
         stamp.map_or(Seen::Running, |stamp| Seen::Ended(Some(stamp)))
@@ -124,15 +128,8 @@ impl Lane {
         let is_over = key.number <= self.over;
         let times = match pending.look(key, events, is_over) {
             Seen::Ended(stamp) => {
-                let times = stamp.and_then(|stamp| self.device.times(stamp, pending.since));
-                // An event that is signalled again without a reset gets its new start before its new end.
-                let is_shared =
-                    matches!(pending.earlier, Earlier::Stamp(_)) && pending.run.is_none();
-                if times.is_none() && is_shared && !is_over {
-                    return false;
-                }
                 self.latest = self.latest.max(key.number);
-                times
+                stamp.and_then(|stamp| self.device.times(stamp, pending.since))
             }
             Seen::Hidden if is_over || key.number < self.latest => None,
             Seen::Running if is_over && !pending.awaits_relay() => None,
