@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("peers", "reference")
-pytest_plugins = ["cuda_double", "level_zero", "recorder", "recordings"]
+pytest_plugins = ["cuda_double", "level_zero", "recorder", "cluster", "recordings"]
 
 DEFAULT_BINARY = Path(__file__).parents[1] / "target/release/tracewell"
 

@@ -29,6 +29,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from . import ray as ray
     from ._explain import explain
     from ._magic import load_ipython_extension as load_ipython_extension
     from ._query import query
@@ -46,10 +47,12 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        if name not in _LOADED_ON_USE:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from importlib import import_module
 
+        if name == "ray":
+            return import_module(".ray", __name__)
+        if name not in _LOADED_ON_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         globals()[name] = getattr(import_module(f".{_LOADED_ON_USE[name]}", __name__), name)
         return globals()[name]
 

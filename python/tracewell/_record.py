@@ -24,7 +24,7 @@ class Recording:
     """What `record` returns: a context manager and a decorator. Each use makes a recording."""
 
     def __init__(self, flags: list[str]) -> None:
-        self._flags = flags
+        self.flags = flags
         self._path: str | None = None
         self._entered: list[Recorder | None] = []
 
@@ -57,7 +57,7 @@ class Recording:
         return around(function, self._begin, _session.leave)
 
     def _begin(self) -> Recorder | None:
-        self._path, recorder = _session.enter(self._flags)
+        self._path, recorder = _session.enter(self.flags)
         return recorder
 
 

@@ -10,7 +10,7 @@ use tracewell_formats::export::{self, Compression, Request, Stacks, Target};
 
 use crate::input::{self, Input};
 use crate::place::Place;
-use crate::terminal;
+use crate::{parts, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -21,11 +21,12 @@ Examples:
   tracewell convert crashed.json -o repaired.json
   tracewell convert huge.json.gz --step 40 -o step40.json.gz
   tracewell convert ranks/ -o job.parquet
+  tracewell convert ranks/ -o job/ --to parquet
   tracewell convert run.json --step 40 -o report.html")]
 pub struct Arguments {
     #[command(flatten)]
     pub input: Input,
-    /// The file to write, or - for standard output
+    /// The file to write, - for standard output, or with --to parquet a folder/
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// The format to write
@@ -34,6 +35,8 @@ pub struct Arguments {
     /// What folded, pprof and svg are made from [default: samples, if there are any]
     #[arg(long, value_enum)]
     stacks: Option<Weighed>,
+    #[command(flatten)]
+    scale: parts::Flags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -74,30 +77,61 @@ const SUFFIXES: [(&str, Format); 16] = [
     (".html", Format::Html),
 ];
 
+fn format_of(path: &Path) -> (Option<Format>, Option<Compression>) {
+    let name = path.to_string_lossy().to_lowercase();
+    let (name, compression) = match name.rsplit_once('.') {
+        Some((name, "gz")) => (name, Some(Compression::Gzip)),
+        Some((name, "zst")) => (name, Some(Compression::Zstd)),
+        _ => (&*name, None),
+    };
+    let known = SUFFIXES.iter().find(|(suffix, _)| name.ends_with(suffix));
+    (known.map(|&(_, format)| format), compression)
+}
+
+impl Format {
+    /// A page is no export.
+    fn target(self) -> Option<Target> {
+        match self {
+            Self::Chrome => Some(Target::Chrome),
+            Self::Perfetto => Some(Target::Perfetto),
+            Self::Speedscope => Some(Target::Speedscope),
+            Self::Folded => Some(Target::Folded),
+            Self::Pprof => Some(Target::Pprof),
+            Self::Svg => Some(Target::Svg),
+            Self::Parquet => Some(Target::Parquet),
+            Self::Html => None,
+        }
+    }
+}
+
 impl Arguments {
     pub fn to_chrome(input: Input, output: PathBuf) -> Self {
-        Self { input, output, to: Some(Format::Chrome), stacks: None }
+        Self {
+            input,
+            output,
+            to: Some(Format::Chrome),
+            stacks: None,
+            scale: parts::Flags::default(),
+        }
     }
 
     fn format(&self) -> (Option<Format>, Option<Compression>) {
-        let name = self.output.to_string_lossy().to_lowercase();
-        let (name, compression) = match name.rsplit_once('.') {
-            Some((name, "gz")) => (name, Some(Compression::Gzip)),
-            Some((name, "zst")) => (name, Some(Compression::Zstd)),
-            _ => (&*name, None),
-        };
-        (
-            self.to.or_else(|| {
-                SUFFIXES
-                    .iter()
-                    .find(|(suffix, _)| name.ends_with(suffix))
-                    .map(|&(_, format)| format)
-            }),
-            compression,
-        )
+        let (named, compression) = format_of(&self.output);
+        (self.to.or(named), compression)
+    }
+
+    /// Whether each input is to be stored in a file of its own.
+    fn is_to_folder(&self) -> bool {
+        let ends_in_slash = self.output.to_string_lossy().ends_with(std::path::is_separator);
+        matches!(self.to, Some(Format::Parquet)) && (ends_in_slash || self.output.is_dir())
     }
 
     pub fn mistake(&self) -> Option<&'static str> {
+        if (self.scale.ray.is_some() || self.scale.at_once.is_some()) && !self.is_to_folder() {
+            return Some(
+                "--ray and --at-once write a file for each input; add --to parquet -o FOLDER/",
+            );
+        }
         match self.format().0 {
             None => Some("the output's name does not say which format to write; add --to chrome, perfetto, speedscope, folded, pprof, svg, parquet or html"),
             Some(Format::Html) if self.format().1.is_some() => Some("a page is compressed within, and a browser would not open it as .gz or .zst"),
@@ -107,18 +141,23 @@ impl Arguments {
     }
 }
 
+/// What a file of this name should hold. Parquet, which loses nothing, unless the name says otherwise.
+#[cfg(target_os = "linux")]
+pub fn target_of(path: &Path) -> Result<(Target, Option<Compression>)> {
+    let (format, compression) = format_of(path);
+    let target = format.unwrap_or(Format::Parquet).target();
+    Ok((
+        target.ok_or_else(|| anyhow!("write Parquet first, and convert that to a page"))?,
+        compression,
+    ))
+}
+
 pub fn run(arguments: &Arguments) -> Result<()> {
+    if arguments.is_to_folder() {
+        return parts::folder::write(&arguments.input, &arguments.scale, &arguments.output);
+    }
     let (format, compression) = arguments.format();
-    let target = match format.unwrap_or(Format::Chrome) {
-        Format::Chrome => Some(Target::Chrome),
-        Format::Perfetto => Some(Target::Perfetto),
-        Format::Speedscope => Some(Target::Speedscope),
-        Format::Folded => Some(Target::Folded),
-        Format::Pprof => Some(Target::Pprof),
-        Format::Svg => Some(Target::Svg),
-        Format::Parquet => Some(Target::Parquet),
-        Format::Html => None,
-    };
+    let target = format.unwrap_or(Format::Chrome).target();
     let stacks = arguments.stacks.map(|stacks| match stacks {
         Weighed::Samples => Stacks::Samples,
         Weighed::Slices => Stacks::Slices,

@@ -7,8 +7,12 @@ mod endings;
 mod explain;
 mod info;
 mod input;
+mod parts;
 mod place;
+mod python;
 mod query;
+#[cfg(target_os = "linux")]
+mod ray;
 #[cfg(target_os = "linux")]
 mod record;
 mod remote;
@@ -67,15 +71,22 @@ enum Command {
     /// Stop a recording until the next start; the program runs on
     #[cfg(target_os = "linux")]
     Stop(record::control::Arguments),
+    /// List, record and view the workers of a Ray cluster
+    #[cfg(target_os = "linux")]
+    #[command(subcommand)]
+    Ray(ray::Command),
     /// Say what can be recorded on this machine, and how to get the rest
     #[cfg(target_os = "linux")]
     Doctor,
     #[cfg(not(target_os = "linux"))]
-    #[command(hide = true, aliases = ["doctor", "dump", "start", "stop"])]
+    #[command(hide = true, aliases = ["doctor", "dump", "ray", "start", "stop"])]
     Record {
         #[arg(allow_hyphen_values = true)]
         words: Vec<std::ffi::OsString>,
     },
+    /// What `--ray` runs on a node
+    #[command(hide = true)]
+    Part,
     /// Take another tool's command line
     #[command(subcommand)]
     As(compat::Tool),
@@ -95,9 +106,10 @@ impl Command {
             #[cfg(target_os = "linux")]
             Self::Record(arguments) => arguments.mistake(),
             #[cfg(target_os = "linux")]
-            Self::Doctor | Self::Dump(_) | Self::Start(_) | Self::Stop(_) => None,
+            Self::Doctor | Self::Dump(_) | Self::Ray(_) | Self::Start(_) | Self::Stop(_) => None,
             #[cfg(not(target_os = "linux"))]
             Self::Record { .. } => None,
+            Self::Part => None,
             Self::As(tool) => tool.mistake(),
         }
     }
@@ -114,6 +126,8 @@ impl Command {
             #[cfg(target_os = "linux")]
             Self::Record(arguments) => return record::run(arguments),
             #[cfg(target_os = "linux")]
+            Self::Ray(command) => return ray::run(command),
+            #[cfg(target_os = "linux")]
             Self::Doctor => record::doctor::run(),
             #[cfg(target_os = "linux")]
             Self::Dump(arguments) => record::dump::run(&arguments),
@@ -129,6 +143,7 @@ impl Command {
             Self::Record { .. } => {
                 Err(anyhow::anyhow!("recording needs Linux; what is recorded there opens here"))
             }
+            Self::Part => parts::ray::serve(),
             Self::As(tool) => return tool.run(),
         }
         .map(|()| ExitCode::SUCCESS)

@@ -31,6 +31,12 @@ const LIVE_PAUSE: Duration = Duration::from_secs(1);
 pub struct Arguments {
     #[command(flatten)]
     pub input: Input,
+    #[command(flatten)]
+    pub listening: Listening,
+}
+
+#[derive(clap::Args)]
+pub struct Listening {
     /// Listen on this port, and fail if it is busy [default: a free one]
     #[arg(long, value_name = "N")]
     pub port: Option<u16>,
@@ -61,6 +67,12 @@ struct PageFlags {
     /// Let #traceURL= open traces under this folder [default: the first TRACE's]
     #[arg(long, value_name = "DIR")]
     folder: Option<PathBuf>,
+    #[command(flatten)]
+    sites: Sites,
+}
+
+#[derive(clap::Args, Default)]
+pub struct Sites {
     /// Where "Open in Perfetto" leads [default: https://ui.perfetto.dev/]
     #[arg(long, value_name = "URL")]
     perfetto_url: Option<String>,
@@ -82,12 +94,19 @@ impl PageFlags {
                 path => path.is_dir().then_some(path),
             }),
         };
-        Ok(Offers {
+        Ok(Offers { record: self.allow_record, ..self.sites.offers(folder) })
+    }
+}
+
+impl Sites {
+    fn offers(self, folder: Option<PathBuf>) -> Offers {
+        Offers {
             folder,
-            record: self.allow_record,
+            record: false,
+            cluster: None,
             perfetto: self.perfetto_url.unwrap_or("https://ui.perfetto.dev/".into()),
             speedscope: self.speedscope_url.unwrap_or("https://www.speedscope.app/".into()),
-        })
+        }
     }
 }
 
@@ -104,6 +123,19 @@ impl Flags {
     }
 }
 
+/// Serves the page of a cluster, whose recordings lie in `folder`.
+#[cfg(target_os = "linux")]
+pub fn cluster(
+    cluster: tracewell_cluster::Cluster,
+    folder: &Path,
+    listening: Listening,
+    sites: Sites,
+) -> Result<()> {
+    let offers = Offers { cluster: Some(cluster), ..sites.offers(Some(folder.canonicalize()?)) };
+    let input = Input { paths: Vec::new(), ..Input::whole(folder) };
+    Err(serve(Arguments { input, listening }, offers, &mut io::stdout())?.recv()?)
+}
+
 pub fn run(shown: Arguments) -> Result<()> {
     Flags { shown, page: PageFlags::default() }.run()
 }
@@ -114,7 +146,7 @@ pub fn start(shown: Arguments, out: &mut dyn Write) -> Result<mpsc::Receiver<any
 }
 
 fn serve(
-    Arguments { input, port, host, no_open }: Arguments,
+    Arguments { input, listening: Listening { port, host, no_open } }: Arguments,
     offers: Offers,
     out: &mut dyn Write,
 ) -> Result<mpsc::Receiver<anyhow::Error>> {
@@ -178,7 +210,7 @@ fn load(input: &Input, session: &Session) -> Result<()> {
     match &input.paths[..] {
         [] => {
             session.show(Trace::build(Vec::new())?, false);
-            terminal::say("Serving no trace yet. Press Ctrl-C to stop.");
+            terminal::say("Serving. Press Ctrl-C to stop.");
             return Ok(());
         }
         [path] => follow(path, input, session),

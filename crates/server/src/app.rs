@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use tokio::sync::{Semaphore, watch};
+use tracewell_cluster::Cluster;
 
 use crate::exports::Exports;
 use crate::recent::Recent;
@@ -25,10 +26,17 @@ pub struct Offers {
     pub folder: Option<PathBuf>,
     /// Whether this machine's processes may be recorded.
     pub record: bool,
+    /// The Ray cluster whose workers may be recorded, into `folder`. The page learns only that there is one.
+    #[serde(serialize_with = "is_some")]
+    pub cluster: Option<Cluster>,
     /// Where Perfetto's UI is.
     pub perfetto: String,
     /// Where speedscope is.
     pub speedscope: String,
+}
+
+fn is_some<S: Serializer>(cluster: &Option<Cluster>, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_bool(cluster.is_some())
 }
 
 /// A file as it was when it was opened.

@@ -1,4 +1,4 @@
-// Records a process of the server's machine, or shows what its threads are in.
+// Records a process of the server's machine or workers of its cluster, or shows what their threads are in.
 
 import { Server } from "../data/source.js";
 import { button, choice, element, input } from "../util/dom.js";
@@ -6,29 +6,22 @@ import { formatCount, formatDuration } from "../util/format.js";
 import { field, openDialog, Outcome } from "./dialog.js";
 import { downloads } from "./export.js";
 
-/** @import { Process } from "../data/answers.js" */
+/**
+ * @import { Process } from "../data/answers.js"
+ * @import { Params } from "../data/http.js"
+ * @typedef {{record: (settings: Params) => Promise<Server>, dump: (settings: Params) => Promise<{text: string}>}} Target
+ */
 
 const TICK_MS = 250;
 
 /** @param {Server} server */
 export function openRecord(server) {
-  const { body, signal } = openDialog("record", "Record a process");
+  const dialog = openDialog("record", "Record a process");
   const pid = input("text", "Process", { placeholder: "A process id, or part of a command to look for" });
   const list = Object.assign(
     choice("Processes", [], (value) => (pid.value = value)),
     { size: 6 },
   );
-  const duration = input("number", "Duration", { value: "10", min: "1", max: "60" });
-  const rate = input("number", "Rate", { value: "100", min: "1", max: "1000" });
-  const options = ["Native frames", "GIL only", "Include idle", "Non-blocking"].map((name) =>
-    input("checkbox", name),
-  );
-  const [native, gil, idle, nonblocking] = options;
-  nonblocking.checked = true;
-  native.addEventListener("change", () => native.checked && (nonblocking.checked = false));
-  const outcome = new Outcome();
-  const result = element("div", "result");
-
   /** @type {Process[]} */
   let processes = [];
   function showProcesses() {
@@ -42,10 +35,49 @@ export function openRecord(server) {
     list.replaceChildren(...options);
   }
 
-  function settings() {
+  /** @param {Params} settings */
+  function withPid(settings) {
     const only = list.length === 1 && !/^\d+$/.test(pid.value.trim());
+    return { pid: only ? list.options[0].value : pid.value, ...settings };
+  }
+
+  pid.addEventListener("input", showProcesses);
+  dialog.body.append(field("Process", pid), list);
+  const { outcome, actions } = addControls(dialog, {
+    record: (settings) => Server.record(withPid(settings)),
+    dump: (settings) => server.dump(withPid(settings)),
+  });
+  pid.focus();
+  void outcome.during("Listing the processes", actions, async () => {
+    processes = await server.processes();
+    showProcesses();
+    return "";
+  });
+}
+
+/** Resolves when the dialog closes. @param {Target & {name: string}} target @param {boolean} dumps Whether to do so at once. */
+export function openRecordOf(target, dumps) {
+  const dialog = openDialog("record", `Record ${target.name}`);
+  const { actions } = addControls(dialog, target);
+  if (dumps) actions.querySelector("button")?.click();
+  return new Promise((resolve) => dialog.signal.addEventListener("abort", resolve));
+}
+
+/** @param {{body: HTMLElement, signal: AbortSignal}} dialog @param {Target} target */
+function addControls({ body, signal }, target) {
+  const duration = input("number", "Duration", { value: "10", min: "1", max: "60" });
+  const rate = input("number", "Rate", { value: "100", min: "1", max: "1000" });
+  const options = ["Native frames", "GIL only", "Include idle", "Non-blocking"].map((name) =>
+    input("checkbox", name),
+  );
+  const [native, gil, idle, nonblocking] = options;
+  nonblocking.checked = true;
+  native.addEventListener("change", () => native.checked && (nonblocking.checked = false));
+  const outcome = new Outcome();
+  const result = element("div", "result");
+
+  function settings() {
     return {
-      pid: only ? list.options[0].value : pid.value,
       duration: duration.value,
       rate: rate.value,
       native: native.checked,
@@ -56,7 +88,7 @@ export function openRecord(server) {
   }
 
   async function record() {
-    const recording = await Server.record(settings());
+    const recording = await target.record(settings());
     const [began, seconds] = [performance.now(), Number(duration.value)];
     for (let status; (status = await recording.status(TICK_MS)).state !== "ready";) {
       signal.throwIfAborted();
@@ -86,7 +118,7 @@ export function openRecord(server) {
 
   async function dump() {
     result.append(
-      Object.assign(element("pre", "scrolls", (await server.dump(settings())).text), { tabIndex: 0 }),
+      Object.assign(element("pre", "scrolls", (await target.dump(settings())).text), { tabIndex: 0 }),
     );
     return "";
   }
@@ -103,20 +135,12 @@ export function openRecord(server) {
     button("outlined", "Dump stacks", () => start("Reading the stacks", dump)),
     button("primary", "Start recording", () => start("Starting", record)),
   );
-  pid.addEventListener("input", showProcesses);
   body.append(
-    field("Process", pid),
-    list,
     element("div", "row", field("Duration", duration, "s"), field("Rate", rate, "Hz")),
     element("div", "row", ...options.map((box) => element("label", "check", box, box.ariaLabel ?? ""))),
     actions,
     outcome.node,
     result,
   );
-  pid.focus();
-  void outcome.during("Listing the processes", actions, async () => {
-    processes = await server.processes();
-    showProcesses();
-    return "";
-  });
+  return { outcome, actions };
 }

@@ -96,7 +96,7 @@ fn capture_range(text: &str) -> Result<(Trigger, Option<String>), &'static str> 
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Samples")]
-struct SampleFlags {
+pub struct SampleFlags {
     /// Samples a second, from 1 to 1000
     #[arg(short, long, value_name = "HZ", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1000))]
     rate: u32,
@@ -114,7 +114,7 @@ struct SampleFlags {
 }
 
 #[derive(clap::Args)]
-struct PauseFlags {
+pub struct PauseFlags {
     /// Add native frames to Python's; this pauses the program
     #[arg(short, long, conflicts_with = "nonblocking")]
     native: bool,
@@ -126,7 +126,25 @@ struct PauseFlags {
     nonblocking: bool,
 }
 
+fn set(switches: &[(&str, bool)]) -> Vec<String> {
+    switches.iter().filter(|it| it.1).map(|it| it.0.into()).collect()
+}
+
+impl SampleFlags {
+    /// As they were given, to hand on.
+    pub fn words(&self) -> Vec<String> {
+        let rate =
+            if self.no_samples { "--no-samples".into() } else { format!("--rate={}", self.rate) };
+        [vec![rate], set(&[("--gil", self.gil), ("--idle", self.idle)]), self.pausing.words()]
+            .concat()
+    }
+}
+
 impl PauseFlags {
+    pub fn words(&self) -> Vec<String> {
+        set(&[("--native", self.native), ("--blocking", self.blocking)])
+    }
+
     fn get(&self) -> Sampling {
         Sampling { native: self.native, blocking: self.blocking, ..Default::default() }
     }
@@ -156,7 +174,7 @@ struct CallFlags {
 }
 
 /// A bare number is seconds, as for py-spy.
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     let with_unit = if text.parse::<f64>().is_ok() { &format!("{text}s") } else { text };
     match selection::time(with_unit)? {
         0 => Err("it must be more than 0".into()),
@@ -242,7 +260,14 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         if arguments.view {
             let (input, host) = (Input::whole(short(&path)), view::HOST.into());
             view::start(
-                view::Arguments { input, port: arguments.port, host, no_open: arguments.no_open },
+                view::Arguments {
+                    input,
+                    listening: view::Listening {
+                        port: arguments.port,
+                        host,
+                        no_open: arguments.no_open,
+                    },
+                },
                 &mut io::stderr(),
             )?;
         }

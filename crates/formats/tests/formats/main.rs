@@ -4,6 +4,7 @@ mod archives;
 mod chrome;
 #[cfg(target_os = "linux")]
 mod journal;
+mod journal_devices;
 mod legion;
 mod merging;
 mod mutations;

@@ -61,7 +61,7 @@ async fn processes() -> Answer {
 /// Numbers are text here, so that a wrong one gets a sentence.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Settings {
+pub struct Settings {
     pid: String,
     duration: String,
     rate: String,
@@ -81,18 +81,35 @@ fn number(what: &str, text: &str, most: u32) -> Result<u32, Refusal> {
 }
 
 impl Settings {
-    fn command(&self, name: &str) -> Result<(Command, u32), Refusal> {
-        let pid = number("process id", &self.pid, 1 << 22)?;
+    /// The flags that `dump` and `record` share.
+    pub fn pausing(&self) -> Result<Vec<String>, Refusal> {
         if self.native && !self.blocking {
             let reason =
                 "Native frames need the program paused, so they cannot go with non-blocking.";
             return Err(refuse(StatusCode::BAD_REQUEST, reason));
         }
+        Ok(set([("--native", self.native), ("--blocking", self.blocking)]).collect())
+    }
+
+    /// The seconds, and the other flags of `record`.
+    pub fn sampling(&self) -> Result<(u32, Vec<String>), Refusal> {
+        let mut flags = self.pausing()?;
+        let seconds = number("duration in seconds", &self.duration, 60)?;
+        flags.push(format!("--rate={}", number("rate in Hz", &self.rate, 1000)?));
+        flags.extend(set([("--gil", self.gil), ("--idle", self.idle)]));
+        Ok((seconds, flags))
+    }
+
+    fn command(&self, name: &str) -> Result<(Command, u32), Refusal> {
+        let pid = number("process id", &self.pid, 1 << 22)?;
         let mut command = Command::new(std::env::current_exe().map_err(failure)?);
         command.args([name, "--pid", &pid.to_string()]).stdin(Stdio::null());
-        command.args(self.native.then_some("--native")).args(self.blocking.then_some("--blocking"));
         Ok((command, pid))
     }
+}
+
+fn set(switches: [(&str, bool); 2]) -> impl Iterator<Item = String> {
+    switches.into_iter().filter(|it| it.1).map(|it| it.0.into())
 }
 
 /// What the command printed, or why it failed.
@@ -108,14 +125,11 @@ fn run(command: &mut Command) -> Result<String, String> {
 /// The answer names a trace that is loading for as long as the recording lasts.
 async fn record(State(app): State<Arc<App>>, Query(settings): Query<Settings>) -> Answer {
     let (mut command, pid) = settings.command("record")?;
-    let duration = number("duration in seconds", &settings.duration, 60)?;
-    let rate = number("rate in Hz", &settings.rate, 1000)?;
+    let (seconds, flags) = settings.sampling()?;
     let folder = tempfile::tempdir().map_err(failure)?;
     let title = format!("pid-{pid}.tw");
     let path = folder.path().join(&title);
-    command.args(["--duration", &format!("{duration}s"), "--rate", &rate.to_string()]);
-    command.args(settings.gil.then_some("--gil")).args(settings.idle.then_some("--idle"));
-    command.arg("--output").arg(&path);
+    command.args(flags).arg(format!("--duration={seconds}s")).arg("--output").arg(&path);
     let id = app.open(title, None, move |session| {
         run(&mut command)?;
         opening::load(session, folder.path(), &[path])
@@ -125,6 +139,7 @@ async fn record(State(app): State<Arc<App>>, Query(settings): Query<Settings>) -
 
 async fn dump(Query(settings): Query<Settings>) -> Answer {
     let (mut command, _) = settings.command("dump")?;
+    command.args(settings.pausing()?);
     let refused = |reason| refuse(StatusCode::UNPROCESSABLE_ENTITY, reason);
     let text = blocking(move || run(&mut command).map_err(refused)).await?;
     Ok(Json(json!({"text": text})).into_response())

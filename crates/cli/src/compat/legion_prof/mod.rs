@@ -215,9 +215,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     match mode {
         Mode::View | Mode::Serve => view::run(view::Arguments {
             input,
-            port: arguments.port.or((mode == Mode::Serve).then_some(PORT)),
-            host: arguments.host.unwrap_or_else(|| view::HOST.into()),
-            no_open: mode == Mode::Serve,
+            listening: view::Listening {
+                port: arguments.port.or((mode == Mode::Serve).then_some(PORT)),
+                host: arguments.host.unwrap_or_else(|| view::HOST.into()),
+                no_open: mode == Mode::Serve,
+            },
         }),
         Mode::Statistics => {
             let trace = input.load(&Progress::default())?;

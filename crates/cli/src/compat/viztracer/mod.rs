@@ -15,6 +15,7 @@ use tracewell_recorder::{Options, Target};
 use self::flags::Flags;
 use super::scratch;
 use crate::input::Input;
+use crate::python::{self, on_path};
 use crate::{record, view};
 
 /// No call takes more of a journal, unless seconds pass between events.
@@ -34,7 +35,7 @@ pub fn run(Words { words }: Words) -> Result<ExitCode> {
     let words = all.get(3..).filter(|all| all.len() > words.len()).unwrap_or(&words);
     let (flags, rest) = Flags::split(words);
     let output = output(&flags, &rest)?;
-    let mut command: Vec<OsString> = vec![python()];
+    let mut command: Vec<OsString> = vec![python::find()];
     command.extend(flags.module.iter().flat_map(|module| ["-m".into(), module.clone()]));
     command.extend(flags.cmd_string.iter().flat_map(|text| ["-c".into(), text.clone()]));
     if let ([_], Some(script)) = (&command[..], rest.first()) {
@@ -86,9 +87,7 @@ pub fn run(Words { words }: Words) -> Result<ExitCode> {
     if flags.open {
         let arguments = view::Arguments {
             input: Input::whole(&output),
-            port: None,
-            host: view::HOST.into(),
-            no_open: false,
+            listening: view::Listening { port: None, host: view::HOST.into(), no_open: false },
         };
         view::start(arguments, &mut io::stdout())?;
         signals.wait();
@@ -116,27 +115,6 @@ fn output(flags: &Flags, rest: &[OsString]) -> Result<PathBuf> {
     };
     flags.output_dir.iter().try_for_each(std::fs::create_dir_all)?;
     Ok(flags.output_dir.clone().unwrap_or_default().join(name))
-}
-
-fn on_path(name: &OsString) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?)
-        .map(|folder| folder.join(name))
-        .find(|path| path.is_file())
-}
-
-/// VizTracer runs in the Python that it was installed for, which lies beside it.
-fn python() -> OsString {
-    let called = std::env::args_os().next().unwrap_or_default();
-    let own = if Path::new(&called).components().count() > 1 {
-        Some(called.into())
-    } else {
-        on_path(&called)
-    };
-    let in_environment =
-        |python: &PathBuf| python.is_file() && python.with_file_name("activate").is_file();
-    own.map(|own: PathBuf| own.with_file_name("python3"))
-        .filter(in_environment)
-        .map_or("python3".into(), Into::into)
 }
 
 /// As with VizTracer, a script may be named as a command, such as `pytest`.

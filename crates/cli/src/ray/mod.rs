@@ -1,0 +1,232 @@
+//! `tracewell ray`.
+
+mod list;
+mod worker;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Result, anyhow, ensure};
+use tracewell_cluster::{Choice, Cluster, Dump, News};
+use tracewell_formats::export::{self, Request};
+use tracewell_model::Trace;
+use tracewell_model::text::printable;
+
+use crate::place::Place;
+use crate::record::{self, PauseFlags, SampleFlags};
+use crate::{convert, endings, python, terminal, view};
+
+#[derive(clap::Subcommand)]
+#[command(after_help = "\
+Examples:
+  tracewell ray list
+  tracewell ray record --actor Trainer --duration 30s -o trainer.parquet
+  tracewell ray dump --node 10.0.0.7 --native
+  tracewell ray view")]
+pub enum Command {
+    /// List nodes, jobs, actors and running tasks
+    List {
+        #[command(flatten)]
+        workers: Workers,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Sample workers, all at once, into one timeline
+    Record {
+        #[command(flatten)]
+        output: Output,
+        /// For how long; Ctrl-C ends it early
+        #[arg(short, long, value_name = "TIME", default_value = "10s", value_parser = record::duration)]
+        duration: Duration,
+        /// Follow the workers' descendants too
+        #[arg(short, long)]
+        subprocesses: bool,
+        #[command(flatten)]
+        workers: Workers,
+        #[command(flatten)]
+        samples: SampleFlags,
+    },
+    /// Print what each thread of each worker is in
+    Dump {
+        /// The workers' descendants too
+        #[arg(short, long)]
+        subprocesses: bool,
+        /// Show local variables; twice for more of their values
+        #[arg(short, long, action = clap::ArgAction::Count)]
+        locals: u8,
+        /// Print one JSON array of workers
+        #[arg(short, long)]
+        json: bool,
+        #[command(flatten)]
+        pausing: PauseFlags,
+        #[command(flatten)]
+        workers: Workers,
+    },
+    /// Show the cluster in the browser, and record from there
+    View {
+        #[command(flatten)]
+        address: Address,
+        /// The folder that keeps the recordings
+        #[arg(short, long, value_name = "DIR", default_value = "tracewell-ray")]
+        output: PathBuf,
+        #[command(flatten)]
+        listening: view::Listening,
+        #[command(flatten)]
+        sites: view::Sites,
+    },
+    /// Gather the recordings that lie on the nodes into one timeline
+    Collect {
+        #[command(flatten)]
+        output: Output,
+        #[command(flatten)]
+        workers: Workers,
+    },
+    /// What `tracewell.ray.runtime_env` has Ray start each worker with
+    #[command(hide = true)]
+    Worker(worker::Arguments),
+}
+
+#[derive(clap::Args)]
+pub struct Address {
+    /// HEAD:6379 on a node, or ray://HEAD:10001 [default: $RAY_ADDRESS, or the cluster that this machine is in]
+    #[arg(long, value_name = "ADDR")]
+    address: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Output {
+    /// The file to write, in any format of `convert` [default: a new name.parquet]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Workers (all, unless some are chosen; each may be repeated)")]
+pub struct Workers {
+    #[command(flatten)]
+    address: Address,
+    /// Those of this job, by its id
+    #[arg(long)]
+    job: Vec<String>,
+    /// Those of these actors, by id, name or class
+    #[arg(long)]
+    actor: Vec<String>,
+    /// Those that run these tasks, by id or name
+    #[arg(long)]
+    task: Vec<String>,
+    /// Those on this node, by id, address or name
+    #[arg(long)]
+    node: Vec<String>,
+}
+
+impl Workers {
+    fn get(self) -> (Cluster, Choice) {
+        let Self { address: Address { address }, job, actor, task, node } = self;
+        (Cluster { address, python: python::find() }, Choice { job, actor, task, node })
+    }
+}
+
+fn tell(news: News) {
+    match news {
+        News::Warning(text) => terminal::say(&format!("warning: {}", printable(&text))),
+        News::Progress(text) => terminal::say(&text),
+        News::Started(count) => {
+            // The driver gets a Ctrl-C too, and gathers what there is.
+            // SAFETY: no handler is involved.
+            unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
+            terminal::say(&format!(
+                "recording {count} worker{}",
+                if count == 1 { "" } else { "s" }
+            ));
+        }
+        News::Item(_) => {}
+    }
+}
+
+pub fn run(command: Command) -> Result<ExitCode> {
+    let switch = |flag: &str, is_set: bool| is_set.then(|| flag.to_owned());
+    match command {
+        Command::List { workers, json } => {
+            let (cluster, choice) = workers.get();
+            list::print(&cluster.list(&choice, &mut tell)?, json)
+        }
+        Command::Record { output, duration, subprocesses, workers, samples } => {
+            let ((cluster, choice), mut flags) = (workers.get(), samples.words());
+            flags.extend(switch("--subprocesses", subprocesses));
+            output.write(|| Ok(cluster.record(&choice, duration, &flags, &mut tell)?))
+        }
+        Command::Dump { subprocesses, locals, json, pausing, workers } => {
+            let ((cluster, choice), mut flags) = (workers.get(), pausing.words());
+            flags.extend(
+                [switch("--subprocesses", subprocesses), switch("--json", json)]
+                    .into_iter()
+                    .flatten(),
+            );
+            flags.extend((0..locals).map(|_| "--locals".into()));
+            print_dumps(&cluster.dump(&choice, &flags, &mut tell)?, json)
+        }
+        Command::Collect { output, workers } => {
+            let (cluster, choice) = workers.get();
+            output.write(|| Ok(cluster.collect(&choice, &mut tell)?))
+        }
+        Command::View { address: Address { address }, output, listening, sites } => {
+            std::fs::create_dir_all(&output)
+                .map_err(|error| anyhow!("cannot make {}: {error}", output.display()))?;
+            view::cluster(Cluster { address, python: python::find() }, &output, listening, sites)
+        }
+        Command::Worker(arguments) => return worker::run(arguments),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+impl Output {
+    fn write(self, make: impl FnOnce() -> Result<Trace>) -> Result<()> {
+        let path = self.output.unwrap_or_else(|| {
+            let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+            let time = time.replace(['-', ':', 'Z'], "").replace('T', "-");
+            format!("ray-{time}-{}.parquet", std::process::id()).into()
+        });
+        let ((target, compression), place) = (convert::target_of(&path)?, Place::new(&path, &[])?);
+        let trace = make()?;
+        let title = &tracewell_formats::name_of(path.file_name().map_or(&path, Path::new));
+        let request = Request { target, stacks: None, compression, title };
+        let write = |out: &mut (dyn Write + Send)| {
+            let mut out = std::io::BufWriter::new(out);
+            export::write(&trace, request, &mut out).and_then(|_| out.flush())
+        };
+        place.fill(write).map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
+        for line in endings::report(&trace.endings().collect::<Vec<_>>(), |it| {
+            it.signal.is_some_and(|signal| signal != libc::SIGTERM)
+        }) {
+            terminal::say(&printable(&line));
+        }
+        let (shown, count) = (path.to_string_lossy(), trace.sources.len());
+        let noun = if count == 1 { "worker" } else { "workers" };
+        terminal::say(&format!(
+            "recorded {count} {noun}; `tracewell {}` shows it",
+            shell_words::quote(&shown)
+        ));
+        Ok(())
+    }
+}
+
+fn print_dumps(dumps: &[Dump], json: bool) -> Result<()> {
+    ensure!(!dumps.is_empty(), "no worker's stacks could be read");
+    let mut out = terminal::output();
+    if json {
+        let row = |Dump { name, node, pid, output }: &Dump| {
+            let threads: serde_json::Value = serde_json::from_str(output)?;
+            Ok(serde_json::json!({"name": name, "node": node, "pid": pid, "threads": threads}))
+        };
+        let rows: serde_json::Result<Vec<_>> = dumps.iter().map(row).collect();
+        writeln!(out, "{}", serde_json::to_string_pretty(&rows?)?)?;
+    } else {
+        for line in dumps.iter().map(Dump::text).collect::<Vec<_>>().join("\n").lines() {
+            writeln!(out, "{}", printable(line))?;
+        }
+    }
+    Ok(out.flush()?)
+}

@@ -1,0 +1,1 @@
+"""What `tracewell` runs in the user's Python to reach Ray. Nodes get its code with each task."""

@@ -1,0 +1,15 @@
+"""`ray dump`."""
+
+from __future__ import annotations
+
+from .attaching import Targets
+from .wire import Json
+
+
+def run(request: Json) -> list[Json]:
+    targets = Targets(request)
+    outputs = targets.outputs(targets.start(["dump", *request["flags"]]), 0)
+    return [
+        {"name": worker.name, "node": node.name, "pid": worker.pid, "output": output}
+        for node, worker, output in outputs
+    ]

@@ -1,0 +1,215 @@
+"""`tracewell ray`, on a real cluster."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cluster import ADDRESS, HEAD, OTHER, SOURCES
+from recorder import wait_until
+from reference import SAMPLES, SLICES
+
+BAKER = "Baker (<b>night</b>)"
+
+
+@pytest.fixture(scope="module")
+def busy(cluster):
+    running = cluster.job("busy")
+    pids = running.read()
+    wait_until(lambda: "keep_watch" in [task["name"] for task in cluster.listing()["tasks"]])
+    yield pids
+    running.succeed("\n")
+
+
+def record(cluster, *flags, **options):
+    done = cluster.tracewell("ray", "record", "-o", "out.parquet", *flags, **options).succeed()
+    return done, cluster.trace("out.parquet")
+
+
+def workers(trace):
+    return set(trace.query("select name, host from process"))
+
+
+def test_list(cluster, busy):
+    listing = cluster.listing("--address", ADDRESS)
+    alive = [node["name"] for node in listing["nodes"] if node["is_alive"]]
+    assert alive == [HEAD, OTHER]
+    actors = [(it["name"], it["node"], it["pid"], it["job"]) for it in listing["actors"]]
+    job = busy["job"]
+    assert actors == [("Miner", HEAD, busy["miner"], job), (BAKER, OTHER, busy["baker"], job)]
+    assert [it["id"] for it in listing["jobs"] if it["status"] == "RUNNING"] == [job]
+    text = cluster.tracewell("ray", "list", "--job", job, "--node", OTHER).succeed().stdout
+    assert [word in text for word in (BAKER, "keep_watch", "Miner")] == [True, True, False]
+
+
+def test_actors_of_both_nodes_land_in_one_timeline(cluster, busy):
+    done, trace = record(cluster, "--duration", "3s", "--rate", "200")
+    assert "warning" not in done.stderr
+    assert {("Miner", HEAD), (BAKER, OTHER), ("Driver", HEAD), ("Worker", OTHER)} <= workers(trace)
+    hot = trace.query(
+        f"select distinct p.name, up.name from {SAMPLES} join stack leaf on leaf.id = s.stack_id "
+        "join stack up on up.id = leaf.parent_id where s.name = 'spin'"
+    )
+    assert set(hot) == {("Miner", "dig"), (BAKER, "knead")}
+    tasks = trace.query(f"select distinct p.name, s.name from {SLICES} where s.kind = 'task'")
+    assert set(tasks) == {("Miner", "Miner.shift"), (BAKER, "Baker.loaf"), ("Worker", "keep_watch")}
+    assert trace.query("select unfinished from slice where name = 'keep_watch'") == [(True,)]
+
+    # The samples lie under their tasks, in time and on the screen.
+    [(within, every)] = trace.query(
+        "select count(k.id), count(*) from (select s.ts, t.process_id from sample s "
+        "join track t on t.id = s.track_id where s.name = 'spin') s left join "
+        "(select k.*, t.process_id from slice k join track t on t.id = k.track_id) k "
+        "on k.process_id = s.process_id and s.ts between k.ts and k.ts + k.dur"
+    )
+    assert within > 0.8 * every > 10
+    first = (
+        "select min(t.id) from track t join process p on p.id = t.process_id and p.name = 'Miner'"
+    )
+    assert trace.query(f"select name from track where id = ({first})") == [("Ray tasks",)]
+    assert trace.info()["complete"]
+    everything = trace.convert(cluster.recorder.folder / "all.json").read_text() + done.stderr
+    assert cluster.token not in everything
+
+
+def test_dump(cluster, busy):
+    done = cluster.tracewell("ray", "dump", "--task", "keep_watch", "--json").succeed()
+    [worker] = json.loads(done.stdout)
+    frames = [frame["name"] for thread in worker["threads"] for frame in thread["frames"]]
+    assert (worker["node"], "keep_watch" in frames) == (OTHER, True)
+
+
+def test_a_node_without_the_binary_is_sent_it(cluster, busy):
+    other_build = Path(shutil.copy(cluster.binary, cluster.private))
+    with other_build.open("ab") as file:
+        file.write(b"another build")
+    done = cluster.inside(other_build, "ray", "dump", "--actor", "<b>night</b>").succeed()
+    other_build.unlink()
+    assert "sending tracewell" in done.stderr
+    assert done.stdout.startswith(f"== {BAKER} (pid {busy['baker']} on {OTHER})\nProcess ")
+
+
+def test_ctrl_c_keeps_what_was_recorded(cluster, busy):
+    running = cluster.tracewell("ray", "record", "--actor=Miner", "-d", "1000s", "-o", "cut.json")
+    assert running.process.stderr.readline() == b"recording 1 worker\n"
+    files = lambda: cluster.home.parent.glob(f"ray/session_latest/tracewell/*/*/{busy['miner']}.tw")  # noqa: E731
+    newest = lambda: max(files(), key=lambda path: path.stat().st_ctime, default=None)  # noqa: E731
+    is_live = lambda path: path and not cluster.trace(path).info()["complete"]  # noqa: E731
+    wait_until(lambda: is_live(path := newest()) and cluster.trace(path).info()["samples"])
+    [command] = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text().split()
+    [driver] = Path(f"/proc/{command}/task/{command}/children").read_text().split()
+    for pid in (command, driver):
+        os.kill(int(pid), signal.SIGINT)
+    running.succeed()
+    info = cluster.trace("cut.json").info()
+    assert info["samples"] + info["slices"] > 0
+    assert is_live(newest()) is False
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "message"),
+    [
+        (["--actor", "Tailor"], {}, "--actor Tailor fits no actor"),
+        (["--address", "127.0.0.1:9"], {}, "cannot reach Ray at 127.0.0.1:9: Connection refused"),
+        (["--address", "http://127.0.0.1:8265"], {}, "is a dashboard"),
+        ([], {"RAY_AUTH_TOKEN": "not-the-token"}, "Ray refuses this machine's token"),
+    ],
+    ids=["actor", "port", "dashboard", "token"],
+)
+def test_a_mistake_gets_one_line(cluster, flags, env, message):
+    done = cluster.tracewell("ray", "record", "-o", "none.parquet", *flags, env=env).finish()
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, message in line, "not-the-token" in line) == (1, True, False), line
+    assert not (cluster.recorder.folder / "none.parquet").exists()
+
+
+def test_a_listing_that_ray_cuts_short_is_completed_or_reported(cluster, busy):
+    wait_until(lambda: len(cluster.listing()["actors"]) == 2)
+    env = {"RAY_MAX_LIMIT_FROM_API_SERVER": 1}
+    done = cluster.tracewell("ray", "list", env=env).succeed()
+    assert "warning: Ray's list of actors is not whole" in done.stderr
+
+
+def test_rays_own_buttons_answer_through_us(cluster, busy):
+    [node] = [it["id"] for it in cluster.listing()["nodes"] if it["name"] == OTHER]
+    place = f"pid={busy['baker']}&node_id={node}"
+    code = (
+        "import sys, pathlib, urllib.request as web\n"
+        "token = pathlib.Path('~/.ray/auth_token').expanduser().read_text().strip()\n"
+        "asked = web.Request(sys.argv[1], headers={'Authorization': f'Bearer {token}'})\n"
+        "print(web.urlopen(asked).read().decode())"
+    )
+
+    def get(route):
+        url = f"http://{HEAD}:8265/worker/{route}"
+        return cluster.inside(sys.executable, "-c", code, url).succeed().stdout
+
+    profile = json.loads(get(f"cpu_profile?{place}&duration=2&format=speedscope"))
+    assert "knead" in [frame["name"] for frame in profile["shared"]["frames"]]
+    assert "tracewell" in profile["exporter"]
+    assert "main_loop" in get(f"traceback?{place}")
+
+
+def test_the_page_behind_a_prefix(cluster, busy):
+    script = SOURCES / "page.mjs"
+    done = cluster.inside(
+        "node", script, cluster.binary, cluster.recorder.folder / "kept", "/tmp/shots"
+    ).succeed()
+    seen = json.loads(done.stdout)
+    assert seen["actors"] == ["Miner", BAKER]
+    assert "keep_watch" in seen["stacks"]
+    assert "from 1 to 60" in seen["refusal"]
+    assert seen["recorded"].startswith("Recorded ")
+    [kept] = (cluster.recorder.folder / "kept").iterdir()
+    assert seen["recordings"] == [kept.name] == [seen["title"]]
+    assert workers(cluster.trace(kept)) == {(BAKER, OTHER)}
+    assert seen["errors"] == seen["elsewhere"] == []
+
+
+def test_a_killed_worker_keeps_what_it_recorded_from_its_start(cluster):
+    pid, greeting = json.loads(cluster.job("doomed").succeed().stdout)
+    assert greeting == "hello"
+    done = cluster.tracewell("ray", "collect", "--actor=Doomed", "-o", "dead.parquet").succeed()
+    assert f"Doomed (pid {pid}) was killed by SIGKILL" in done.stderr
+    trace = cluster.trace("dead.parquet")
+    assert ("Doomed", OTHER) in workers(trace)
+    rows = trace.query("select name, unfinished, count(*) from slice group by 1, 2")
+    expected = [("prepare", False, 5), ("Doomed.step", False, 10), ("fall", True, 1)]
+    assert {*expected, ("last words", True, 1), ("Doomed.last", True, 2)} <= set(rows)
+
+
+def test_wrong_options_are_refused_before_any_worker_starts(cluster):
+    code = "import tracewell; tracewell.ray.runtime_env(max_depth=3)"
+    done = cluster.inside(sys.executable, "-c", code)
+    assert "--calls" in done.finish().stderr.partition("Error: ")[2]
+
+
+def test_rays_nsight_setting_records_through_us(cluster):
+    folder = Path(json.loads(cluster.job("under_nsight").succeed().stdout))
+    sql = "select name from slice where category = 'nvtx'"
+    assert cluster.trace(folder).query(sql) == [("in a worker",)]
+
+
+def test_a_slow_clock_a_worker_that_dies_and_a_node_that_dies(cluster, busy, tmp_path):
+    library = tmp_path / "slow_clock.so"
+    subprocess.run(["cc", "-shared", "-fPIC", SOURCES / "slow_clock.c", "-o", library], check=True)
+    visitor = cluster.job("visitor", library)
+    near, _ = visitor.read()
+    chosen = ["--actor=Visitor", "--actor=Miner"]
+
+    _, trace = record(cluster, *chosen, "--duration=200ms")
+    offsets = dict(trace.query("select host, clock_offset_ns from process"))
+    assert offsets == {HEAD: 0, OTHER: 0, "127.0.0.3": pytest.approx(3e8, abs=5e7)}
+
+    visitor.ask("go")
+    done, trace = record(cluster, *chosen, "--duration=3s")
+    assert "warning: node 127.0.0.3 is left out: " in done.stderr
+    assert f"warning: Visitor (pid {near} on {OTHER}): " in done.stderr
+    assert workers(trace) == {("Miner", HEAD), ("Visitor", OTHER)}
+    assert any("127.0.0.3" in problem["message"] for problem in trace.info()["problems"])
+    visitor.succeed()
