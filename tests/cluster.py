@@ -52,7 +52,7 @@ class Cluster:
         user = ["--user", "--preserve-credentials"] if os.geteuid() else []
         enter = ["nsenter", f"--target={self._first}", *user, "--net", "--pid", "--mount"]
         folder = options.pop("cwd", self.recorder.folder)
-        return self.recorder.spawn(*enter, f"--wd={folder}", *command, **options)
+        return self.recorder.spawn(*enter, "env", f"--chdir={folder}", *command, **options)
 
     def tracewell(self, *arguments, **options):
         return self.inside(self.binary, *arguments, **options)

@@ -158,7 +158,7 @@ def test_rays_own_buttons_answer_through_us(cluster, busy):
 def test_the_page_behind_a_prefix(cluster, busy):
     script = SOURCES / "page.mjs"
     done = cluster.inside(
-        "node", script, cluster.binary, cluster.recorder.folder / "kept", "/tmp/shots"
+        "node", script, cluster.binary, cluster.recorder.folder / "kept"
     ).succeed()
     seen = json.loads(done.stdout)
     assert seen["actors"] == ["Miner", BAKER]
@@ -172,7 +172,9 @@ def test_the_page_behind_a_prefix(cluster, busy):
 
 
 def test_a_killed_worker_keeps_what_it_recorded_from_its_start(cluster):
-    pid, greeting = json.loads(cluster.job("doomed").succeed().stdout)
+    job = cluster.job("doomed")
+    pid, greeting = job.read()
+    job.succeed()
     assert greeting == "hello"
     done = cluster.tracewell("ray", "collect", "--actor=Doomed", "-o", "dead.parquet").succeed()
     assert f"Doomed (pid {pid}) was killed by SIGKILL" in done.stderr

@@ -85,6 +85,9 @@ impl Loaded {
                 Entry::Invited => format!(
                     "{title} was not used, or had started before the recording; use `tracewell record -- COMMAND`"
                 ),
+                Entry::Launched if runtime == Runtime::LevelZero => format!(
+                    "{title} was loaded, but never started, or its loader lies where we did not look; set ZEL_LIBRARY_PATH to its folder"
+                ),
                 Entry::Launched => format!(
                     "{title} was loaded, but never started, or its environment was reset; see `tracewell doctor`"
                 ),

@@ -36,7 +36,5 @@ environment = tracewell.ray.runtime_env(base, calls=True, include=__file__, c_ca
 ray.init("auto", log_to_driver=False)
 actor = Doomed.options(runtime_env=environment).remote()
 answers = [ray.get(actor.step.remote()) for _ in range(5)]
-try:
-    ray.get(actor.last.remote())
-except ray.exceptions.RayActorError:
-    print(json.dumps(answers[0]))
+print(json.dumps(answers[0]), flush=True)
+ray.wait([actor.last.remote()])

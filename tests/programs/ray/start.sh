@@ -3,7 +3,7 @@ set -euo pipefail
 scratch=$1
 exec 3>&1 1>&2
 ip link set lo up
-export RAY_DASHBOARD_ENABLE_PROFILING=1 RAY_memory_monitor_refresh_ms=0
+export RAY_DASHBOARD_ENABLE_PROFILING=1 RAY_memory_monitor_refresh_ms=0 RAY_health_check_period_ms=500
 ray get-auth-token --generate >/dev/null
 each=(--num-cpus=1 --object-store-memory=600000000 --disable-usage-stats)
 ray start --head --node-ip-address=127.0.0.1 --port=6379 --temp-dir="$scratch/ray" --resources='{"head": 100}' \

@@ -21,6 +21,7 @@ export function mountCluster() {
   let listing = null;
   /** @type {Recording[]} */
   let recordings = [];
+  let asOf = "";
   const outcome = new Outcome();
   const filter = input("search", "Filter", { placeholder: "Filter by name, id or node" });
   const [running, past] = [element("div", ""), element("div", "")];
@@ -110,14 +111,14 @@ export function mountCluster() {
   async function loadRecordings() {
     recordings = await listRecordings();
     showRecordings();
-    return "";
+    return asOf;
   }
 
   async function load() {
     await loadRecordings();
     listing = await listCluster();
     showListing();
-    return `As of ${new Date().toLocaleTimeString()}`;
+    return (asOf = `As of ${new Date().toLocaleTimeString()}`);
   }
 
   const refresh = element(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -91,7 +92,9 @@ def _run_all(command: list[str], pids: list[int], folder: str | None) -> list[tu
             started.append((process, files))
         results = []
         for process, (output, complaints) in started:
-            status = process.wait()
+            # Ray cannot cancel a task that is blocked in `wait`.
+            while (status := process.poll()) is None:
+                time.sleep(0.01)
             output.seek(0)
             complaints.seek(0)
             results.append((status, output.read(), complaints.read()))

@@ -85,7 +85,8 @@ class Binaries:
         """Those nodes that have it, or have now been sent it."""
         ready, lacking = [], []
         looks = ((node, self._looks[node.id]) for node in nodes if node.id in self._looks)
-        for node, (node.binary, system, node.own_pid) in answers(looks, PATIENCE_S):
+        for node, (binary, system, pid) in answers(looks, PATIENCE_S):
+            node.binary, node.own_pid = binary, pid
             if node.binary:
                 ready.append(node)
             elif system == _system():
@@ -98,7 +99,8 @@ class Binaries:
         if lacking:
             size = self._binary.stat().st_size // 10**6
             wire.send("progress", f"sending tracewell ({size} MB) to {len(lacking)} of the nodes")
-        for node, node.binary in answers(self._ship(lacking), 10 * PATIENCE_S):
+        for node, binary in answers(self._ship(lacking), 10 * PATIENCE_S):
+            node.binary = binary
             ready.append(node)
         return sorted(ready, key=lambda node: node.name)
 

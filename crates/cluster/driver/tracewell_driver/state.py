@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -36,7 +37,13 @@ def _ask(kind: str, filters: list[Filter], detail: bool) -> tuple[list[Json], li
             _explain=True,
         )
     said = [str(it.message) for it in caught if it.category is UserWarning]
-    return [dict(vars(row)) for row in rows], said
+    return [dict(vars(row)) for row in rows], [text for text in said if not _is_idle(text)]
+
+
+def _is_idle(warning: str) -> bool:
+    """Ray calls a list truncated also when its source has only applied a filter."""
+    retrieved = re.search(r"(\d+) \(\d+ total from the cluster\)", warning)
+    return retrieved is not None and int(retrieved[1]) < _LIMIT
 
 
 def rows(

@@ -8,6 +8,7 @@ use super::python::{self, Interpreter};
 use super::space::word;
 use super::{Binaries, Sampler, Way, refusal};
 use crate::Sampling;
+use crate::doors::is_probe;
 
 /// Other threads run on, and may tear their stacks.
 const TRIES: usize = 5;
@@ -68,8 +69,12 @@ impl Sampler {
         self.space.unwind_still(start(alarm.registers), binaries)
     }
 
+    /// Without those by which the probe passes calls on. A fault in the probe itself is not hidden.
     pub fn frames(&self, addresses: &[u64]) -> Vec<Frame> {
-        self.space.frames(addresses)
+        let is_ours =
+            |frame: &Frame| frame.module.as_deref().is_some_and(|it| is_probe(it.as_ref()));
+        let frames = self.space.frames(addresses).into_iter().enumerate();
+        frames.filter(|(at, frame)| *at == 0 || !is_ours(frame)).map(|it| it.1).collect()
     }
 
     /// Those of all threads, whatever is sampled.
