@@ -2,7 +2,7 @@
 
 import pytest
 
-from simulation import job, save_all
+from simulation import ALL_REDUCE, job, save_all
 
 SHIFTS_US = [0, 730_000, -1_000_000, 12_000]
 OFFSETS = "select distinct rank, clock_offset_ns from process order by rank"
@@ -25,6 +25,15 @@ def test_slow_collectives_are_nobody_s_fault(tracewell, tmp_path):
     expected = 1 - cured[0].step_us() / faulty[0].step_us()
     priced = [(it["cause"], it["saving"]) for it in findings if it["saving"]]
     assert priced == [("communication", pytest.approx(expected, abs=0.03))]
+
+
+def test_a_late_rank_shows_in_the_devices_work_alone(tracewell, tmp_path):
+    ranks = job([1000, 21_000, 1000])
+    for machine in ranks:
+        machine.events = [event for event in machine.events if event["cat"] == "kernel"]
+    top = tracewell(save_all(ranks, tmp_path)).explain()["findings"][0]
+    assert (top["cause"], top["rank"]) == ("late_rank", 1)
+    assert top["saving"] == pytest.approx(20_000 / ranks[0].step_us(), abs=0.03)
 
 
 def test_clocks_are_put_together_and_times_stay_as_they_are(tracewell, tmp_path):
@@ -56,3 +65,19 @@ def test_a_hang_names_the_rank_that_never_entered(tracewell, tmp_path):
     assert (top["cause"], top["rank"]) == ("hang", 1)
     assert "ranks 0, 2, 3" in top["title"]
     assert "`save_checkpoint`" in top["title"]
+
+
+@pytest.mark.parametrize(
+    ("launched", "words"), [([], "never entered"), (["ncclDevKernel_AllGather"], "waits in")]
+)
+def test_the_odd_rank_is_found_where_all_end_in_a_collective(tracewell, tmp_path, launched, words):
+    ranks = job([10] * 3)
+    for machine in ranks:
+        for name in launched if machine.rank == 2 else [ALL_REDUCE]:
+            machine.launch(name, 0, stream=8)["ph"] = "B"
+        machine.spend(10)
+        machine.launch(ALL_REDUCE, 0)["ph"] = "B"
+        machine.events.append({"ph": "i", "name": "tick", "pid": 1, "tid": 2, "ts": 30e6})
+    top = tracewell(save_all(ranks, tmp_path)).explain()["findings"][0]
+    assert (top["cause"], top["rank"]) == ("hang", 2)
+    assert words in top["title"]

@@ -22,7 +22,6 @@ def loss(weights: list[Any], rows: Any) -> Any:
     return jnp.mean(rows**2)
 
 
-@jax.jit
 def update(weights: list[Any], rows: Any) -> list[Any]:
     return [a - 0.01 * b for a, b in zip(weights, jax.grad(loss)(weights, rows), strict=True)]
 
@@ -35,7 +34,8 @@ def tokenise(rows: int, seconds: float) -> Any:
 def main() -> None:
     fault, state, folder = sys.argv[1:]
     faulty = state == "faulty"
-    weights = update([jnp.eye(WIDTH)] * 3, tokenise(WIDTH, 0))
+    jitted = jax.jit(update)
+    weights = jitted([jnp.eye(WIDTH)] * 3, tokenise(WIDTH, 0))
     jax.block_until_ready(weights)
     with jax.profiler.trace(folder):
         for step in range(STEPS):
@@ -43,7 +43,7 @@ def main() -> None:
             with nullcontext() if fault == "unmarked-input" else mark("train", step_num=step):
                 count = WIDTH + (step + 1 if faulty and fault == "shapes" else 0)
                 rows = tokenise(count, 0.1 if faulty and fault.endswith("input") else 0)
-                weights = jax.block_until_ready(update(weights, rows))
+                weights = jax.block_until_ready(jitted(weights, rows))
 
 
 if __name__ == "__main__":

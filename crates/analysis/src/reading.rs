@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use foldhash::HashMap;
 use tracewell_model::{FlowKind, Kind, NONE, Trace, TrackKind};
@@ -21,6 +22,8 @@ pub(crate) struct Reading<'a> {
     roles: Vec<(Shape, Role)>,
     /// The clock offset of each track.
     offsets: Vec<i64>,
+    /// The outermost operator at or around each slice, or `NONE`.
+    operators: OnceLock<Vec<u32>>,
 }
 
 /// A process that drives devices or goes through steps, with what belongs to it.
@@ -51,6 +54,7 @@ impl<'a> Reading<'a> {
             length: end.saturating_sub(origin).clamp(0, LONGEST),
             roles: roles::of(&trace.names),
             offsets: (0..trace.tracks.len() as u32).map(offset).collect(),
+            operators: OnceLock::new(),
         }
     }
 
@@ -123,8 +127,20 @@ impl<'a> Reading<'a> {
 
     /// The outermost operator around a slice, or else the slice.
     pub fn operator(&self, slice: u32) -> u32 {
-        let operators = self.stack(slice).take(64).filter(|&it| self.shape(it) == Shape::Operator);
-        operators.last().unwrap_or(slice)
+        let operators = self.operators.get_or_init(|| self.find_operators());
+        Some(operators[slice as usize]).filter(|&it| it != NONE).unwrap_or(slice)
+    }
+
+    fn find_operators(&self) -> Vec<u32> {
+        let mut operators: Vec<u32> = Vec::with_capacity(self.trace.slices.parent.len());
+        for (&parent, slice) in self.trace.slices.parent.iter().zip(0..) {
+            operators.push(match operators.get(parent as usize) {
+                Some(&above) if above != NONE => above,
+                _ if self.shape(slice) == Shape::Operator => slice,
+                _ => NONE,
+            });
+        }
+        operators
     }
 
     /// Whether a track is a thread of a program, and not a device's or the profiler's own.
@@ -151,7 +167,11 @@ impl<'a> Reading<'a> {
                         self.times(row.slices.start).start..self.times(row.slices.end - 1).end
                     })
                     .reduce(union),
-                _ => None,
+                TrackKind::Counter => {
+                    let [first, last] = ends.map(|at| self.time(id, trace.counters.ts[at]));
+                    Some(first..last)
+                }
+                TrackKind::Samples => None,
             }
         };
         tracks.filter_map(of_track).reduce(union).unwrap_or(0..0)

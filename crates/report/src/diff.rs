@@ -6,7 +6,7 @@ use tracewell_analysis::text::brief;
 use crate::html::{self, escape, section, table};
 use crate::{charts, flame};
 
-const MOST_CHANGES: usize = 30;
+const MOST_CHANGES: usize = 20;
 
 /// The comparison of two runs.
 pub fn page(title: &str, diff: &Diff) -> String {

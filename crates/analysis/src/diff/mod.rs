@@ -63,7 +63,7 @@ pub struct Change {
     pub before_count: f64,
     /// Likewise.
     pub after_count: f64,
-    /// Whether their time changed by more than noise.
+    /// Whether their time changed by more than noise, or they come in each step of only one run.
     pub significant: bool,
 }
 
@@ -166,7 +166,8 @@ fn changes(runs: &[Run; 2]) -> Vec<Change> {
             after_ns: new.amount.mean.round() as i64,
             before_count: old.count,
             after_count: new.count,
-            significant: (new.amount.mean - old.amount.mean).abs() > old.amount.noise(new.amount),
+            significant: (new.amount.mean - old.amount.mean).abs() > old.amount.noise(new.amount)
+                || old.count.min(new.count) == 0.0 && old.count.max(new.count) >= 1.0,
         }
     };
     let mut changes: Vec<Change> = keys.into_iter().map(change).collect();

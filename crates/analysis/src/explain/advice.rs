@@ -99,7 +99,9 @@ pub(super) fn on(cause: Cause, framework: Framework, on_device: bool) -> &'stati
         (Cause::HostCompute, _) if on_device => {
             "The device waits meanwhile. Move this work to the device or to the background, or do it less often."
         }
-        (Cause::HostCompute, _) => "This is the work itself. Start with the hot paths.",
+        (Cause::HostCompute, _) => {
+            "Only the program's author can say how much of this is needed. Start with the hot paths."
+        }
         (Cause::Hang, _) if on_device => {
             "Look for a loop or a barrier in that work that never ends."
         }

@@ -15,8 +15,16 @@ const MOST_RANKS: usize = 8;
 /// The abnormal endings, the likeliest cause of the others first.
 pub(super) fn all(summaries: &[Summary]) -> Vec<Ending> {
     let mut endings: Vec<Ending> = summaries.iter().flat_map(|it| &it.endings).cloned().collect();
+    // A wrapper passes on how its child ended: `timeout` as 124, and a shell as 128 and the signal.
+    let is_echo = |it: &Ending| it.exit_code.is_some_and(|code| code == 124 || code > 128);
     let key = |it: &Ending| {
-        (matches!(it.signal, Some(1 | 2 | 15)), it.signal.is_none(), it.rank, it.pid.clone())
+        (
+            is_echo(it),
+            matches!(it.signal, Some(1 | 2 | 15)),
+            it.signal.is_none(),
+            it.rank,
+            it.pid.clone(),
+        )
     };
     endings.sort_by_key(key);
     endings
@@ -61,8 +69,12 @@ fn listed(ranks: &[&Summary]) -> String {
 
 fn among_ranks(ranks: &[&Summary]) -> Option<Finding> {
     let collective = |it: &Summary| it.last.stuck.clone().filter(|it| it.is_collective);
-    let (inside, outside): (Vec<&Summary>, Vec<_>) =
-        ranks.iter().partition(|it| collective(it).is_some());
+    // Where all seem to be in a collective, the times of a rank's last ones may never have arrived.
+    let most = ranks.iter().map(|it| it.last.entered).max()?;
+    let all_wait = ranks.iter().all(|it| collective(it).is_some() && alone(it).is_some());
+    let is_inside =
+        |it: &&Summary| collective(it).is_some() && (!all_wait || it.last.entered == most);
+    let (inside, outside): (Vec<&Summary>, Vec<_>) = ranks.iter().copied().partition(is_inside);
     let name = collective(inside.first()?)?.name;
     let mut evidence: Vec<u32> =
         inside.iter().take(MOST_RANKS).filter_map(|it| collective(it)?.slice).collect();
@@ -81,32 +93,13 @@ fn among_ranks(ranks: &[&Summary]) -> Option<Finding> {
         );
         return Some(hang(title, absent.rank, evidence, true));
     }
-    // All are in a collective: then the odd one out is in another, or has done fewer before it.
-    let state = |it: &Summary| {
-        (
-            collective(it).map(|it| it.name),
-            it.collectives.iter().map(|it| it.parts.len()).sum::<usize>(),
-        )
-    };
-    let states: Vec<_> = inside.iter().map(|it| state(it)).collect();
-    let alike = |at: &usize| states.iter().filter(|it| **it == states[*at]).count();
-    let (odd, usual) = ((0..states.len()).min_by_key(alike)?, (0..states.len()).max_by_key(alike)?);
-    let describe = |at: usize| {
-        format!(
-            "{} after {} collectives",
-            states[at].0.as_deref().unwrap_or_default(),
-            states[at].1
-        )
-    };
-    let title = format!(
-        "Rank {} waits in {}, but rank {} in {}",
-        inside[odd].rank?,
-        describe(odd),
-        inside[usual].rank?,
-        describe(usual)
-    );
-    (states[odd] != states[usual] && alone(inside[usual]).is_some())
-        .then(|| hang(title, inside[odd].rank, evidence, true))
+    let names: Vec<String> = inside.iter().filter_map(|it| Some(collective(it)?.name)).collect();
+    let alike = |at: &usize| names.iter().filter(|it| **it == names[*at]).count();
+    let (odd, usual) = ((0..names.len()).min_by_key(alike)?, (0..names.len()).max_by_key(alike)?);
+    let [rank, other] = [inside[odd].rank?, inside[usual].rank?];
+    let title =
+        format!("Rank {rank} waits in {}, but rank {other} in {}", names[odd], names[usual]);
+    (all_wait && names[odd] != names[usual]).then(|| hang(title, Some(rank), evidence, true))
 }
 
 fn alone(summary: &Summary) -> Option<Finding> {

@@ -43,7 +43,7 @@ pub(super) fn late(ranks: &[&Summary]) -> Option<(usize, Finding)> {
     let name = crate::text::quoted(waits.first()?.1);
 
     // A wait that the others hide behind their own work costs nothing.
-    let exposed = |it: &&Summary| (1e6 * it.saving(Cause::Communication)) as i64;
+    let exposed = |it: &&Summary| (1e6 * it.saving(Cause::Communication).max(it.exposed)) as i64;
     let saving =
         share(ns, length(&late.window)).min(median(others.iter().map(exposed)) as f64 / 1e6);
     let by = ns / late.measured.max(1) as i64;

@@ -24,10 +24,25 @@ pub struct Summary {
     /// Where it spends its time, other than waiting.
     pub(super) activities: Vec<Activity>,
     pub(super) collectives: Vec<Series>,
+    /// The share of its time in which it does nothing but communicate.
+    pub(super) exposed: f64,
     pub(super) last: Last,
     pub(super) endings: Vec<Ending>,
     /// Whether the profiler recorded each Python call.
     pub(super) traces_calls: bool,
+}
+
+impl Summary {
+    /// Every slice id that it holds.
+    pub(super) fn ids(&mut self) -> impl Iterator<Item = &mut u32> {
+        let Last { slice, stuck, .. } = &mut self.last;
+        (self.observations.iter_mut().flat_map(|it| &mut it.evidence))
+            .chain(self.hot_paths.iter_mut().flat_map(|it| &mut it.slice))
+            .chain(self.activities.iter_mut().flat_map(|it| &mut it.slice))
+            .chain(self.collectives.iter_mut().flat_map(|it| &mut it.parts).map(|it| &mut it.id))
+            .chain(slice)
+            .chain(stuck.iter_mut().flat_map(|it| &mut it.slice))
+    }
 }
 
 /// Whose advice fits.
@@ -67,6 +82,8 @@ pub(super) struct Last {
     /// Its main thread's place.
     pub place: Option<String>,
     pub slice: Option<u32>,
+    /// How many collectives it had entered.
+    pub entered: usize,
     /// What it was waiting for.
     pub stuck: Option<Stuck>,
 }

@@ -222,7 +222,7 @@ fn between_launches(
                 segment.cause = if is_input { Cause::InputWait } else { Cause::HostCompute };
             }
         }
-        let is_wasteful = sum(stretch, &is_open) / 2 > issue.work_ns;
+        let is_wasteful = sum(stretch, &is_open) / 4 * 3 > issue.work_ns;
         stretch.iter_mut().for_each(|it| it.is_wasteful = is_wasteful);
         from = until;
     }

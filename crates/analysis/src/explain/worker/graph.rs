@@ -36,6 +36,8 @@ pub(super) struct Work {
     pub cause: Cause,
     /// The work before it in its stream, and work of another that it waits for. Or `NONE`.
     after: [u32; 2],
+    /// The index of the segment that holds its launch, if it has one.
+    issuer: u32,
 }
 
 pub(super) struct Graph {
@@ -75,7 +77,7 @@ pub(super) fn work(reading: &Reading, worker: &Worker) -> Vec<Work> {
             _ => Cause::DeviceCompute,
         };
         let launch = (call != NONE).then(|| reading.times(call).start.min(times.start));
-        Work { times, slice, call, launch, cause, after: [NONE; 2] }
+        Work { times, slice, call, launch, cause, after: [NONE; 2], issuer: NONE }
     };
     let mut work: Vec<Work> = all.map(describe).collect();
     work.sort_by_key(|it| it.times.start);
@@ -106,6 +108,15 @@ pub(super) fn work(reading: &Reading, worker: &Worker) -> Vec<Work> {
 }
 
 impl Graph {
+    pub fn new(host: Vec<Segment>, mut work: Vec<Work>) -> Self {
+        let mut graph = Self { host, work: Vec::new() };
+        for work in &mut work {
+            work.issuer = work.launch.map_or(NONE, |it| graph.segment_at(it) as u32);
+        }
+        graph.work = work;
+        graph
+    }
+
     /// The index of the segment that holds a time.
     pub fn segment_at(&self, time: i64) -> usize {
         self.host.partition_point(|it| it.times.start <= time).saturating_sub(1)
@@ -146,7 +157,7 @@ impl Graph {
 
     /// The chain of what was waited for, from the end of `window` back to its start, in order of time.
     pub fn critical_path(&self, window: &Range<i64>) -> Vec<Stretch> {
-        let (mut path, mut now) = (Vec::new(), window.end);
+        let (mut path, mut now, mut segments) = (Vec::new(), window.end, &self.host[..]);
         let mut on = self.work.iter().rposition(|it| it.times.end == now && !it.times.is_empty());
         let mut back_to = |now: &mut i64, start: i64, slice, cause| {
             let start = start.clamp(window.start, *now);
@@ -164,7 +175,10 @@ impl Graph {
                     .filter(|&it| it != NONE)
                     .map(|it| it as usize);
             } else {
-                let segment = &self.host[self.segment_at(now - 1)];
+                while segments.len() > 1 && segments[segments.len() - 1].times.start >= now {
+                    segments = &segments[..segments.len() - 1];
+                }
+                let segment = &segments[segments.len() - 1];
                 let awaited = self.work.get(segment.awaits as usize).map(|it| it.times.end);
                 let blocked = awaited.filter(|&end| end > segment.times.start && end < now);
                 let start = blocked.unwrap_or(segment.times.start);
@@ -196,7 +210,12 @@ impl Replay<'_> {
 
     /// When the host gets to where it was at `time`.
     fn host_time(&mut self, time: i64) -> i64 {
-        let (host, at) = (&self.graph.host, self.graph.segment_at(time));
+        self.time_in(self.graph.segment_at(time), time)
+    }
+
+    /// The same, given the index of the segment that holds it.
+    fn time_in(&mut self, at: usize, time: i64) -> i64 {
+        let host = &self.graph.host;
         let into = (time - host[at].times.start).max(0);
         let is_past = into >= length(&host[at].times);
         while self.starts.len() <= at + usize::from(is_past) {
@@ -225,7 +244,7 @@ impl Replay<'_> {
     /// When a piece of work ends.
     fn run(&mut self, work: &Work) -> i64 {
         let graph = self.graph;
-        let issuer = work.launch.map(|it| &graph.host[graph.segment_at(it)]);
+        let issuer = graph.host.get(work.issuer as usize);
         // A compiler tries kernels out, and those go with it.
         let cured_issuer = issuer.filter(|it| self.removes(it)).map(|it| it.cause);
         let is_gone =
@@ -233,7 +252,7 @@ impl Replay<'_> {
         let is_fused = cured_issuer == Some(Cause::LaunchBound);
         let (old, [own, other]) =
             (graph.ready(work), work.after.map(|it| self.ends.get(it as usize).copied()));
-        let new = [work.launch.map(|it| self.host_time(it)), own, other];
+        let new = [work.launch.map(|it| self.time_in(work.issuer as usize, it)), own, other];
         let last = old.iter().copied().max().flatten();
         let through = |edge: usize| {
             let (seen, usual) =

@@ -27,7 +27,7 @@ pub(super) struct Segment {
     pub cause: Cause,
     /// The work that has to end before this can, or `NONE`.
     pub awaits: u32,
-    /// Whether it goes into launching work that takes much less time than that.
+    /// Whether it goes into launching work that takes clearly less time than that.
     pub is_wasteful: bool,
 }
 

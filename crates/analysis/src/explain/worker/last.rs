@@ -24,8 +24,10 @@ pub(super) fn of(study: &Study) -> Last {
         ns: end - reading.times(slice).start,
         slice: Some(reading.id(slice)),
     };
-    let collectives = collectives::slices(reading, worker).into_iter().map(|it| it.0);
-    let collective = (collectives.filter(|&it| reading.is_unfinished(it)))
+    let collectives: Vec<u32> =
+        collectives::slices(reading, worker).into_iter().map(|it| it.0).collect();
+    let latest = collectives.iter().map(|&it| reading.times(it).start).max();
+    let collective = (collectives.iter().copied().filter(|&it| reading.is_unfinished(it)))
         .min_by_key(|&it| reading.times(it).start)
         .or_else(|| reading.stack(open.unwrap_or(NONE)).find(|&it| roles::meets(trace.name(it))));
     let is_wait = |&it: &u32| {
@@ -53,12 +55,43 @@ pub(super) fn of(study: &Study) -> Last {
         })
     });
 
+    // A thread that waits is not sampled, but how its process ended says what it was in.
+    let process = &trace.processes[worker.process as usize];
+    let ending = trace.sources[process.source as usize]
+        .endings
+        .iter()
+        .find(|it| it.is_abnormal() && process.pid.as_ref() == Some(&it.pid));
+    let frames = ending.and_then(|it| it.in_flight.first()).map_or(&[][..], |it| &it.stack);
+    let silent = frames
+        .iter()
+        .map(|it| roles::function_of(it))
+        .rfind(|it| roles::meets(it))
+        .and_then(|name| {
+            let ns = end - reading.extent(study.places.samples.into_iter().chain(worker.main)).end;
+            (ns >= STILL_NS).then(|| Stuck {
+                name: quoted(name),
+                is_collective: true,
+                ns,
+                slice: None,
+            })
+        });
+    let is_own =
+        |frame: &&String| frame.rsplit_once(" (").is_some_and(|it| !roles::is_library(it.1));
+    let ended_in = frames.iter().find(is_own).map(|it| quoted(it));
+
     let slice = open.or_else(|| on_main().max_by_key(|&it| reading.times(it).start));
-    let own_frame = leaf.and_then(|leaf| study.places.own_frame(leaf)).filter(|_| open.is_none());
-    let place = own_frame.map(|it| quoted(&study.places.frame(it)));
+    let own_frame = leaf.and_then(|leaf| study.places.own_frame(leaf));
+    let place =
+        ended_in.or(own_frame.map(|it| quoted(&study.places.frame(it)))).filter(|_| open.is_none());
+    // Work that is merely slow to be reported is followed by more launches.
+    let collective = collective.map(|it| {
+        let stuck = stuck_in(it, true);
+        Stuck { ns: stuck.ns.min(end - latest.unwrap_or(0)), ..stuck }
+    });
     Last {
         place: place.or_else(|| slice.map(|it| study.places.describe(it, &reading.times(it)))),
         slice: slice.map(|it| reading.id(it)),
-        stuck: collective.map(|it| stuck_in(it, true)).or(sampled).or(wait),
+        entered: collectives.len(),
+        stuck: collective.or(sampled).or(silent).or(wait),
     }
 }

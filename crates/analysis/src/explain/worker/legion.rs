@@ -44,16 +44,17 @@ fn total(times: &[(i64, &str, u32)]) -> i64 {
     times.iter().fold(0, |sum, it| sum.saturating_add(it.0))
 }
 
+pub(super) fn path_track(reading: &Reading) -> Option<u32> {
+    let is_on_path =
+        |slice| reading.trace.names.category(reading.label(slice)) == legion::CRITICAL_PATH;
+    (0..reading.trace.tracks.len() as u32)
+        .find(|&it| reading.slices_on(it).next().is_some_and(is_on_path))
+}
+
 /// The worker that has the critical path, or else the first, speaks for all nodes.
 pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary) {
     let (trace, names) = (reading.trace, &reading.trace.names);
-    let is_path = |&track: &u32| {
-        reading
-            .slices_on(track)
-            .next()
-            .is_some_and(|it| names.category(reading.label(it)) == legion::CRITICAL_PATH)
-    };
-    let path_track = (0..trace.tracks.len() as u32).find(is_path);
+    let path_track = path_track(reading);
     if !worker.leads || !worker.team.contains(&path_track.unwrap_or(0)) {
         return;
     }

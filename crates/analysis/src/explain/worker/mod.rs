@@ -44,7 +44,7 @@ impl<'a> Study<'a> {
             || host::line(reading, worker, whole.start..whole.end.max(whole.start + 1)),
             || graph::work(reading, worker),
         );
-        let mut graph = Graph { host, work };
+        let mut graph = Graph::new(host, work);
         blame::assign(reading, worker, &steps, &places, &mut graph);
         Self { reading, worker, steps, places, graph }
     }
@@ -80,17 +80,21 @@ pub(super) fn summarise(reading: &Reading, worker: &Worker) -> Summary {
         lengths_ns.truncate(MOST_STEPS);
         summary.steps = Steps { count, median_ns, warm_up: *warm_up, from: *origin, lengths_ns };
     }
-    let path = study.graph.critical_path(&study.steps.window());
+    let (path, observations) = rayon::join(
+        || study.graph.critical_path(&study.steps.window()),
+        || observations::of(&study),
+    );
     let is_sampled_only = worker.main.is_none() && worker.launched.is_empty();
     if !is_sampled_only {
         summary.critical_path = portions(path.iter().map(|it| (it.cause, length(&it.times))));
     }
-    summary.observations = observations::of(&study);
+    summary.observations = observations;
     if worker.launched.is_empty() {
         hot::describe(&study, &mut summary);
     }
     if process.rank.is_some() {
         summary.collectives = collectives::of(reading, worker);
+        summary.exposed = observations::exposed(&study);
         summary.activities = activities::of(&study);
     }
     summary.last = last::of(&study);
@@ -102,7 +106,17 @@ pub(super) fn summarise(reading: &Reading, worker: &Worker) -> Summary {
 pub(super) fn critical_path(reading: &Reading, worker: &Worker) -> Vec<Stretch> {
     // A Legion log has its own, as a track.
     if framework(reading) == Framework::Legion {
-        return Vec::new();
+        let Some(track) =
+            legion::path_track(reading).filter(|it| worker.leads && worker.team.contains(it))
+        else {
+            return Vec::new();
+        };
+        let times = reading.extent([track].into_iter());
+        return vec![Stretch {
+            track,
+            start_ns: reading.origin + times.start,
+            end_ns: reading.origin + times.end,
+        }];
     }
     let study = Study::of(reading, worker);
     let whole = study.steps.host[0].start..study.steps.window().end;

@@ -9,10 +9,11 @@ use tracewell_model::{Kind, NONE};
 
 use super::Study;
 use super::graph::Work;
+use super::host::Segment;
 use crate::explain::Cause;
 use crate::explain::summary::Observation;
 use crate::reading::{length, median, merged, overlap, share};
-use crate::roles::Role;
+use crate::roles::{Role, Shape};
 use crate::steps::Origin;
 use crate::text::{percent, quoted, span};
 
@@ -47,30 +48,29 @@ struct Tally {
 
 pub(super) fn of(study: &Study) -> Vec<Observation> {
     let whole = study.graph.replay(&study.steps, &[]);
+    let honest = [Cause::DeviceCompute, Cause::HostCompute];
+    let honest = honest.into_par_iter().filter(|_| !study.worker.launched.is_empty());
     let priced = CURABLE.par_iter().filter_map(|&cause| priced(study, cause, whole));
-    let mut observations: Vec<Observation> = priced.collect();
-    if !study.worker.launched.is_empty() {
-        let honest = [Cause::DeviceCompute, Cause::HostCompute];
-        observations.extend(honest.into_iter().filter_map(|cause| described(study, cause)));
-    }
-    observations
+    priced.chain(honest.filter_map(|cause| described(study, cause))).collect()
 }
 
 fn tally(study: &Study, pieces: Vec<Piece>) -> Option<Tally> {
     let reading = study.reading;
-    let mut groups: HashMap<u32, (i64, Vec<Piece>)> = HashMap::default();
-    for (slice, times) in pieces {
-        let label = match slice {
-            NONE => NONE,
-            _ if reading.kind(slice) == Kind::Step => NONE,
-            _ => reading.label(reading.operator(slice)),
-        };
-        let (ns, pieces) = groups.entry(label).or_default();
-        *ns = ns.saturating_add(length(&times));
-        pieces.push((slice, times));
+    let label = |slice: u32| match slice {
+        NONE => NONE,
+        _ if reading.kind(slice) == Kind::Step => NONE,
+        _ => reading.label(reading.operator(slice)),
+    };
+    let (labels, mut sums) =
+        (pieces.iter().map(|it| label(it.0)).collect::<Vec<_>>(), HashMap::<u32, i64>::default());
+    for (&label, (_, times)) in labels.iter().zip(&pieces) {
+        let sum = sums.entry(label).or_default();
+        *sum = sum.saturating_add(length(times));
     }
-    let ns = groups.values().fold(0, |sum: i64, it| sum.saturating_add(it.0));
-    let (_, (top_ns, mut longest)) = groups.into_iter().max_by_key(|(label, it)| (it.0, *label))?;
+    let ns = sums.values().copied().fold(0, i64::saturating_add);
+    let (top_ns, top) = sums.into_iter().map(|(label, ns)| (ns, label)).max()?;
+    let mut longest: Vec<Piece> =
+        pieces.into_iter().zip(labels).filter(|it| it.1 == top).map(|it| it.0).collect();
     let whole = |slice: u32| if slice == NONE { NONE } else { reading.operator(slice) };
     longest.sort_by_cached_key(|(slice, times)| (whole(*slice), Reverse(length(times))));
     longest.dedup_by_key(|it| if it.0 == NONE { (NONE, it.1.start) } else { (whole(it.0), 0) });
@@ -111,6 +111,30 @@ impl Study<'_> {
     }
 }
 
+/// The share of the time in which a collective runs, no kernel does, and the host shows no activity.
+pub(super) fn exposed(study: &Study) -> f64 {
+    let (window, graph) = (study.steps.window(), &study.graph);
+    let is_active = |it: &&Segment| match it.cause {
+        Cause::Communication | Cause::HostSync => false,
+        Cause::HostCompute => it.slice != NONE && study.reading.shape(it.slice) == Shape::Operator,
+        _ => true,
+    };
+    let work =
+        |cause| graph.work.iter().filter(move |it| it.cause == cause).map(|it| it.times.clone());
+    let active = merged(
+        graph
+            .host
+            .iter()
+            .filter(is_active)
+            .map(|it| it.times.clone())
+            .chain(work(Cause::DeviceCompute))
+            .collect(),
+    );
+    let either = merged(active.iter().cloned().chain(work(Cause::Communication)).collect());
+    let total = |times: &[Range<i64>]| times.iter().map(|it| overlap(it, &window)).sum::<i64>();
+    share(total(&either) - total(&active), length(&window))
+}
+
 fn saved(study: &Study, cause: Cause, whole: i64) -> i64 {
     let replay = |cured: &[Cause]| study.graph.replay(&study.steps, cured);
     let alone = whole - replay(&[cause]);
@@ -143,6 +167,14 @@ fn priced(study: &Study, cause: Cause, whole: i64) -> Option<Observation> {
     }
     let tally = tally(study, pieces)?;
     let saving = share(saved(study, cause, whole), whole).clamp(0.0, 1.0);
+    // Without launches, nothing ties the host to the device, and a replay shows nothing.
+    let is_untied =
+        || study.worker.launched.iter().all(|it| it.1 == NONE) && !study.worker.launched.is_empty();
+    let saving = if cause == Cause::Communication && is_untied() {
+        saving.max(exposed(study))
+    } else {
+        saving
+    };
     let (slice, times) = &tally.longest[0];
     let (ns, each) = (study.per_step(all_ns), study.each_step());
     let (time, often) = (span(ns), study.how_often(tally.count));
