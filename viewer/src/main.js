@@ -6,7 +6,9 @@ import { openHelp } from "./dialogs/help.js";
 import { mountOpening } from "./dialogs/open.js";
 import { openRecord } from "./dialogs/record.js";
 import { mountDrawer } from "./drawer/drawer.js";
+import { mountComparison } from "./flame/comparison.js";
 import { mountFlameViews } from "./flame/views.js";
+import { mountCluster } from "./panels/cluster.js";
 import { waitForTrace } from "./panels/loading.js";
 import { mountNotice } from "./panels/notice.js";
 import { mountOverview } from "./panels/overview.js";
@@ -21,6 +23,7 @@ import { followTraceInLink, keepLink, linkedState } from "./state/link.js";
 import { followServer } from "./state/live.js";
 import { hasTimeline, Store } from "./state/store.js";
 import { toggleTheme } from "./state/theme.js";
+import { mountCriticalPath } from "./timeline/critical-path.js";
 import { mountTimeline } from "./timeline/timeline.js";
 import { button, byId, signButton } from "./util/dom.js";
 
@@ -54,6 +57,7 @@ function showTrace(source, served, trace) {
     setPageState("drawn");
   });
   if (!served) return;
+  if (served.offers.cluster) byId("commands").prepend(button("", "Cluster", () => (location.hash = "")));
   if (served.offers.record) byId("commands").prepend(button("", "Record", () => openRecord(served.server)));
   void followServer(store, served.server, async (state) => preload?.(state));
 }
@@ -71,6 +75,7 @@ function mountViews(store, source, served) {
     byId("trace-commands").append(button("", "Export", save));
     addShortcut("Ctrl+s", save);
     mountSearch(store, served.server);
+    mountComparison(store, served.server);
   } else {
     for (const hint of document.querySelectorAll(".served")) hint.remove();
   }
@@ -78,6 +83,7 @@ function mountViews(store, source, served) {
   if (hasTimeline(store.state.trace)) {
     mountOverview(store, source);
     mountTrackTools(store);
+    if (server) mountCriticalPath(store, server);
     mountTooltip(store, source);
     preload = mountTimeline(store, source, server !== null, onDrawn);
   }
@@ -106,6 +112,10 @@ if (embedded) {
   followTraceInLink();
   mountOpening();
   const loaded = await waitForTrace();
-  if (loaded) showTrace(loaded.server, loaded, loaded.trace);
+  if (loaded?.offers.cluster && loaded.server.id === 0) {
+    showTitle("Ray cluster");
+    await mountCluster();
+    setPageState("drawn");
+  } else if (loaded) showTrace(loaded.server, loaded, loaded.trace);
   else setPageState("failed");
 }

@@ -1,8 +1,9 @@
 //! What the server shows: a load in progress, and then its result.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::watch;
+use tracewell_analysis::explain::{Explanation, Stretch};
 use tracewell_formats::Progress;
 use tracewell_model::Trace;
 
@@ -42,13 +43,26 @@ pub(crate) struct Snapshot {
     pub index: Index,
     pub searches: Recent<String, Matches>,
     pub trees: Recent<TreeKey, Tree>,
+    pub explanation: OnceLock<Explanation>,
+    pub critical_paths: OnceLock<Vec<Stretch>>,
 }
 
 impl Snapshot {
     pub fn new(trace: Arc<Trace>, title: &str, generation: u64, is_live: bool) -> Self {
         let (index, title) = (Index::new(&trace), title.to_owned());
         let (searches, trees) = (Recent::new(3), Recent::new(2));
-        Self { generation, is_live, title, trace, index, searches, trees }
+        let (explanation, critical_paths) = Default::default();
+        Self {
+            generation,
+            is_live,
+            title,
+            trace,
+            index,
+            searches,
+            trees,
+            explanation,
+            critical_paths,
+        }
     }
 
     /// The time on the corrected clock that the viewer calls 0.

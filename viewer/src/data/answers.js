@@ -11,7 +11,7 @@
  * @property {boolean} live
  * @property {Offers} offers
  *
- * @typedef {{record: boolean, perfetto: string, speedscope: string}} Offers
+ * @typedef {{record: boolean, cluster: boolean, perfetto: string, speedscope: string}} Offers
  *
  * @typedef {object} Problem
  * @property {string} source
@@ -55,6 +55,7 @@
  * @property {Tracks} tracks The trace's own, and then the derived ones.
  * @property {Tracks} derived
  * @property {number[]} order
+ * @property {number[]} quiet The tracks that start folded.
  * @property {number} flows
  * @property {{unit: Unit, measure: string | null, timed: boolean}[]} profiles
  *
@@ -115,6 +116,13 @@
  * @property {number | null} matched
  * @property {Func[]} functions
  * @property {{parent: (number | null)[], function: number[], total: number[], self: number[]}} frames
+ *
+ * @typedef {{id: number, name: string, dur: number, rank: number | null}} Evidence
+ * @typedef {{cause: string, title: string, advice: string, saving: number, price: string, evidence: Evidence[]}} Finding
+ * @typedef {{verdict: string, steps: string, notes: string[], findings: Finding[]}} Findings
+ * @typedef {{track: number, start: number, end: number, follows: boolean}} Stretch
+ * @typedef {{parent: number | null, name: string, before: number, after: number}} ComparedFrame
+ * @typedef {{verdict: string, unit: Unit, frames: ComparedFrame[]}} Comparison
  *
  * @typedef {object} Rows
  * @property {{name: string, numeric: boolean, slice: boolean}[]} columns

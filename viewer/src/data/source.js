@@ -108,6 +108,21 @@ export class Server {
     return fetchJson(this.#url("functions", trace, params));
   }
 
+  /** @param {A.Trace} trace @returns {Promise<A.Findings>} */
+  findings(trace) {
+    return fetchJson(this.#url("findings", trace));
+  }
+
+  /** The critical path. @param {A.Trace} trace @param {Params} window @returns {Promise<A.Stretch[]>} */
+  path(trace, window) {
+    return fetchJson(this.#url("path", trace, window));
+  }
+
+  /** @param {A.Trace} trace @param {Server} before @returns {Promise<A.Comparison>} */
+  diff(trace, before) {
+    return fetchJson(this.#url("diff", trace, { before: before.id }));
+  }
+
   /** @param {A.Trace} trace @param {string} body @param {AbortSignal} signal @returns {Promise<A.Rows>} */
   sql(trace, body, signal) {
     const url = this.#url("sql", trace, { id: crypto.getRandomValues(new Uint32Array(2)).join("-") });

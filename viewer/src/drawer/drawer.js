@@ -1,10 +1,11 @@
-// The panel below the timeline, with a tab each for the selected event, the selected area and SQL.
+// The panel below the timeline, with a tab each for the selected event, the selected area, SQL and the findings.
 
 import { addShortcut } from "../panels/shortcuts.js";
 import { clearSelection } from "../state/selection.js";
 import { button, byId, closeButton, element, onDrag } from "../util/dom.js";
 import { mountAreaSummary } from "./area-summary.js";
 import { mountDetails } from "./details.js";
+import { mountFindings } from "./findings.js";
 import { mountSql } from "./sql.js";
 
 /**
@@ -28,6 +29,12 @@ export function mountDrawer(store, source, server) {
     tabs.push(
       { tab: "area", name: "Area", node: mountAreaSummary(store, server), isOffered: ({ area }) => area },
       { tab: "sql", name: "SQL", node: mountSql(store, server), isOffered: () => true },
+      {
+        tab: "findings",
+        name: "Findings",
+        node: mountFindings(store, server),
+        isOffered: ({ live }) => !live,
+      },
     );
   }
   const controls = tabs.map(({ tab, name }) => button("", name, () => store.update({ tab })));
@@ -42,10 +49,11 @@ export function mountDrawer(store, source, server) {
     return (distance) => (drawer.style.height = `${Math.max(0, height - distance)}px`);
   });
 
-  store.watch(["tab", "selection", "area", "view"], (state) => {
-    // Only SQL has a use beside the flame graphs.
+  store.watch(["tab", "selection", "area", "view", "live"], (state) => {
+    // Only SQL and the findings have a use beside the flame graphs.
     const isOffered = tabs.map(
-      ({ tab, isOffered }) => isOffered(state) && (state.view === "timeline" || tab === "sql"),
+      ({ tab, isOffered }) =>
+        isOffered(state) && (state.view === "timeline" || tab === "sql" || tab === "findings"),
     );
     tabs.forEach(({ tab, node }, i) => {
       controls[i].hidden = !isOffered[i];

@@ -16,6 +16,8 @@ import { Frames } from "./frames.js";
 const MARGIN = 8;
 const LABEL_PADDING = 4;
 const LEAST_LABELLED_WIDTH = 24;
+/** The timeline's keys for zooming, which here go frame by frame. @type {Record<string, "in" | "out" | undefined>} */
+const ZOOMS = { KeyW: "in", "+": "in", "=": "in", KeyS: "out", "-": "out" };
 
 export class FlameGraph {
   #canvas = element("canvas", "");
@@ -121,10 +123,12 @@ export class FlameGraph {
         bars.fill(
           left,
           right,
-          (isDim ? theme.dimPixels : isAbove ? theme.palePixels : theme.slicePixels)[colour],
+          (isDim || colour < 0 ? theme.dimPixels : isAbove ? theme.palePixels : theme.slicePixels)[
+            Math.max(0, colour)
+          ],
         );
         if (right - left >= LEAST_LABELLED_WIDTH)
-          labels.push({ name, left, right, top, isFaint: isDim || isAbove });
+          labels.push({ name, left, right, top, isFaint: isDim || isAbove || colour < 0 });
       }
     }
     bars.flush(painter.context);
@@ -194,6 +198,13 @@ export class FlameGraph {
     this.#scroller.scrollTop += top - clamp(top, MARGIN, room);
   }
 
+  /** The callee of the zoomed frame that leads to the cursor, or else the heaviest. @param {Frames} frames */
+  #inner(frames) {
+    let frame = this.#cursor;
+    while (frame !== null && frames.parent[frame] !== this.#focus) frame = frames.parent[frame];
+    return frame ?? frames.childrenOf(this.#focus).at(0) ?? null;
+  }
+
   /** @param {KeyboardEvent} event */
   #press(event) {
     const frames = this.#frames;
@@ -212,7 +223,9 @@ export class FlameGraph {
       ArrowLeft: row[row.indexOf(at) - 1],
       ArrowRight: row[row.indexOf(at) + 1],
     };
-    if (event.key === "Enter" || event.key === "f") this.#zoom(at);
+    const way = ZOOMS[event.code] ?? ZOOMS[event.key];
+    if (way) this.#zoom(way === "in" ? this.#inner(frames) : frames.parent[this.#focus]);
+    else if (event.key === "Enter" || event.key === "f") this.#zoom(at);
     else if (event.key === "Escape" || event.key === "0") this.#zoom(0);
     else if (event.key in moves) {
       const frame = moves[event.key] ?? at;

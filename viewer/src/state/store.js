@@ -3,14 +3,14 @@
 import { Layout } from "./layout.js";
 import { firstWindow } from "./time-window.js";
 
-/** @import { Place, Sample, Slice, Trace } from "../data/answers.js" */
+/** @import { Place, Sample, Slice, Stretch, Trace } from "../data/answers.js" */
 
 /**
  * @typedef {{start: number, end: number}} Interval
  * @typedef {{x: number, y: number}} Point
  * @typedef {Interval & {tracks: number[] | null}} Area On all tracks, if it lists none.
  * @typedef {Interval & {kept: boolean}} Mark
- * @typedef {"details" | "area" | "sql"} Tab
+ * @typedef {"details" | "area" | "sql" | "findings"} Tab
  *
  * @typedef {object} Flame What the flame graph, bottom-up and sandwich views show.
  * @property {number | null} profile Which samples; null for slices.
@@ -50,6 +50,8 @@ import { firstWindow } from "./time-window.js";
  * @property {Area | null} area
  * @property {Mark[]} marks
  * @property {boolean} arrows Whether flows are drawn unasked.
+ * @property {boolean} showsPath Whether the critical path is drawn.
+ * @property {{trace: Trace, stretches: Stretch[]} | null} path The part of it that was last on screen.
  * @property {string} query
  * @property {string} sql
  * @property {Tab | null} tab What the drawer shows.
@@ -86,6 +88,8 @@ export function firstState(trace) {
     area: null,
     marks: [],
     arrows: true,
+    showsPath: false,
+    path: null,
     query: "",
     sql: "",
     tab: null,

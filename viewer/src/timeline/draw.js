@@ -3,6 +3,7 @@
 import { ROW_HEIGHT, RULER_HEIGHT } from "../state/layout.js";
 import { trackKind } from "../tracks/kinds.js";
 import { drawArrows } from "./arrows.js";
+import { drawCriticalPath } from "./critical-path.js";
 import { drawProcessHeader, drawTrackHeader } from "./headers.js";
 import { drawGrid, drawRuler, ticksOf } from "./ruler.js";
 import { drawTimes, shadeArea } from "./times.js";
@@ -49,6 +50,7 @@ function drawItems(painter, scene, items, hover, pinned) {
   painter.bars.flush(painter.context);
   for (const overlay of overlays) overlay?.();
   shadeArea(painter, scene, tracks);
+  drawCriticalPath(painter, scene, tracks);
   if (hover && "place" in hover) drawOutline(painter, scene, hover.place, pinned, 1);
   if (selection?.place) drawOutline(painter, scene, selection.place, pinned, 2);
   for (const item of items)

@@ -22,6 +22,7 @@ export function readTheme() {
     tint: variable("tint"),
     mark: variable("mark"),
     arrow: variable("arrow"),
+    path: variable("loss"),
     busyFill: variable("busy-fill"),
     sliceText: variable("slice-text"),
     counterFill: variable("counter-fill"),

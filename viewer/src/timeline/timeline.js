@@ -82,8 +82,10 @@ export function mountTimeline(store, source, hasAreas, onDrawn) {
     if (scene.missing.length === 0) {
       onDrawn();
       if (span !== lastSpan) scheduleDraw();
-      else if (!state.live)
-        void tiles.prefetch(() => neighboursOf(state).flatMap((near) => lacking(near, tiles)));
+      else if (!state.live) {
+        const view = [state.window.start, span, state.scroll, state.layout.height].join();
+        void tiles.prefetch(view, () => neighboursOf(state).flatMap((near) => lacking(near, tiles)));
+      }
     }
     lastSpan = span;
   }
@@ -96,7 +98,7 @@ export function mountTimeline(store, source, hasAreas, onDrawn) {
   }
 
   store.watch(
-    ["layout", "window", "scroll", "pointer", "selection", "area", "marks", "arrows"],
+    ["layout", "window", "scroll", "pointer", "selection", "area", "marks", "arrows", "showsPath", "path"],
     scheduleDraw,
   );
   // Drawing at once leaves no moment in which a click would be taken for one on a picture not yet shown.
@@ -165,9 +167,9 @@ function neighboursOf(state) {
   });
   return [
     during(0.5 - COARSE_SCREENS / 2, 0.5 + COARSE_SCREENS / 2),
+    { ...state, window: { start: trace.min, end: Math.max(trace.max, trace.min + 1) } },
     during(1, 2),
     during(-1, 0),
-    { ...state, window: { start: trace.min, end: Math.max(trace.max, trace.min + 1) } },
     scrolled(1),
     scrolled(-1),
   ];

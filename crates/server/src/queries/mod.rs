@@ -2,6 +2,7 @@
 
 pub mod area;
 pub mod details;
+pub mod findings;
 pub mod flows;
 pub mod namesakes;
 mod order;

@@ -1,5 +1,8 @@
 //! The routes: requests in, answers out.
 
+mod findings;
+#[cfg(target_os = "linux")]
+mod cluster;
 mod opening;
 #[cfg(target_os = "linux")]
 mod record;
@@ -41,6 +44,9 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/api/summary", get(trace::summary))
         .route("/api/stacks", get(trace::stacks))
         .route("/api/functions", get(trace::functions))
+        .route("/api/findings", get(findings::findings))
+        .route("/api/path", get(findings::path))
+        .route("/api/diff", get(findings::diff))
         .route("/api/sql", post(sql::run).delete(sql::cancel))
         .route("/api/open", post(opening::open))
         .route("/api/upload", post(opening::upload))
@@ -49,7 +55,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/handoff/{token}/{name}", get(sharing::handoff).options(sharing::preflight))
         .route("/flame.svg", get(sharing::flame));
     #[cfg(target_os = "linux")]
-    let router = router.merge(record::router(&app));
+    let router = router.merge(record::router(&app)).merge(cluster::router());
     router
         .fallback(get(assets::serve))
         .layer(CompressionLayer::new().quality(CompressionLevel::Precise(2)))

@@ -23,6 +23,7 @@ pub fn load(session: &Session, folder: &Path, paths: &[PathBuf]) -> Result<(), S
     let short = |text: &str| text.replace(&format!("{}/", folder.display()), "");
     let mut trace = tracewell_formats::load(paths, Options::default(), session.progress())
         .map_err(|error| short(&error.to_string()))?;
+    tracewell_analysis::clocks::align(&mut trace);
     trace.sources.iter_mut().for_each(|source| source.path = short(&source.path));
     trace.problems.iter_mut().for_each(|problem| problem.source = short(&problem.source));
     session.show(trace, false);

@@ -1,0 +1,89 @@
+// Why the program is slow, and what to change. Each piece of evidence leads to its slice.
+
+import { keepAnswered } from "../state/question.js";
+import { frameSelection, select } from "../state/selection.js";
+import { hasTimeline } from "../state/store.js";
+import { button, byId, element } from "../util/dom.js";
+import { formatDuration } from "../util/format.js";
+
+/**
+ * @import { Finding } from "../data/answers.js"
+ * @import { Server } from "../data/source.js"
+ * @import { Store } from "../state/store.js"
+ */
+
+const MOST_EVIDENCE = 5;
+
+/** The panel opens by itself if there is something to cure, unless the user has a view in mind. @param {Store} store @param {Server} server */
+export function mountFindings(store, server) {
+  const [verdict, steps] = [element("h2", ""), element("span", "muted")];
+  const list = element("div", "scrolls");
+  const header = element("header", "", verdict, steps);
+  const node = Object.assign(element("div", "tab", header, element("div", "content", list)), {
+    id: "findings",
+  });
+  const opener = button("", "Findings", () =>
+    store.update({ tab: store.state.tab === "findings" ? null : "findings" }),
+  );
+  byId("trace-commands").prepend(opener);
+
+  let mayOpen = location.hash
+    .slice(1)
+    .split("&")
+    .every((field) => /^$|^trace(URL)?=/.test(field));
+  for (const type of ["pointerdown", "keydown", "wheel", "hashchange"])
+    addEventListener(type, () => (mayOpen = false), { once: true, capture: true, passive: true });
+
+  /** @param {number} id */
+  async function visit(id) {
+    store.update({ view: "timeline", area: null });
+    if (await select(store, server, { type: "slice", id }, "findings")) frameSelection(store);
+  }
+
+  keepAnswered(store, {
+    keys: ["tab", "live"],
+    node: list,
+    // In a recording that still grows, every open call would look like a hang.
+    question: ({ live }) => (live ? null : {}),
+    ask: (trace) => server.findings(trace),
+    show(answer) {
+      verdict.textContent = answer.verdict;
+      steps.textContent = `${answer.steps}.`;
+      const notes = answer.notes.map((note) => element("p", "muted", note));
+      list.replaceChildren(...answer.findings.map((finding) => describe(finding, visit)), ...notes);
+      // A crash has its own banner.
+      const isCurable = answer.findings.some(({ cause, saving }) => saving > 0 && cause !== "crash");
+      if (mayOpen && isCurable && hasTimeline(store.state.trace)) store.update({ tab: "findings" });
+      mayOpen = false;
+    },
+  });
+  store.watch(["live"], ({ live }) => (opener.hidden = live));
+  return node;
+}
+
+/** Names stand between backticks. @param {string} text */
+function prose(text) {
+  return text.split("`").map((part, i) => (i % 2 ? element("code", "", part) : part));
+}
+
+/** @param {Finding} finding @param {(id: number) => void} visit */
+function describe({ cause, title, advice, saving, price, evidence }, visit) {
+  const meter = element("div", "meter");
+  meter.style.setProperty("--saving", `${100 * saving}%`);
+  const hasRanks = new Set(evidence.map(({ rank }) => rank)).size > 1;
+  const links = evidence.slice(0, MOST_EVIDENCE).map(({ id, name, dur, rank }) => {
+    const link = button("link", `${formatDuration(dur)}${hasRanks ? ` on rank ${rank}` : ""}`, () =>
+      visit(id),
+    );
+    link.title = name;
+    return link;
+  });
+  const body = element("div", "", element("h3", "", ...prose(title)), element("p", "", advice));
+  if (links.length > 0) body.append(element("p", "evidence", element("span", "muted", "Show"), ...links));
+  return element(
+    "article",
+    "",
+    element("div", "", element("b", "", price), meter, element("span", "muted", cause)),
+    body,
+  );
+}

@@ -1,0 +1,94 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { bothWays, DECLINED, view } from "./support/browser.js";
+import { serve, writeFiles } from "./support/server.js";
+import { MS, repeat, slice } from "./support/traces.js";
+import { assertNear, eventually } from "./support/viewer.js";
+
+/** Six steps. Each spends `ms` in an annotation, launches a kernel of 10 ms, and waits for it. */
+function loop(ms, name = "<b>fetch") {
+  const step = (i) => {
+    const [start, args] = [i * (1000 * ms + 10_100), { correlation: i + 1 }];
+    const launch = start + 1000 * ms;
+    return [
+      slice(`ProfilerStep#${i}`, start, 1000 * ms + 10_100, { cat: "user_annotation" }),
+      slice(name, start, 1000 * ms, { cat: "user_annotation" }),
+      slice("cudaLaunchKernel", launch, 10, { cat: "cuda_runtime", args }),
+      slice("cudaDeviceSynchronize", launch + 10, 10_020, { cat: "cuda_runtime" }),
+      slice("gemm", launch + 20, 10_000, { pid: 2, cat: "kernel", args: { ...args, device: 0, stream: 7 } }),
+    ];
+  };
+  return { traceEvents: repeat(6, step).flat() };
+}
+
+const isRed = ([r, g, b]) => r > g + 40 && r > b + 40;
+const isBlue = ([r, , b]) => b > r + 40;
+
+test("the findings open first, and their evidence is zoomed to, also in a selection", (t) =>
+  view(
+    t,
+    loop(30),
+    async (viewer) => {
+      await viewer.shows("#findings article:first-child", /saves 75%[^]*30\.0ms a step, in <b>fetch/);
+      await viewer.page.click("#findings .evidence button >> nth=0");
+      await eventually(async () => assert.ok((await viewer.ruler()).perPixel < 0.05 * MS));
+      await viewer.press("Details");
+      await viewer.shows("#details h2", /^<b>fetch$/);
+    },
+    { flags: ["--step", "2..5"] },
+  ));
+
+test("a healthy run has them only when asked", (t) =>
+  view(t, loop(0.1), async (viewer) => {
+    await viewer.page.waitForSelector("#findings article", { state: "attached" });
+    await viewer.hides("#drawer");
+    await viewer.press("Findings", "#toolbar");
+    await viewer.shows("#findings h2", /^Nothing large to fix\.$/);
+  }));
+
+test("the critical path runs on the host until the launch, and then on the device", (t) =>
+  view(
+    t,
+    loop(30),
+    async (viewer) => {
+      const { x } = await viewer.restingRuler();
+      const [host, device] = [await viewer.label("ProfilerStep#0"), await viewer.label("gemm")];
+      /** How many pixels are strongly red, just above a label's row. */
+      async function reds(time, { y }) {
+        const column = await Promise.all(repeat(8, (i) => viewer.pixel(x(time * MS), y - 16 + i)));
+        return column.filter(([r, g]) => r > 2 * g).length;
+      }
+      const all = () => Promise.all([reds(15, host), reds(35, host), reds(15, device), reds(35, device)]);
+      assert.deepEqual(await all(), [0, 0, 0, 0]);
+      await viewer.press("Critical path");
+      await eventually(async () => assert.deepEqual((await all()).map(Boolean), [true, false, false, true]));
+    },
+    { fragment: `#time=0..${40 * MS}` },
+  ));
+
+test("an earlier run gives a differential flame graph", async (t) => {
+  const [after] = await writeFiles(t, { "after.json": loop(10, "new"), "before.json": loop(30, "old") });
+  async function body(viewer) {
+    await viewer.press("Compare…");
+    await viewer.page.getByLabel("Its path").fill("absent.json");
+    await viewer.press("Compare");
+    await viewer.shows("#compare .outcome", /There is no absent\.json/);
+    await viewer.page.getByLabel("Its path").fill("before.json");
+    await viewer.press("Compare");
+    await viewer.shows("#flame .comparison output >> nth=0", /from 40\.1ms to 20\.1ms.*faster/);
+    const [gone, added, same] = [
+      await viewer.label("old"),
+      await viewer.label("new"),
+      await viewer.label("gemm"),
+    ];
+    assert.ok(isBlue(await viewer.pixel(gone.x + 50, gone.y)));
+    assert.ok(isRed(await viewer.pixel(added.x + 50, added.y)));
+    const [r, , b] = await viewer.pixel(same.x + 50, same.y);
+    assertNear(r, b, 5);
+    await viewer.hoverLabel("old");
+    await viewer.shows("#tooltip", /30(\.0+)? ms → 0/);
+    await viewer.press("Stop comparing");
+    await viewer.noLabel("old");
+  }
+  await bothWays(t, (await serve(t, after)).url, body, { fragment: "#view=flame", expectedErrors: DECLINED });
+});
