@@ -4,6 +4,7 @@ pub mod clocks;
 mod collectives;
 pub mod diff;
 pub mod explain;
+pub mod parts;
 mod reading;
 mod roles;
 pub mod stats;

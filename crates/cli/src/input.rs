@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use tracewell_formats::{Options, Progress, name_of};
-use tracewell_model::{Severity, Trace};
+use tracewell_model::{Problem, Severity, Trace};
 
 use crate::{selection, terminal};
 
@@ -62,8 +62,12 @@ impl Input {
 
     /// Fails if the user asked for a whole trace and this is not one.
     pub fn check(&self, trace: &Trace) -> Result<()> {
+        self.check_for(&trace.problems)
+    }
+
+    pub fn check_for(&self, problems: &[Problem]) -> Result<()> {
         ensure!(
-            !self.strict || trace.is_complete(),
+            !self.strict || problems.iter().all(|problem| problem.severity != Severity::Loss),
             "part of the trace was lost, and --strict is set"
         );
         Ok(())
@@ -72,11 +76,15 @@ impl Input {
 
 /// Lists the gravest problems on standard error.
 pub fn warn(trace: &Trace) {
-    for problem in trace.problems.iter().take(MOST_WARNINGS) {
+    warn_of(&trace.problems);
+}
+
+pub fn warn_of(problems: &[Problem]) {
+    for problem in problems.iter().take(MOST_WARNINGS) {
         let prefix = if problem.severity == Severity::Note { "" } else { "warning: " };
         terminal::say(&format!("{prefix}{}", terminal::describe(problem)));
     }
-    if let more @ 1.. = trace.problems.len().saturating_sub(MOST_WARNINGS) {
+    if let more @ 1.. = problems.len().saturating_sub(MOST_WARNINGS) {
         terminal::say(&format!("and {more} more; `tracewell info` lists them all"));
     }
 }

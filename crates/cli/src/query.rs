@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use tracewell_formats::Progress;
-use tracewell_sql::{Database, Error};
+use tracewell_formats::{Progress, Stored};
+use tracewell_model::Problem;
+use tracewell_sql::{Database, Error, Survey};
 
 use crate::input::{self, Input};
+use crate::parts::{self, Work};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -53,11 +55,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     );
 
     let start = Instant::now();
-    let trace = Arc::new(arguments.input.load(&Progress::default())?);
+    let (database, problems) = open(&arguments.input)?;
     let loaded = start.elapsed();
-    input::warn(&trace);
+    input::warn_of(&problems);
     let mut out = terminal::output();
-    match Database::new(trace.clone())?.query(&arguments.sql, format, &mut out) {
+    match database.query(&arguments.sql, format, &mut out) {
         Err(Error::Output(error)) => return Err(error.into()),
         result => result?,
     }
@@ -66,5 +68,27 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let (load, query) = (loaded.as_secs_f64(), (start.elapsed() - loaded).as_secs_f64());
         terminal::say(&format!("load: {load:.3} s, query: {query:.3} s"));
     }
-    arguments.input.check(&trace)
+    arguments.input.check_for(&problems)
+}
+
+/// A folder of Parquet files is read in place. All else is loaded.
+fn open(input: &Input) -> Result<(Database, Vec<Problem>)> {
+    let is_many = input.paths.len() > 1 || input.paths.iter().any(|path| path.is_dir());
+    if is_many
+        && input.selection.get().is_everything()
+        && let Some(stored) = Stored::open(&input.paths)?
+    {
+        let (problems, paths) = (stored.head.problems.clone(), input.paths.clone());
+        let survey = move || {
+            let input =
+                Input { paths: paths.clone(), strict: false, selection: Default::default() };
+            let all = parts::Flags::default().run_apart(&input, Work::Survey);
+            let all = all.map_err(|error| error.to_string())?;
+            let offsets = all.parts.into_iter().flat_map(|part| part.offsets).collect();
+            Ok(Survey { offsets, problems: all.problems })
+        };
+        return Ok((Database::in_place(stored, Box::new(survey))?, problems));
+    }
+    let trace = Arc::new(input.load(&Progress::default())?);
+    Ok((Database::new(trace.clone())?, trace.problems.clone()))
 }

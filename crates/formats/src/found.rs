@@ -49,6 +49,11 @@ impl Found {
         }
     }
 
+    /// Whether its failure says more than that a folder holds no trace.
+    pub fn is_telling(&self) -> bool {
+        !self.is_unrelated() || matches!(self.result, Err(Cause::Mistaken(_)))
+    }
+
     pub fn into_opened(self) -> Result<Opened, Problem> {
         let severity = if self.is_unrelated() { Severity::Note } else { Severity::Loss };
         self.result.map_err(|cause| Problem {

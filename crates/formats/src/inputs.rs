@@ -1,10 +1,12 @@
 //! From the paths that the user named to the files that are read.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use crate::container::Stream;
@@ -13,22 +15,37 @@ use crate::{Cause, Error, Options, Progress};
 
 const STANDARD_INPUT: &str = "-";
 
-pub(crate) struct Input {
+/// A file that is to be read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Input {
     path: PathBuf,
+    /// What messages call it.
+    pub name: String,
     /// Unknown for a pipe.
     pub size: Option<u64>,
-    /// `path`, and the file or folder that the user named for it, as absolute paths.
+    /// When it was last written.
+    pub modified: Option<SystemTime>,
+    /// Its absolute path.
     pub absolute: PathBuf,
+    /// That of the file or folder that the user named for it.
     pub chosen: PathBuf,
 }
 
 impl Input {
-    fn new(path: PathBuf, size: Option<u64>, chosen: &Path) -> Self {
+    fn new(path: PathBuf, file: Option<Metadata>, chosen: &Path) -> Self {
         let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Self { absolute: absolute(&path), chosen: absolute(chosen), path, size }
+        let modified = file.as_ref().and_then(|file| file.modified().ok());
+        Self {
+            name: name_of(&path),
+            size: file.map(|file| file.len()),
+            modified: modified.filter(|&time| time >= SystemTime::UNIX_EPOCH),
+            absolute: absolute(&path),
+            chosen: absolute(chosen),
+            path,
+        }
     }
 
-    pub fn read(&self, options: Options, progress: &Progress) -> Vec<Found> {
+    pub(crate) fn read(&self, options: Options, progress: &Progress) -> Vec<Found> {
         let stream: Stream = match self.path == Path::new(STANDARD_INPUT) {
             true => Box::new(io::stdin()),
             false => match File::open(&self.path) {
@@ -37,16 +54,16 @@ impl Input {
             },
         };
         let origin = Origin {
-            name: name_of(&self.path),
+            name: self.name.clone(),
             is_named: self.absolute == self.chosen,
             path: self.size.map(|_| self.path.clone()),
         };
         found::read(origin, Box::new(progress.count(stream, self.size)), options)
     }
 
-    pub fn skip(&self, cause: Cause) -> Found {
+    pub(crate) fn skip(&self, cause: Cause) -> Found {
         Found {
-            name: name_of(&self.path),
+            name: self.name.clone(),
             is_named: self.absolute == self.chosen,
             result: Err(cause),
         }
@@ -82,11 +99,9 @@ pub(crate) fn expand(paths: &[PathBuf]) -> Result<(Vec<Input>, Vec<Found>), Erro
         }
         match fs::metadata(path) {
             Ok(metadata) if metadata.is_dir() => walk(path, &mut inputs, &mut skipped),
-            Ok(metadata) => inputs.push(Input::new(
-                path.clone(),
-                metadata.is_file().then_some(metadata.len()),
-                path,
-            )),
+            Ok(metadata) => {
+                inputs.push(Input::new(path.clone(), metadata.is_file().then_some(metadata), path))
+            }
             Err(error) => return Err(Error::Input { name: name_of(path), cause: error.into() }),
         }
     }
@@ -114,7 +129,7 @@ fn walk(folder: &Path, inputs: &mut Vec<Input>, skipped: &mut Vec<Found>) {
     {
         match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
             Ok((metadata, _)) if !metadata.is_file() => {}
-            Ok((metadata, path)) => inputs.push(Input::new(path, Some(metadata.len()), folder)),
+            Ok((metadata, path)) => inputs.push(Input::new(path, Some(metadata), folder)),
             Err(error) if error.loop_ancestor().is_some() => {}
             Err(error) => {
                 let input = Input::new(error.path().unwrap_or(folder).to_owned(), None, folder);

@@ -27,6 +27,7 @@ mod nsys;
 mod object;
 mod parallel;
 mod parquet;
+pub mod parts;
 mod perf;
 mod perfetto;
 mod pprof;
@@ -47,6 +48,7 @@ pub use error::{Cause, Error};
 pub use inputs::{files, name_of};
 pub use journal::latest;
 pub use load::load;
+pub use parquet::{Rows, Stored};
 pub use progress::Progress;
 
 /// How to divide the work. No option changes the result.

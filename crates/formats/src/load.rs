@@ -38,29 +38,19 @@ pub fn load(paths: &[PathBuf], options: Options, progress: &Progress) -> Result<
 fn read_all(inputs: &[Input], options: Options, progress: &Progress) -> Vec<Found> {
     let mut results: Vec<Option<Vec<Found>>> = inputs.iter().map(|_| None).collect();
     loop {
-        let may_open = |result: &Option<Vec<Found>>| {
-            result.as_ref().is_none_or(|found| found.iter().any(|it| it.result.is_ok()))
-        };
-        let listing = Listing::new(
-            inputs
-                .iter()
-                .zip(&results)
-                .filter(|(_, result)| may_open(result))
-                .map(|(input, _)| input.absolute.clone()),
-        );
-        let reason = |input: &Input| listing.reason(&input.absolute, &input.chosen);
+        let reasons = reasons(inputs, |at| {
+            results[at].as_ref().is_none_or(|found| found.iter().any(|it| it.result.is_ok()))
+        });
         let due: Vec<usize> = (0..inputs.len())
-            .filter(|&at| results[at].is_none() && reason(&inputs[at]).is_none())
+            .filter(|&at| results[at].is_none() && reasons[at].is_none())
             .collect();
         if due.is_empty() {
-            let passed_over = |input: &Input| {
-                vec![input.skip(Cause::Superseded(reason(input).unwrap_or_default()))]
+            let found = |((input, result), reason): ((&Input, Option<_>), Option<String>)| {
+                result.unwrap_or_else(|| {
+                    vec![input.skip(Cause::Superseded(reason.unwrap_or_default()))]
+                })
             };
-            return inputs
-                .iter()
-                .zip(results)
-                .flat_map(|(input, result)| result.unwrap_or_else(|| passed_over(input)))
-                .collect();
+            return inputs.iter().zip(results).zip(reasons).flat_map(found).collect();
         }
         let total: Option<u64> = due.iter().map(|&at| inputs[at].size).sum();
         progress.set_total(total);
@@ -79,19 +69,24 @@ fn read_all(inputs: &[Input], options: Options, progress: &Progress) -> Vec<Foun
     }
 }
 
+/// Why each input need not be read, if those that `may_open` do.
+pub(crate) fn reasons(inputs: &[Input], may_open: impl Fn(usize) -> bool) -> Vec<Option<String>> {
+    let hopeful = (0..inputs.len()).filter(|&at| may_open(at));
+    let listing = Listing::new(hopeful.map(|at| inputs[at].absolute.clone()));
+    inputs.iter().map(|input| listing.reason(&input.absolute, &input.chosen)).collect()
+}
+
 /// The most telling error when no input gave a trace.
 fn nothing_read(paths: &[PathBuf], found: Vec<Found>) -> Error {
-    let failures = found
-        .into_iter()
-        .filter_map(|found| Some((found.is_unrelated(), found.name, found.result.err()?)));
-    let telling = failures
-        .filter(|(is_unrelated, _, cause)| !is_unrelated || matches!(cause, Cause::Mistaken(_)))
-        .min_by_key(|&(is_unrelated, ..)| is_unrelated);
-    match telling {
-        Some((_, name, cause)) => Error::Input { name, cause },
-        None => Error::Input {
-            name: paths.first().map(|path| inputs::name_of(path)).unwrap_or_default(),
-            cause: Cause::NoTraceInside("a folder"),
-        },
+    match found.into_iter().filter(Found::is_telling).min_by_key(Found::is_unrelated) {
+        Some(Found { name, result: Err(cause), .. }) => Error::Input { name, cause },
+        _ => no_trace_inside(paths),
+    }
+}
+
+pub(crate) fn no_trace_inside(paths: &[PathBuf]) -> Error {
+    Error::Input {
+        name: paths.first().map(|path| inputs::name_of(path)).unwrap_or_default(),
+        cause: Cause::NoTraceInside("a folder"),
     }
 }

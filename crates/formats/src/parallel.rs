@@ -27,7 +27,7 @@ pub(crate) fn in_order<I: Send, T: Send, E: Send>(
 
 /// The results of `work`, in order. It runs on threads of its own, since it may block on input, and
 /// may wait for rayon's.
-pub(crate) fn blocking<I, T: Send>(
+pub fn blocking<I, T: Send>(
     items: impl Iterator<Item = I> + Send,
     threads: usize,
     work: impl Fn(I) -> T + Sync,

@@ -57,6 +57,13 @@ pub struct Draft {
     pub problems: Problems,
 }
 
+impl Draft {
+    /// A trace has its sources in order of this.
+    pub fn least_rank(&self) -> Option<i32> {
+        self.processes.iter().filter_map(|process| process.rank).chain(self.rank).min()
+    }
+}
+
 /// What cannot be worked out again from a selection alone, in the order of the finished trace.
 #[derive(Debug)]
 pub struct Selected {

@@ -21,13 +21,13 @@ pub mod steps;
 pub mod text;
 mod trace;
 
-pub use build::TooManyEvents;
+pub use build::{NO_WALL_CLOCK, TooManyEvents, starting_offsets};
 pub use draft::Draft;
 pub use ending::{Ending, FailedCall, Fault, InFlight, Launched};
 pub use kind::{FlowKind, Kind, TrackKind, Unit};
 pub use names::{Label, Names, Strings};
 pub use problem::{Problem, Problems, Severity};
-pub use select::{Clipped, Selection, Unselectable};
+pub use select::{Choices, Clipped, Selection, Unselectable};
 pub use trace::{
     Counters, Flows, Frame, Ids, Process, Row, Samples, Slices, Source, TimeSpan, Trace, Track,
 };

@@ -117,7 +117,7 @@ pub struct Ids {
 }
 
 /// The times from `start` to `end`, both included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TimeSpan {
     /// Nanoseconds.
     pub start: i64,
@@ -131,7 +131,8 @@ impl TimeSpan {
         Self { start: self.start.min(other.start), end: self.end.max(other.end) }
     }
 
-    pub(crate) fn shifted(self, by: i64) -> Self {
+    /// The same, so much later.
+    pub fn shifted(self, by: i64) -> Self {
         Self { start: self.start.saturating_add(by), end: self.end.saturating_add(by) }
     }
 }

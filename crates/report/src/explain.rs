@@ -1,14 +1,16 @@
 //! The report of `explain`.
 
-use tracewell_analysis::explain::{Device, Explanation, Finding, HotPath};
-use tracewell_analysis::text::{brief, percent, span};
-use tracewell_model::Trace;
+use tracewell_analysis::explain::{Device, Evidence, Explanation, Finding, HotPath};
+use tracewell_analysis::text::{percent, span};
 
 use crate::charts::{self, Part};
 use crate::html::{self, escape, prose, section, table};
 
+/// Finds a slice by its id.
+type Slices<'a> = &'a dyn Fn(u32) -> Option<Evidence>;
+
 /// `ending` is the account of how the run ended, in lines.
-pub fn page(title: &str, trace: &Trace, explanation: &Explanation, ending: &[String]) -> String {
+pub fn page(title: &str, slices: Slices, explanation: &Explanation, ending: &[String]) -> String {
     let Explanation { verdict, steps, devices, findings, critical_path, hot_paths, notes, .. } =
         explanation;
     let ending: String = ending.iter().map(|line| escape(line) + "\n").collect();
@@ -27,7 +29,7 @@ pub fn page(title: &str, trace: &Trace, explanation: &Explanation, ending: &[Str
             "How it ended",
             &if ending.is_empty() { ending } else { format!("<pre>{ending}</pre>") },
         ),
-        section("Findings", &findings.iter().map(|it| finding(trace, it)).collect::<String>()),
+        section("Findings", &findings.iter().map(|it| finding(slices, it)).collect::<String>()),
         notes.iter().map(|it| format!(r#"<p class="faint">{}</p>"#, prose(it))).collect(),
         section("Steps", &charts::steps(steps)),
         section("Devices", &of_devices(devices)),
@@ -44,24 +46,12 @@ pub fn page(title: &str, trace: &Trace, explanation: &Explanation, ending: &[Str
     html::page(title, verdict, &body.concat())
 }
 
-fn finding(trace: &Trace, finding: &Finding) -> String {
+fn finding(slices: Slices, finding: &Finding) -> String {
     let row = |&id: &u32| {
-        let at = trace
-            .ids
-            .as_ref()
-            .map_or(Some(id as usize), |ids| ids.slices.binary_search(&id).ok())?;
-        let process = trace.process_of(trace.slices.track[at]);
-        let start = trace.slices.ts[at]
-            .saturating_add(process.clock_offset_ns)
-            .saturating_sub(trace.span?.start);
-        let rank = process.rank.map(|it| format!(" on rank {it}")).unwrap_or_default();
-        let name = format!("<code>{}</code>{rank}", escape(&brief(trace.name(at as u32))));
-        Some(vec![
-            id.to_string(),
-            format!("{:.3}ms", start as f64 / 1e6),
-            span(trace.slices.dur[at]),
-            name,
-        ])
+        let Evidence { name, rank, start_ns, dur_ns, .. } = slices(id)?;
+        let rank = rank.map(|it| format!(" on rank {it}")).unwrap_or_default();
+        let name = format!("<code>{}</code>{rank}", escape(&name));
+        Some(vec![id.to_string(), format!("{:.3}ms", start_ns as f64 / 1e6), span(dur_ns), name])
     };
     let evidence =
         match table(&["Slice", "Start", "Length", "Name"], finding.evidence.iter().filter_map(row))

@@ -12,19 +12,27 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::prelude::SessionContext;
 use tracewell_model::Trace;
 
+use crate::stored::{self, Files};
 use crate::tables::{TABLES, Table};
 
 const BATCH_ROWS: usize = 8192;
 
-pub fn install(context: &SessionContext, trace: Arc<Trace>, partitions: usize) -> Result<()> {
+/// With `files`, the rows come from those, and `trace` only tells what the columns are.
+pub fn install(
+    context: &SessionContext,
+    trace: Arc<Trace>,
+    files: Option<Arc<Files>>,
+    partitions: usize,
+) -> Result<()> {
     let catalog = MemoryCatalogProvider::new();
-    catalog.register_schema("public", Arc::new(Schema { trace, partitions }))?;
+    catalog.register_schema("public", Arc::new(Schema { trace, files, partitions }))?;
     context.register_catalog("datafusion", Arc::new(catalog));
     Ok(())
 }
 
 struct Schema {
     trace: Arc<Trace>,
+    files: Option<Arc<Files>>,
     partitions: usize,
 }
 
@@ -45,19 +53,22 @@ impl SchemaProvider for Schema {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let Some((_, make)) = TABLES.iter().find(|&&(known, _)| known == name) else {
+        let Some(&(name, make)) = TABLES.iter().find(|&&(known, _)| known == name) else {
             return Ok(None);
         };
         let Table { stored, shown } = make(&self.trace)?;
         let stored =
             Arc::new(MemTable::try_new(stored.schema(), partition(&stored, self.partitions))?);
-        if shown.is_empty() {
-            return Ok(Some(stored));
-        }
-        let plan = LogicalPlanBuilder::scan("stored", provider_as_source(stored), None)?
-            .project(shown)?
-            .build()?;
-        Ok(Some(Arc::new(ViewTable::new(plan, None))))
+        let table: Arc<dyn TableProvider> = if shown.is_empty() {
+            stored
+        } else {
+            let scan = LogicalPlanBuilder::scan("stored", provider_as_source(stored), None)?;
+            Arc::new(ViewTable::new(scan.project(shown)?.build()?, None))
+        };
+        Ok(Some(match self.files.clone() {
+            Some(files) => Arc::new(stored::Table { files, name, make, schema: table.schema() }),
+            None => table,
+        }))
     }
 }
 

@@ -9,6 +9,7 @@ mod grouping;
 mod lookup;
 mod output;
 mod preview;
+mod stored;
 mod tables;
 
 use std::io::{self, Write};
@@ -22,10 +23,12 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
 use futures::StreamExt;
 use tokio::runtime::Runtime;
+use tracewell_formats::Stored;
 use tracewell_model::Trace;
 
 pub use output::Format;
 pub use preview::Preview;
+pub use stored::{Survey, Surveyor};
 
 /// Why a query gave no result, or only part of one.
 #[derive(Debug, thiserror::Error)]
@@ -62,12 +65,22 @@ pub struct Database {
 impl Database {
     /// Costs nothing in proportion to the trace: a table is made when a query first names it.
     pub fn new(trace: Arc<Trace>) -> Result<Self, Error> {
+        Self::over(trace, None)
+    }
+
+    /// The tables that a load of `stored` would give, read from the files as a query needs them.
+    /// `surveyor` is called only if it needs the problems or the clock offsets.
+    pub fn in_place(stored: Stored, surveyor: Surveyor) -> Result<Self, Error> {
+        Self::over(Arc::new(stored::empty()?), Some(Arc::new(stored::Files::new(stored, surveyor))))
+    }
+
+    fn over(trace: Arc<Trace>, files: Option<Arc<stored::Files>>) -> Result<Self, Error> {
         let config = SessionConfig::new().with_information_schema(true);
         let partitions = config.target_partitions();
         let context = SessionContext::new_with_config(config);
         context.register_udf(functions::arg());
         context.add_optimizer_rule(Arc::new(grouping::GroupByNumber));
-        catalog::install(&context, trace, partitions)?;
+        catalog::install(&context, trace, files, partitions)?;
         Ok(Self { context, runtime: tokio::runtime::Builder::new_multi_thread().build()? })
     }
 

@@ -18,7 +18,7 @@ pub struct Table {
     pub shown: Vec<Expr>,
 }
 
-type Make = fn(&Arc<Trace>) -> Result<Table>;
+pub type Make = fn(&Arc<Trace>) -> Result<Table>;
 
 pub const TABLES: [(&str, Make); 8] = [
     ("slice", slice),

@@ -6,6 +6,7 @@
 mod advice;
 mod combine;
 mod endings;
+mod parts;
 mod ranks;
 mod summary;
 mod worker;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use tracewell_model::{Ending, Trace};
 
 pub use self::combine::combine;
+pub use self::parts::{Digest, Evidence, Placed, combine_parts};
 pub use self::summary::Summary;
 use crate::reading::Reading;
 pub use crate::steps::Origin;

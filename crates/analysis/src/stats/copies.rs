@@ -49,7 +49,8 @@ fn size_in(args: &str) -> Option<u64> {
     })
 }
 
-pub(super) fn of(trace: &Trace) -> Vec<Copies<'_>> {
+/// The size and the length of each.
+pub(super) fn by_name(trace: &Trace) -> HashMap<&str, Vec<(Option<u64>, u64)>> {
     let slices = &trace.slices;
     let mut copies: Vec<u32> = (0..slices.ts.len() as u32)
         .filter(|&slice| matches!(trace.label(slice).kind, Kind::Copy | Kind::Memset))
@@ -61,7 +62,15 @@ pub(super) fn of(trace: &Trace) -> Vec<Copies<'_>> {
         let size = size.or_else(|| size_in(&args.json(slices.event[slice as usize])?));
         by_name.entry(name).or_default().push((size, slices.dur[slice as usize] as u64));
     }
-    let mut all: Vec<Copies> = (by_name.into_iter())
+    by_name
+}
+
+pub(super) fn rate(bytes: Option<u64>, ns: u64) -> Option<f64> {
+    bytes.filter(|_| ns > 0).map(|bytes| bytes as f64 * 1e9 / ns as f64)
+}
+
+pub(super) fn of(trace: &Trace) -> Vec<Copies<'_>> {
+    let mut all: Vec<Copies> = (by_name(trace).into_iter())
         .map(|(name, mut copies)| {
             copies.sort_unstable();
             let sizes: Vec<u64> = copies.iter().filter_map(|&(size, _)| size).collect();
@@ -74,9 +83,7 @@ pub(super) fn of(trace: &Trace) -> Vec<Copies<'_>> {
                 bytes,
                 median_bytes: median(&sizes),
                 max_bytes: sizes.last().copied(),
-                bytes_per_second: bytes
-                    .filter(|_| sized_ns > 0)
-                    .map(|bytes| bytes as f64 * 1e9 / sized_ns as f64),
+                bytes_per_second: rate(bytes, sized_ns),
             }
         })
         .collect();

@@ -5,7 +5,9 @@
 mod copies;
 mod devices;
 mod functions;
+mod lengths;
 mod slices;
+mod tally;
 pub mod tasks;
 
 use serde::Serialize;
@@ -15,12 +17,16 @@ pub use self::copies::Copies;
 pub use self::devices::Device;
 pub use self::functions::{Function, Profile};
 pub use self::slices::{KindStats, NameStats};
+pub use self::tally::Tally;
 
 /// The statistics of a trace. Each list starts with its largest item.
 #[derive(Debug, Serialize)]
 pub struct Stats<'a> {
     /// From the first event to the last, if any has a time.
     pub duration_ns: Option<u64>,
+    /// If lengths were rounded, how far a median or a p99 may be off, as a part of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quantile_error: Option<f64>,
     /// Each kind that occurs.
     pub kinds: Vec<KindStats>,
     /// By kind, in the order of `kinds`.
@@ -55,6 +61,7 @@ impl<'a> Stats<'a> {
             .map(|categories| tasks::of(trace, categories));
         Self {
             duration_ns,
+            quantile_error: None,
             kinds,
             slices,
             entries: [tasks.len(), critical_path.len()],

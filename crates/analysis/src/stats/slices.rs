@@ -75,31 +75,38 @@ impl NameStats<'_> {
     }
 }
 
-pub(super) fn of(trace: &Trace) -> (Vec<KindStats>, Vec<NameStats<'_>>) {
+/// A kind and a name, the lengths of its slices, and their self time.
+pub(super) type Group<'a> = (Kind, &'a str, Vec<u64>, u64);
+
+pub(super) fn groups(trace: &Trace) -> Vec<Group<'_>> {
     // Labels that differ only in category share a group.
     let (mut groups, mut index) = (Vec::new(), HashMap::default());
     let group_of: Vec<usize> = (trace.names.labels().iter())
         .map(|&label| {
             *index.entry((label.kind, label.name)).or_insert_with(|| {
-                groups.push((label, Vec::new(), 0_u64));
+                groups.push((label.kind, trace.names.strings.get(label.name), Vec::new(), 0_u64));
                 groups.len() - 1
             })
         })
         .collect();
     for (&label, slice) in trace.slices.label.iter().zip(0..) {
-        let (part, (_, lengths, own)) =
+        let (part, (_, _, lengths, own)) =
             (trace.within_selection(slice), &mut groups[group_of[label as usize]]);
         lengths.push(part.dur as u64);
         *own = own.saturating_add(part.self_dur as u64);
     }
-    let mut names: Vec<NameStats> = (groups.into_par_iter())
-        .filter_map(|(label, mut lengths, self_ns)| {
+    groups
+}
+
+pub(super) fn of(trace: &Trace) -> (Vec<KindStats>, Vec<NameStats<'_>>) {
+    let names = (groups(trace).into_par_iter())
+        .filter_map(|(kind, name, mut lengths, self_ns)| {
             lengths.par_sort_unstable();
             let (median_ns, count, total_ns) =
                 (median(&lengths)?, lengths.len(), sum(lengths.iter().copied()));
             Some(NameStats {
-                kind: label.kind,
-                name: trace.names.strings.get(label.name),
+                kind,
+                name,
                 count: count as u64,
                 total_ns,
                 self_ns,
@@ -112,6 +119,11 @@ pub(super) fn of(trace: &Trace) -> (Vec<KindStats>, Vec<NameStats<'_>>) {
             })
         })
         .collect();
+    ranked(names)
+}
+
+/// Puts names in order, gives each its share, and sums them up by kind.
+pub(super) fn ranked(mut names: Vec<NameStats<'_>>) -> (Vec<KindStats>, Vec<NameStats<'_>>) {
     names.par_sort_unstable_by_key(|it| {
         (ORDER.iter().position(|&kind| kind == it.kind), Reverse((it.weight(), it.count)), it.name)
     });

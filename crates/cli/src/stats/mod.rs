@@ -8,10 +8,11 @@ use anyhow::Result;
 use tracewell_analysis::stats::Stats;
 use tracewell_analysis::text::{bytes, time};
 use tracewell_formats::Progress;
-use tracewell_model::{Kind, Unit, legion};
+use tracewell_model::{Kind, Problem, Unit, legion};
 
 use self::table::Table;
 use crate::input::{self, Input};
+use crate::parts::{self, Work};
 use crate::terminal::{self, grouped};
 
 const TOP: usize = 10;
@@ -26,12 +27,26 @@ pub struct Arguments {
     /// List this many names of each kind, copies and functions [default: 10; with --json, all]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
+    #[command(flatten)]
+    scale: parts::Flags,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let trace = arguments.input.load(&Progress::default())?;
-    input::warn(&trace);
-    let mut stats = Stats::of(&trace);
+    let Arguments { input, scale, .. } = arguments;
+    if let Some(all) = scale.run(input, Work::Stats { is_rounded: scale.ray.is_some() })? {
+        let duration_ns = all.span.map(|span| span.end.abs_diff(span.start));
+        return show(arguments, all.tally.stats(duration_ns), &all.problems);
+    }
+    let trace = input.load(&Progress::default())?;
+    show(arguments, Stats::of(&trace), &trace.problems)
+}
+
+fn show(arguments: &Arguments, mut stats: Stats, problems: &[Problem]) -> Result<()> {
+    input::warn_of(problems);
+    if let Some(error) = stats.quantile_error {
+        let within = percent(error);
+        terminal::say(&format!("note: medians and p99 are within {within}; all else is exact"));
+    }
     stats.keep_top(arguments.top.unwrap_or(if arguments.json { usize::MAX } else { TOP }));
     let mut out = terminal::output();
     if arguments.json {
@@ -40,7 +55,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         write(&stats, &mut out)?;
     }
     out.flush()?;
-    arguments.input.check(&trace)
+    arguments.input.check_for(problems)
 }
 
 fn percent(share: f64) -> String {

@@ -13,6 +13,7 @@ use parquet::file::metadata::{
     FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataReader, ParquetMetaDataWriter,
     RowGroupMetaData,
 };
+use parquet::file::reader::ChunkReader;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -85,6 +86,8 @@ pub(super) struct Group {
     pub summary: Summary,
     /// Its bytes and its checkpoint's.
     pub place: std::ops::Range<usize>,
+    /// Those of its own footer.
+    pub footer: std::ops::Range<usize>,
 }
 
 impl std::fmt::Debug for Group {
@@ -108,42 +111,49 @@ pub(super) fn groups(file: &Bytes) -> Vec<Group> {
             rest.get(..footer_length as usize)?,
         );
         (checksum(&file[start..at], footer) == sum).then_some(())?;
-        let metadata = ParquetMetaDataReader::decode_metadata(footer).ok()?;
+        let metadata = metadata(footer).ok()?;
         let summary = serde_json::from_str(
-            metadata.file_metadata().key_value_metadata()?.first()?.value.as_deref()?,
+            metadata.metadata().file_metadata().key_value_metadata()?.first()?.value.as_deref()?,
         )
         .ok()?;
         // Bytes that were added or taken out before it have moved it from where its footer says it is.
-        let [rows] = metadata.row_groups() else { return None };
+        let [rows] = metadata.metadata().row_groups() else { return None };
         (rows.columns().first()?.byte_range().0 == start as u64
             && (1..=GROUP_ROWS as i64).contains(&rows.num_rows()))
         .then_some(())?;
-        let metadata = ArrowReaderMetadata::try_new(
-            metadata.into(),
-            ArrowReaderOptions::new().with_schema(schema::read()),
-        )
-        .ok()?;
-        Some(Group {
-            file: file.clone(),
-            metadata,
-            summary,
-            place: start..at + MAGIC.len() + numbers.len() + footer.len(),
-        })
+        let end = at + MAGIC.len() + numbers.len() + footer.len();
+        let (place, footer) = (start..end, end - footer.len()..end);
+        Some(Group { file: file.clone(), metadata, summary, place, footer })
     };
     (0..marks.len()).into_par_iter().filter_map(group).collect()
 }
 
+/// What a group's own footer says.
+pub(super) fn metadata(footer: &[u8]) -> Result<ArrowReaderMetadata> {
+    let options = ArrowReaderOptions::new().with_schema(schema::read());
+    ArrowReaderMetadata::try_new(ParquetMetaDataReader::decode_metadata(footer)?.into(), options)
+}
+
+/// Some columns of the one row group that `metadata` describes.
+pub(super) fn rows(
+    file: impl ChunkReader + 'static,
+    metadata: ArrowReaderMetadata,
+    columns: &[&str],
+) -> Result<RecordBatch> {
+    let indexes = columns.iter().map(|name| schema::index(name));
+    let mask = ProjectionMask::roots(metadata.parquet_schema(), indexes);
+    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
+    let batch = builder.with_projection(mask).with_batch_size(GROUP_ROWS).build()?.next();
+    Ok(batch.ok_or_else(|| ParquetError::General("a row group has no rows".into()))??)
+}
+
 impl Group {
     pub fn rows(&self, columns: &[&str]) -> Result<RecordBatch> {
-        let mask = ProjectionMask::roots(
-            self.metadata.parquet_schema(),
-            columns.iter().map(|name| schema::index(name)),
-        );
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            self.file.clone(),
-            self.metadata.clone(),
-        );
-        let batch = builder.with_projection(mask).with_batch_size(GROUP_ROWS).build()?.next();
-        Ok(batch.ok_or_else(|| ParquetError::General("a row group has no rows".into()))??)
+        rows(self.file.clone(), self.metadata.clone(), columns)
+    }
+
+    /// How many rows it has.
+    pub fn count(&self) -> u64 {
+        self.metadata.metadata().row_group(0).num_rows() as u64
     }
 }

@@ -1,11 +1,13 @@
 //! The stored form: one Parquet file whose rows are those of all tables, as `docs/parquet.md` describes.
 
 mod checkpoint;
+mod in_place;
 mod read;
 mod schema;
 mod slices;
 mod write;
 
+pub use self::in_place::{Rows, Stored};
 pub(crate) use self::write::write;
 use crate::registry::Format;
 

@@ -76,6 +76,15 @@ pub(super) fn read(content: Content, _: Options) -> std::result::Result<Draft, C
     builder.finish()
 }
 
+/// The small tables, if nothing is wrong with the file.
+pub(super) fn head(file: &[u8], groups: &[Group]) -> Option<Draft> {
+    let mut reader = Reader::default();
+    report_gaps(file, groups, &mut reader.builder);
+    let heads = groups.iter().filter(|group| group.summary.part == Part::Head);
+    heads.for_each(|group| reader.attempt(group, Reader::head));
+    Some(reader.builder.draft).filter(|draft| draft.problems.first_loss().is_none())
+}
+
 fn report_gaps(file: &[u8], groups: &[Group], builder: &mut Builder) {
     let mut end = b"PAR1".len() + super::SIGNATURE.len() + 1;
     for group in groups {

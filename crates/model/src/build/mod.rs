@@ -33,8 +33,7 @@ impl Trace {
             return Err(TooManyEvents(events));
         }
         drafts.sort_by_cached_key(|draft| {
-            let rank =
-                draft.processes.iter().filter_map(|process| process.rank).chain(draft.rank).min();
+            let rank = draft.least_rank();
             (rank.is_none(), rank)
         });
         // Among others, a stored selection is a trace like any other.
@@ -112,21 +111,27 @@ impl Trace {
     }
 }
 
-/// The clock offset of each source: one without a wall clock starts where those with one start or,
-/// if none has one, with the earliest.
+/// What is said of a source that [`starting_offsets`] moves.
+pub const NO_WALL_CLOCK: &str =
+    "has no wall clock, so the timeline starts it where the other sources start";
+
+/// The clock offset of each source that has no wall clock, given where all start. It is to start where
+/// those with one start or, if none has one, with the earliest.
+pub fn starting_offsets(starts: &[Option<i64>]) -> Vec<Option<i64>> {
+    let known = || starts.iter().flatten().copied();
+    let first = known().min_by_key(|&start| (start < WALL_CLOCK_NS, start));
+    let first = first.filter(|_| known().count() > 1);
+    starts.iter().map(|own| Some(first? - own.filter(|&start| start < WALL_CLOCK_NS)?)).collect()
+}
+
 fn align_clocks(sources: &mut [Prepared]) -> Vec<i64> {
-    let start = |source: &Prepared| Some(source.coverage?.span.start);
-    let starts: Vec<i64> = sources.iter().filter_map(start).collect();
-    let first = starts.iter().copied().min_by_key(|&start| (start < WALL_CLOCK_NS, start));
-    let offset = |source: &mut Prepared| {
-        let own = start(source).filter(|&start| start < WALL_CLOCK_NS && starts.len() > 1)?;
-        let offset = first? - own;
-        source.draft.problems.add(Severity::Note, "no_wall_clock", 1, None, || {
-            "has no wall clock, so the timeline starts it where the other sources start".into()
-        });
-        Some(offset)
+    let starts: Vec<_> = sources.iter().map(|source| Some(source.coverage?.span.start)).collect();
+    let note = |(source, offset): (&mut Prepared, Option<i64>)| {
+        let (problems, count) = (&mut source.draft.problems, offset.is_some().into());
+        problems.add(Severity::Note, "no_wall_clock", count, None, || NO_WALL_CLOCK.into());
+        offset.unwrap_or(0)
     };
-    sources.iter_mut().map(|source| offset(source).unwrap_or(0)).collect()
+    sources.iter_mut().zip(starting_offsets(&starts)).map(note).collect()
 }
 
 /// Settles all that names a slice by its event number: marks the unfinished and returns the links.

@@ -1,17 +1,23 @@
 //! Narrows a trace to a time window, some steps or some ranks.
 
 mod excerpt;
+mod parts;
 mod steps;
 mod subset;
 
 use std::ops::{Range, RangeInclusive};
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
+pub use self::parts::Choices;
 use crate::{NO_TIME, Problem, Severity, TimeSpan, Trace, TrackKind};
 
+const UNTIMED: &str = "these samples carry no times, so no time window can be taken";
+const EMPTY: &str = "no event lies within the selection";
+
 /// What to keep. Each part that is given narrows it further.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Selection {
     /// Nanoseconds from the trace's start.
     pub from: Option<i64>,
@@ -23,6 +29,32 @@ pub struct Selection {
     pub ranks: Vec<RangeInclusive<i32>>,
     /// The least length of a slice. Instants and unfinished slices stay, unless their parent goes.
     pub least_ns: Option<i64>,
+}
+
+impl Selection {
+    /// Whether what it keeps of one source depends on the times of the others.
+    pub fn is_timed(&self) -> bool {
+        self.from.is_some() || self.until.is_some() || self.steps.is_some()
+    }
+
+    /// Whether it leaves a trace as it is.
+    pub fn is_everything(&self) -> bool {
+        !self.is_timed() && self.ranks.is_empty() && self.least_ns.is_none()
+    }
+
+    fn has_rank(&self, rank: Option<i32>) -> bool {
+        let is_chosen = |rank: i32| self.ranks.iter().any(|range| range.contains(&rank));
+        self.ranks.is_empty() || rank.is_some_and(is_chosen)
+    }
+
+    fn check_ranks(&self, present: &[i32]) -> Result<(), Unselectable> {
+        match self.ranks.iter().find(|range| !present.iter().any(|rank| range.contains(rank))) {
+            Some(missing) => {
+                Err(absent("rank", (*missing.start()).into(), present.iter().map(|&it| it.into())))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 /// A selection asks for what the trace does not have.
@@ -81,24 +113,39 @@ struct Kept {
 impl Trace {
     /// Keeps whole each slice that `selection` touches, and changes no id, depth or self time.
     pub fn select(self, selection: &Selection) -> Result<Self, Unselectable> {
-        let is_timed =
-            selection.from.is_some() || selection.until.is_some() || selection.steps.is_some();
-        if !is_timed && selection.ranks.is_empty() && selection.least_ns.is_none() {
+        if selection.is_everything() {
             return Ok(self);
         }
-        let window = self.window(selection)?;
-        let processes = self.of_ranks(&selection.ranks)?;
-        let mut kept = match &selection.steps {
+        let has_window = selection.from.or(selection.until).is_some();
+        if self.span.is_none() && !self.tracks.is_empty() && has_window {
+            return Err(Unselectable(UNTIMED.into()));
+        }
+        let window = self.window(selection);
+        let ranks = || self.processes.iter().map(|process| process.rank);
+        selection.check_ranks(&ranks().flatten().collect::<Vec<_>>())?;
+        let processes: Vec<bool> = ranks().map(|rank| selection.has_rank(rank)).collect();
+        let kept = match &selection.steps {
             Some(numbers) => steps::keep(&self, numbers, &processes, &window)?,
-            None => {
-                let periods = std::sync::Arc::new(Periods::new(vec![window.clone()]));
-                let periods = self
-                    .tracks
-                    .iter()
-                    .map(|track| processes[track.process as usize].then(|| periods.clone()));
-                Kept { slices: vec![true; self.slices.ts.len()], periods: periods.collect() }
-            }
+            None => self.keep_all(&processes, &window),
         };
+        let mut trace = self.narrow(selection, kept, &window);
+        if trace.tracks.is_empty() {
+            let source =
+                trace.sources.first().map(|source| source.path.clone()).unwrap_or_default();
+            trace.problems.push(Selection::left_nothing(source));
+        }
+        Ok(trace)
+    }
+
+    fn keep_all(&self, processes: &[bool], window: &Range<i64>) -> Kept {
+        let periods = std::sync::Arc::new(Periods::new(vec![window.clone()]));
+        let periods = (self.tracks.iter())
+            .map(|track| processes[track.process as usize].then(|| periods.clone()));
+        Kept { slices: vec![true; self.slices.ts.len()], periods: periods.collect() }
+    }
+
+    fn narrow(self, selection: &Selection, mut kept: Kept, window: &Range<i64>) -> Self {
+        let is_timed = selection.is_timed();
         for (at, keep) in kept.slices.iter_mut().enumerate().filter(|(_, keep)| **keep) {
             let Range { start, end } = self.corrected(at);
             *keep = kept.periods[self.slices.track[at] as usize].is_some()
@@ -116,17 +163,7 @@ impl Trace {
         let mut trace = subset::of(self, &kept, is_timed, clipped);
         (trace.span, trace.extent) = (span, span);
         trace.problems.extend(untimed);
-        if trace.tracks.is_empty() {
-            let source =
-                trace.sources.first().map(|source| source.path.clone()).unwrap_or_default();
-            trace.problems.push(note(
-                source,
-                "empty_selection",
-                1,
-                "no event lies within the selection",
-            ));
-        }
-        Ok(trace)
+        trace
     }
 
     /// The part of a slice that lies within the selection: all of it, unless it reaches out.
@@ -159,33 +196,9 @@ impl Trace {
         start..start.saturating_add(self.slices.dur[slice])
     }
 
-    fn window(
-        &self,
-        Selection { from, until, .. }: &Selection,
-    ) -> Result<Range<i64>, Unselectable> {
-        if self.span.is_none() && !self.tracks.is_empty() && from.or(*until).is_some() {
-            return Err(Unselectable(
-                "these samples carry no times, so no time window can be taken".into(),
-            ));
-        }
+    fn window(&self, Selection { from, until, .. }: &Selection) -> Range<i64> {
         let time = |since: &Option<i64>| Some(self.span?.start.saturating_add((*since)?));
-        Ok(time(from).unwrap_or(i64::MIN)..time(until).unwrap_or(i64::MAX))
-    }
-
-    /// Which processes have one of `ranks`.
-    fn of_ranks(&self, ranks: &[RangeInclusive<i32>]) -> Result<Vec<bool>, Unselectable> {
-        let present = || self.processes.iter().filter_map(|process| process.rank);
-        if let Some(missing) =
-            ranks.iter().find(|range| !present().any(|rank| range.contains(&rank)))
-        {
-            return Err(absent("rank", (*missing.start()).into(), present().map(i64::from)));
-        }
-        let is_chosen = |rank: i32| ranks.iter().any(|range| range.contains(&rank));
-        Ok(self
-            .processes
-            .iter()
-            .map(|process| ranks.is_empty() || process.rank.is_some_and(is_chosen))
-            .collect())
+        time(from).unwrap_or(i64::MIN)..time(until).unwrap_or(i64::MAX)
     }
 
     fn untimed_samples(&self, kept: &Kept) -> Vec<Problem> {

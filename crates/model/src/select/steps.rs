@@ -7,11 +7,18 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{Kept, Periods, Unselectable, absent};
+use crate::steps::Step;
 use crate::{Kind, NONE, Process, Trace};
 
 /// The processes of one rank of one source go through their steps together.
 fn team(process: &Process) -> (u32, Option<i32>) {
     (process.source, process.rank)
+}
+
+/// Those of the slice that marks a step. An instant takes a nanosecond.
+pub(super) fn times(trace: &Trace, slice: u32) -> Range<i64> {
+    let Range { start, end } = trace.corrected(slice as usize);
+    start..end.max(start.saturating_add(1))
 }
 
 pub(super) fn keep(
@@ -20,29 +27,42 @@ pub(super) fn keep(
     processes: &[bool],
     window: &Range<i64>,
 ) -> Result<Kept, Unselectable> {
+    let mut steps = trace.steps();
+    steps.retain(|step| {
+        processes[trace.tracks[trace.slices.track[step.slice as usize] as usize].process as usize]
+    });
+    let chosen = steps.iter().filter(|step| numbers.contains(&step.number));
+    let of_any: Vec<_> = chosen.map(|step| times(trace, step.slice)).collect();
+    if of_any.is_empty() {
+        return Err(absent("step", *numbers.start(), steps.iter().map(|step| step.number)));
+    }
+    Ok(keep_among(trace, &steps, numbers, processes, window, &of_any))
+}
+
+/// A source that marks no steps goes by the times `of_any` other.
+pub(super) fn keep_among(
+    trace: &Trace,
+    steps: &[Step],
+    numbers: &RangeInclusive<i64>,
+    processes: &[bool],
+    window: &Range<i64>,
+    of_any: &[Range<i64>],
+) -> Kept {
     let slices = &trace.slices;
     let track_of = |slice: u32| &trace.tracks[slices.track[slice as usize] as usize];
-    let mut steps = trace.steps();
-    steps.retain(|step| processes[track_of(step.slice).process as usize]);
     let mut times: HashMap<_, Vec<Range<i64>>> = HashMap::default();
-    for step in &steps {
+    for step in steps.iter().filter(|step| processes[track_of(step.slice).process as usize]) {
         let times =
             times.entry(team(trace.process_of(slices.track[step.slice as usize]))).or_default();
         if numbers.contains(&step.number) {
-            let Range { start, end } = trace.corrected(step.slice as usize);
-            times.push(start..end.max(start.saturating_add(1)));
+            times.push(self::times(trace, step.slice));
         }
-    }
-    // A source that marks no steps goes by those of the others.
-    let of_any: Vec<_> = times.values().flatten().cloned().collect();
-    if of_any.is_empty() {
-        return Err(absent("step", *numbers.start(), steps.iter().map(|step| step.number)));
     }
     let with_window = |times| {
         let periods = Periods::new(times);
         (Arc::new(Periods(periods.within(window.clone()).collect())), periods)
     };
-    let of_any = with_window(of_any);
+    let of_any = with_window(of_any.to_vec());
     let of_team: HashMap<_, _> =
         times.into_iter().map(|(team, times)| (team, with_window(times))).collect();
 
@@ -95,5 +115,5 @@ pub(super) fn keep(
             kept.slices[slices.parent[at] as usize] = true;
         }
     }
-    Ok(kept)
+    kept
 }
