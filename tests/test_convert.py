@@ -45,7 +45,7 @@ def test_the_suffix_gives_the_format(tracewell, tmp_path, suffix):
     assert not suffix.endswith(".gz") or gzip.decompress(path.read_bytes())
 
 
-@pytest.mark.parametrize("form", [*sorted(set(SUFFIXES.values())), "parquet", "svg"])
+@pytest.mark.parametrize("form", [*sorted(set(SUFFIXES.values())), "parquet", "svg", "html"])
 def test_standard_output_gets_what_a_file_would(tracewell, tmp_path, form):
     path = tracewell(BOTH).convert(tmp_path / "out.bin", "--to", form)
     assert tracewell(BOTH).output("convert", "--to", form, "-o", "-") == path.read_bytes() != b""
@@ -55,6 +55,17 @@ def test_an_unknown_suffix_is_wrong_usage(tracewell, tmp_path):
     done = tracewell(PIPELINE).run("convert", "-o", tmp_path / "out.bin")
     assert done.returncode == 2 and "--to" in done.stderr.decode()
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_page_refuses_a_large_trace_and_takes_a_part_of_it(tracewell, tmp_path):
+    path, page = tmp_path / "large.json", tmp_path / "page.html"
+    event = '{"ph":"X","pid":1,"tid":1,"name":"work","ts":%d,"dur":1}'
+    path.write_text(f"[{','.join(event % ts for ts in range(500_001))}]")
+    done = tracewell(path).run("convert", "-o", page)
+    assert done.returncode == 1 and "500001; select a part" in done.stderr.decode()
+    assert tracewell(path).run("convert", "-o", f"{page}.gz").returncode == 2
+    assert list(tmp_path.iterdir()) == [path]
+    assert tracewell(path).convert(page, "--until", "1ms").stat().st_size < 1_000_000
 
 
 def test_an_input_is_never_replaced(tracewell, tmp_path):

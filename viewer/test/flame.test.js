@@ -44,6 +44,12 @@ test("keys move among frames and zoom", (t) =>
     await viewer.noLabel("render");
     await viewer.type("0");
     await viewer.label("render");
+
+    await viewer.hoverLabel("parse");
+    await viewer.type("w", "w");
+    await hasFrames(viewer, "all 0", "main 0", "parse 0", "lex 0");
+    await viewer.type("s");
+    await viewer.label("render");
   }));
 
 test("zooming in brings the frames that were too thin to send", (t) =>

@@ -28,6 +28,24 @@ test("steps, then the device, then busy threads come first", (t) =>
     await viewer.shows("#details", /^ProfilerStep#9.*Duration\s+30 ms/s);
   }));
 
+test("a stream that does little starts folded, and a link remembers that it was unfolded", (t) => {
+  const work = (name, ts, dur, stream) =>
+    slice(name, ts, dur, { tid: stream, cat: "kernel", args: { device: 0, stream } });
+  const traceEvents = [
+    ...repeat(100, (i) => work("k", i, 1, 1)),
+    work("outer", 0, 90, 2),
+    work("inner", 1, 80, 2),
+  ];
+  return view(t, { traceEvents }, async (viewer) => {
+    await viewer.label("outer");
+    await viewer.noLabel("inner");
+    await viewer.clickLabel("stream 2");
+    await eventually(() => assert.match(viewer.page.url(), /#folded=$/));
+    await viewer.page.reload();
+    await viewer.label("inner");
+  });
+});
+
 test("utilisation is the share of each pixel's time in which a device works", (t) => {
   const kernel = (ts, dur, stream) =>
     slice("k", ts, dur, { tid: stream, cat: "kernel", args: { device: 0, stream } });

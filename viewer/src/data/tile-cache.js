@@ -23,7 +23,9 @@ import { keyOf, MAX_LEVEL, tileSpan } from "./tile-format.js";
 
 /** @typedef {{key: string, decode: (bytes: ArrayBuffer) => unknown}} TileRequest */
 
-const BUDGET_BYTES = 24 << 20;
+const BUDGET_BYTES = 20 << 20;
+/** What is kept of a cache whose tiles only stand in. */
+const STAND_BY_BYTES = 6 << 20;
 /** What a tile's objects weigh beside its bytes, roughly. */
 const OVERHEAD_BYTES = 1500;
 const KEYS_PER_REQUEST = 128;
@@ -36,6 +38,8 @@ export class TileCache {
   #wanted = [];
   #fetching = false;
   #prefetching = false;
+  /** The view whose surroundings are being fetched, and how much room is left for them. */
+  #ahead = { view: "", room: 0 };
   /** Caches of other searches, whose tiles stand in too. @type {TileCache[]} */
   standBy = [];
   #closed = false;
@@ -93,10 +97,13 @@ export class TileCache {
 
   /**
    * Fetches what a pan, zoom or scroll may need next, beside any request for what the screen lacks.
-   * @param {() => TileRequest[]} around
+   * On a large screen they may not all fit, and would push each other out without end, so each view has a budget.
+   * @param {string} view @param {() => TileRequest[]} around
    */
-  async prefetch(around) {
-    if (this.#prefetching || this.#closed) return;
+  async prefetch(view, around) {
+    if (view !== this.#ahead.view) this.#ahead = { view, room: BUDGET_BYTES / 2 };
+    const ahead = this.#ahead;
+    if (this.#prefetching || this.#closed || ahead.room <= 0) return;
     const batch = [...new Map(around().map((request) => [request.key, request])).values()].slice(
       0,
       KEYS_PER_REQUEST,
@@ -104,12 +111,10 @@ export class TileCache {
     if (batch.length === 0) return;
     this.#prefetching = true;
     // A failure shows once the tiles are wanted.
-    const isFetched = await this.#fetch(batch).then(
-      () => true,
-      () => false,
-    );
+    const bytes = await this.#fetch(batch).catch(() => 0);
+    ahead.room -= bytes;
     this.#prefetching = false;
-    if (isFetched) this.#onAnswer(null);
+    if (bytes > 0) this.#onAnswer(null);
   }
 
   /** Fetches tiles before they are wanted. A failure is the caller's to handle. @param {TileRequest[]} requests */
@@ -118,8 +123,9 @@ export class TileCache {
       await this.#fetch(requests.slice(i, i + KEYS_PER_REQUEST));
   }
 
-  /** Stops fetching for good. The tiles at hand can still be drawn. */
+  /** Stops fetching for good. The latest tiles can still be drawn. */
   close() {
+    if (!this.#closed) this.#tiles.shrinkBy(BUDGET_BYTES - STAND_BY_BYTES);
     this.#closed = true;
   }
 
@@ -148,10 +154,11 @@ export class TileCache {
     return this.#wanted.filter(({ key }) => !this.#tiles.get(key)).slice(0, KEYS_PER_REQUEST);
   }
 
-  /** @param {TileRequest[]} batch */
+  /** Resolves to the room that they take. @param {TileRequest[]} batch */
   async #fetch(batch) {
     const answer = await this.#source.tiles(this.trace, batch, this.query);
     answer.forEach(({ tile, bytes }, i) => this.#tiles.set(batch[i].key, tile, bytes + OVERHEAD_BYTES));
+    return answer.reduce((sum, { bytes }) => sum + bytes + OVERHEAD_BYTES, 0);
   }
 
   /**

@@ -35,7 +35,8 @@ const GROUPS = {
   "Flame graphs": [
     ["Click, `Enter`", "Zoom to a frame"],
     ["`←` `→` `↑` `↓`", "Move among frames"],
-    ["`0`, `Esc`", "Zoom out"],
+    ["`W` `S`, `+` `-`", "Zoom in or out by one frame"],
+    ["`0`, `Esc`", "Show all"],
     ["`3`", "The sandwich of the frame zoomed to*"],
   ],
 };

@@ -41,10 +41,11 @@ export class Layout {
   #listed;
 
   /** @param {Trace} trace @param {Partial<Choices>} [choices] */
-  constructor({ processes, tracks, order }, { folds, pins, filter = "" } = {}) {
+  constructor({ processes, tracks, order, quiet }, { folds, pins, filter = "" } = {}) {
     const [processCount, trackCount] = [processes.name.length, tracks.name.length];
     this.#tracks = tracks;
     this.folds = folds ?? { process: new Uint8Array(processCount), track: new Uint8Array(trackCount) };
+    if (!folds) for (const track of quiet) this.folds.track[track] = FOLDED;
     this.pins = (pins ?? order.filter((track) => tracks.kind[track] === "steps").slice(0, 1)).slice(
       -MOST_PINS,
     );

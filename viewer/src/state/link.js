@@ -3,7 +3,7 @@
 
 import { ownTrackCount } from "../data/answers.js";
 import { formatRanges, parseRanges } from "../util/ranges.js";
-import { ALL_ROWS, FOLDED, Layout } from "./layout.js";
+import { ALL_ROWS, FOLDED, Layout, UNFOLDED } from "./layout.js";
 import { select } from "./selection.js";
 import { firstState, VIEWS } from "./store.js";
 import { windowOf } from "./time-window.js";
@@ -46,6 +46,7 @@ export function linkedState(trace) {
   const folds = { process: first.layout.folds.process.slice(), track: first.layout.folds.track.slice() };
   const ids = (/** @type {string} */ key, count = folds.track.length) => parseRanges(text(key), count);
   for (const id of ids("closed", folds.process.length)) folds.process[id] = FOLDED;
+  if (link.has("folded")) folds.track.fill(UNFOLDED);
   for (const id of ids("folded")) folds.track[id] = FOLDED;
   for (const id of ids("deep")) folds.track[id] = ALL_ROWS;
   const pins = link.has("pins") ? ids("pins") : first.layout.pins;

@@ -26,8 +26,18 @@ export class Lru {
     this.#forget(key);
     this.#entries.set(key, { value, cost });
     this.#room -= cost;
+    this.#trim();
+  }
+
+  /** Lowers the budget. @param {number} cost */
+  shrinkBy(cost) {
+    this.#room -= cost;
+    this.#trim();
+  }
+
+  #trim() {
     for (const oldest of this.#entries.keys()) {
-      if (this.#room >= 0 || oldest === key) break;
+      if (this.#room >= 0 || this.#entries.size === 1) break;
       this.#forget(oldest);
     }
   }

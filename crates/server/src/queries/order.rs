@@ -9,8 +9,9 @@ use crate::session::Snapshot;
 /// Threads and processes keep the file's order unless one has this many times the events of another.
 const MUCH_BUSIER: usize = 16;
 
-/// The ids of all tracks, derived ones too. Ranks stay in order, and a process's tracks adjacent.
-pub fn of(snapshot: &Snapshot) -> Vec<u32> {
+/// The ids of all tracks, derived ones too: ranks stay in order, and a process's tracks adjacent.
+/// Then those of the streams that do so little that they would only push the host off the screen.
+pub fn of(snapshot: &Snapshot) -> (Vec<u32>, Vec<u32>) {
     let trace = &snapshot.trace;
     let is_thread = |track: &Track| matches!(track.kind, TrackKind::Thread | TrackKind::Samples);
     let mut of_thread: HashMap<_, usize> = HashMap::default();
@@ -51,5 +52,6 @@ pub fn of(snapshot: &Snapshot) -> Vec<u32> {
         let rank = trace.processes[process].rank;
         (rank.is_none(), rank, idle, process, within)
     });
-    order
+    let is_quiet = |&track: &u32| matches!(places[track as usize].1, (2, 1..));
+    (order, (0..trace.tracks.len() as u32).filter(is_quiet).collect())
 }

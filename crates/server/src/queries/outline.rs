@@ -27,6 +27,7 @@ pub struct Outline<'a> {
     tracks: Tracks,
     derived: Tracks,
     order: Vec<u32>,
+    quiet: Vec<u32>,
     flows: usize,
     profiles: Vec<Profile<'a>>,
 }
@@ -71,6 +72,7 @@ pub fn of(snapshot: &Snapshot) -> Outline<'_> {
         trace.tracks.iter().zip(0..).map(|(track, id)| shape(snapshot, track, id)).unzip();
     let is_timed =
         |&track: &u32| trace.samples.ts[trace.tracks[track as usize].content.start] != NO_TIME;
+    let (order, quiet) = order::of(snapshot);
     Outline {
         generation: snapshot.generation,
         title: &snapshot.title,
@@ -103,7 +105,8 @@ pub fn of(snapshot: &Snapshot) -> Outline<'_> {
             rows,
         },
         derived: derived(trace, &snapshot.index.derived),
-        order: order::of(snapshot),
+        order,
+        quiet,
         flows: trace.flows.kind.len(),
         profiles: (trace.profiles().into_iter())
             .map(|it| Profile {
