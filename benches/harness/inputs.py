@@ -25,7 +25,11 @@ class Workload:
     origin: str
     small: Path
     large: Path
-    gzipped: Path
+
+    @property
+    def gzipped(self) -> Path:
+        """The large one, which is compressed when first asked for."""
+        return _gzipped(self.large)
 
 
 def viztracer(size_mb: int, limits: Limits) -> Workload:
@@ -42,7 +46,7 @@ def viztracer(size_mb: int, limits: Limits) -> Workload:
             with whole_or_nothing(path) as partial:
                 run([*record, partial, str(count)], limits)
     origin = "standard-library work, recorded by VizTracer"
-    return Workload("VizTracer", origin, small, large, _gzipped(large))
+    return Workload("VizTracer", origin, small, large)
 
 
 def pytorch(size_mb: int, seed: Path, limits: Limits) -> Workload:
@@ -57,7 +61,7 @@ def pytorch(size_mb: int, seed: Path, limits: Limits) -> Workload:
                 copies = factor * _units(size_mb, _inflated_size(seed))
                 run([sys.executable, program, seed, partial, str(copies)], limits)
     origin = f"`{seed.name}`, repeated and shifted in time"
-    return Workload("PyTorch", origin, small, large, _gzipped(large))
+    return Workload("PyTorch", origin, small, large)
 
 
 def default_pytorch_seed() -> Path:
