@@ -38,6 +38,9 @@ pub struct Flags {
     /// Hold at most this many files in memory [default: all of a few, and a few of many]
     #[arg(long, value_name = "N", conflicts_with = "ray", help_heading = "Scale")]
     pub at_once: Option<NonZeroUsize>,
+    /// Say how large the summaries are that --ray would send
+    #[arg(long, conflicts_with = "ray", help_heading = "Scale")]
+    summary_sizes: bool,
 }
 
 /// Takes each reply with its task's index. It may ask that no more tasks be started.
@@ -93,16 +96,21 @@ impl Combined {
 }
 
 impl Flags {
+    /// Whether summaries must be small enough to send.
+    pub fn sends(&self) -> bool {
+        self.ray.is_some() || self.summary_sizes
+    }
+
     /// The result of `work`, or nothing if the inputs are better loaded whole.
     pub fn run(&self, input: &Input, work: Work) -> Result<Option<Combined>> {
-        let job = self.job(input, true)?;
+        let job = self.job(input, !self.sends())?;
         let bytes = job.files.iter().map(|it| it.size).sum::<Option<u64>>();
         let count = job.files.len();
         let is_few = match self.at_once {
             Some(most) => count <= most.get(),
             None => count <= 1 || count <= FEW_FILES && bytes <= Some(FEW_BYTES),
         };
-        if self.ray.is_none() && (is_few || bytes.is_none()) { Ok(None) } else { job.run(&work) }
+        if !self.sends() && (is_few || bytes.is_none()) { Ok(None) } else { job.run(&work) }
     }
 
     /// The result of `work`, however few the files are.
@@ -117,7 +125,8 @@ impl Flags {
         let (files, skipped) = tracewell_formats::parts::list(&input.paths)?;
         let cores = tracewell_formats::Options::default().threads;
         let at_once = self.at_once.map_or(cores.min(MOST_AT_ONCE), NonZeroUsize::get);
-        let (pool, whole) = (Box::new(local::Threads(at_once)), Unit::Whole(input.paths.clone()));
+        let pool = Box::new(local::Threads { at_once, says_sizes: self.summary_sizes });
+        let whole = Unit::Whole(input.paths.clone());
         Ok(Job { input, pool, files, skipped, whole, may_decline })
     }
 }

@@ -32,7 +32,7 @@ struct Listing {
 }
 
 /// The same binary is at both ends, so the form needs no version.
-fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
+pub(super) fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
     Ok(zstd::bulk::compress(&rmp_serde::to_vec_named(value)?, 9)?)
 }
 

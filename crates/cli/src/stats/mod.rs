@@ -33,7 +33,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let Arguments { input, scale, .. } = arguments;
-    if let Some(all) = scale.run(input, Work::Stats { is_rounded: scale.ray.is_some() })? {
+    if let Some(all) = scale.run(input, Work::Stats { is_rounded: scale.sends() })? {
         let duration_ns = all.span.map(|span| span.end.abs_diff(span.start));
         return show(arguments, all.tally.stats(duration_ns), &all.problems);
     }
