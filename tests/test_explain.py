@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import simulation
+from cuda_double import source
+from recorder import snippet
 from reference import EXAMPLE, FIXTURES
 
 CURABLE = ["input_wait", "host_sync", "launch_bound", "transfer", "allocation", "recompilation"]
@@ -128,6 +130,21 @@ def test_a_crash_comes_first(tracewell, binary, tmp_path):
     lines = trace.output("explain").decode().splitlines()
     assert "SIGABRT" in lines[0]
     assert any("give_up (" in line for line in lines)
+
+
+def test_a_recording_s_samples_name_the_line_between_its_launches(cuda):
+    code = """
+        def unpack():
+            until = time.monotonic() + 0.25
+            while time.monotonic() < until: pass
+        for _ in range(6):
+            unpack()
+            for name in ("first", "second", "second"): gpu.launch(name)
+    """
+    cuda.record([], snippet(source(code)))
+    top = cuda.trace.explain()["findings"][0]
+    assert top["cause"] == "input_wait"
+    assert "`unpack (" in top["title"]
 
 
 def test_a_wait_that_never_ends_is_a_hang(explain):

@@ -74,7 +74,8 @@ fn by_role(reading: &Reading, Graph { host, work }: &mut Graph, has_device: bool
             Role::Collective => segment.cause = Cause::Communication,
             Role::Allocate => {
                 segment.cause = Cause::Allocation;
-                if reading.trace.name(segment.slice).ends_with("Free") {
+                let name = reading.trace.name(segment.slice);
+                if name.contains("Free") && !name.contains("Async") {
                     segment.awaits = blocker(segment).unwrap_or(NONE);
                 }
             }
@@ -92,7 +93,10 @@ fn by_role(reading: &Reading, Graph { host, work }: &mut Graph, has_device: bool
             }
             _ if is_call => {
                 copied.0 = i64::MIN;
-                if let Some(&at) = copies.get(&segment.slice) {
+                // A runtime's call does its waiting within the driver's.
+                let mut calls =
+                    reading.stack(segment.slice).take_while(|&it| reading.kind(it) == Kind::Api);
+                if let Some(&at) = calls.find_map(|it| copies.get(&it)) {
                     let copy = &work[at as usize];
                     copied = (segment.times.end, copy.cause);
                     segment.cause = copy.cause;

@@ -9,17 +9,19 @@ use super::{Study, portions};
 use crate::explain::{Cause, Device};
 use crate::reading::{length, merged, overlap};
 
+type Piece = (Range<i64>, Kind);
+
 /// The devices of a worker's source and rank.
 pub(super) fn of(study: &Study) -> Vec<Device> {
     let (reading, trace) = (study.reading, study.reading.trace);
-    let mut devices: BTreeMap<_, Vec<(Range<i64>, Kind)>> = BTreeMap::new();
+    let mut devices: BTreeMap<_, Vec<Piece>> = BTreeMap::new();
     for &track in &study.worker.team {
         let key = (&trace.process_of(track).host, trace.tracks[track as usize].device);
         for slice in reading.slices_on(track).filter(|&it| reading.kind(it).is_device_work()) {
             devices.entry(key).or_default().push((reading.times(slice), reading.kind(slice)));
         }
     }
-    let describe = |((_, device), mut work): ((_, Option<i64>), Vec<(Range<i64>, Kind)>)| {
+    let describe = |((_, device), mut work): ((_, Option<i64>), Vec<Piece>)| {
         work.sort_by_key(|it| it.0.start);
         let of = |kinds: &[Kind]| {
             merged(work.iter().filter(|it| kinds.contains(&it.1)).map(|it| it.0.clone()).collect())

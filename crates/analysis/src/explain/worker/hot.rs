@@ -8,7 +8,7 @@ use tracewell_model::{Kind, NONE, TrackKind, Unit};
 use super::Study;
 use crate::explain::summary::{Observation, Summary};
 use crate::explain::{Cause, HotPath};
-use crate::reading::{overlap, share};
+use crate::reading::{length, overlap, share};
 use crate::roles::{self, Role, Shape};
 use crate::steps::Origin;
 use crate::text::{percent, quoted};
@@ -138,6 +138,10 @@ fn of_slices(study: &Study) -> Vec<HotPath> {
     if threads.is_empty() {
         threads = tracks(&|it| trace.tracks[it as usize].kind == TrackKind::Async);
     }
+    let mut waited: HashMap<u32, i64> = HashMap::default();
+    for segment in study.graph.host.iter().filter(|it| it.awaits != NONE) {
+        *waited.entry(segment.slice).or_default() += length(&segment.times);
+    }
     let mut sums = Sums(HashMap::default());
     for slice in threads.into_iter().flat_map(|it| reading.slices_on(it)) {
         let waits = reading.kind(slice) == Kind::Wait
@@ -147,7 +151,8 @@ fn of_slices(study: &Study) -> Vec<HotPath> {
         {
             let key =
                 if reading.kind(slice) == Kind::Step { NONE } else { trace.label(slice).name };
-            sums.add(key, reading.own_time(slice), slice);
+            let waited = waited.get(&slice).copied().unwrap_or(0);
+            sums.add(key, (reading.own_time(slice) - waited).max(0), slice);
         }
     }
     let name = |slice: u32| study.places.name(slice);

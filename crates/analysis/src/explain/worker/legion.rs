@@ -21,9 +21,12 @@ const RUNTIME: [&str; 5] = [
 ];
 const MOST: usize = 5;
 
-/// By cause and name: the time, and the longest slice.
+/// A time, and the length and id of its longest slice.
+type Sums = (i64, (i64, u32));
+
+/// By cause and name.
 #[derive(Default)]
-struct Times<'a>(BTreeMap<(Cause, &'a str), (i64, (i64, u32))>);
+struct Times<'a>(BTreeMap<(Cause, &'a str), Sums>);
 
 impl<'a> Times<'a> {
     fn add(&mut self, cause: Cause, name: &'a str, ns: i64, id: u32) {
@@ -65,7 +68,7 @@ pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary
         (_, category) => RUNTIME.contains(&category).then_some(Cause::LaunchBound),
     };
     let causes: Vec<Option<Cause>> = (0..names.labels().len() as u32).map(cause_of).collect();
-    let mut by_label: HashMap<u32, (i64, (i64, u32))> = HashMap::default();
+    let mut by_label: HashMap<u32, Sums> = HashMap::default();
     for slice in
         (0..trace.slices.ts.len() as u32).filter(|&it| causes[reading.label(it) as usize].is_some())
     {

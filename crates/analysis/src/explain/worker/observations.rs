@@ -198,7 +198,7 @@ fn priced(study: &Study, cause: Cause, whole: i64) -> Option<Observation> {
             )
         }
         Cause::Transfer if (saving * whole as f64) > 2.0 * all_ns as f64 => {
-            format!("Small copies make the host wait for the device {often}: {place}")
+            format!("Blocking copies make the host wait for the device {often}: {place}")
         }
         Cause::Transfer => format!("Copies between host and device take {time}{each}: {place}"),
         Cause::Allocation => {
