@@ -5,6 +5,7 @@ mod convert;
 mod diff;
 mod endings;
 mod explain;
+mod help;
 mod info;
 mod input;
 mod parts;
@@ -24,7 +25,7 @@ mod view;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 
 /// Records any program, and opens any trace, however big or damaged.
 ///
@@ -84,6 +85,8 @@ enum Command {
         #[arg(allow_hyphen_values = true)]
         words: Vec<std::ffi::OsString>,
     },
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// What `--ray` runs on a node
     #[command(hide = true)]
     Part,
@@ -109,7 +112,7 @@ impl Command {
             Self::Doctor | Self::Dump(_) | Self::Ray(_) | Self::Start(_) | Self::Stop(_) => None,
             #[cfg(not(target_os = "linux"))]
             Self::Record { .. } => None,
-            Self::Part => None,
+            Self::Completions { .. } | Self::Part => None,
             Self::As(tool) => tool.mistake(),
         }
     }
@@ -143,6 +146,7 @@ impl Command {
             Self::Record { .. } => {
                 Err(anyhow::anyhow!("recording needs Linux; what is recorded there opens here"))
             }
+            Self::Completions { shell } => help::completions(shell),
             Self::Part => parts::ray::serve(),
             Self::As(tool) => return tool.run(),
         }
@@ -151,7 +155,12 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse_from(compat::command_line());
+    let words = compat::command_line();
+    if let Some(slip) = words.get(1).and_then(|first| help::slip(first.as_ref())) {
+        slip.exit();
+    }
+    let cli = Cli::from_arg_matches(&help::command().get_matches_from(words));
+    let cli = cli.unwrap_or_else(|error| error.exit());
     let command = cli.command.unwrap_or(Command::View(cli.view));
     if let Some(mistake) = command.mistake() {
         clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{mistake}\n")).exit();

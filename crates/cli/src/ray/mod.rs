@@ -19,12 +19,6 @@ use crate::record::{self, PauseFlags, SampleFlags};
 use crate::{convert, endings, python, terminal, view};
 
 #[derive(clap::Subcommand)]
-#[command(after_help = "\
-Examples:
-  tracewell ray list
-  tracewell ray record --actor Trainer --duration 30s -o trainer.parquet
-  tracewell ray dump --node 10.0.0.7 --native
-  tracewell ray view")]
 pub enum Command {
     /// List nodes, jobs, actors and running tasks
     List {

@@ -25,13 +25,7 @@ const LEAST_RING: ByteSize = ByteSize::kib(256);
 #[derive(clap::Args)]
 #[command(
     group(clap::ArgGroup::new("target").required(true).args(["command", "pid"])),
-    override_usage = "tracewell record [OPTIONS] (-- COMMAND... | --pid PID)",
-    after_help = "\
-Examples:
-  tracewell record -- python train.py
-  tracewell record --calls --exclude .venv -o run.tw -- python train.py
-  tracewell record --pid 4711 --duration 30s --native
-  srun tracewell record --ring 200MB -o rank%r.tw -- python train.py"
+    override_usage = "tracewell record [OPTIONS] (-- COMMAND... | --pid PID)"
 )]
 pub struct Arguments {
     /// The program to run, and its arguments

@@ -1,6 +1,8 @@
 //! Drives the real executable, in a scratch folder, as a user would.
 
+mod help;
 mod info;
+mod layers;
 mod query;
 mod server;
 mod stats;
