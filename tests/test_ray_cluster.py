@@ -84,6 +84,20 @@ def test_dump(cluster, busy):
     assert (worker["node"], "keep_watch" in frames) == (OTHER, True)
 
 
+def test_a_refused_attach_costs_only_that_worker(cluster, busy):
+    seize = (
+        f"import ctypes; print(ctypes.CDLL(None).ptrace(0x4206, {busy['miner']}, 0, 0), flush=True)"
+    )
+    debugger = cluster.inside(sys.executable, "-c", f"{seize}; input()")
+    assert debugger.read() == 0
+    chosen = ["--actor=Miner", "--actor=Baker"]
+    done = cluster.tracewell("ray", "dump", "--blocking", *chosen).succeed()
+    debugger.succeed("\n")
+    assert f"warning: Miner (pid {busy['miner']} on {HEAD}): " in done.stderr
+    assert "cannot be paused while process" in done.stderr
+    assert done.stdout.startswith(f"== {BAKER}")
+
+
 def test_a_node_without_the_binary_is_sent_it(cluster, busy):
     other_build = Path(shutil.copy(cluster.binary, cluster.private))
     with other_build.open("ab") as file:
@@ -97,10 +111,13 @@ def test_a_node_without_the_binary_is_sent_it(cluster, busy):
 def test_ctrl_c_keeps_what_was_recorded(cluster, busy):
     running = cluster.tracewell("ray", "record", "--actor=Miner", "-d", "1000s", "-o", "cut.json")
     assert running.process.stderr.readline() == b"recording 1 worker\n"
-    files = lambda: cluster.home.parent.glob(f"ray/session_latest/tracewell/*/*/{busy['miner']}.tw")  # noqa: E731
-    newest = lambda: max(files(), key=lambda path: path.stat().st_ctime, default=None)  # noqa: E731
-    is_live = lambda path: path and not cluster.trace(path).info()["complete"]  # noqa: E731
-    wait_until(lambda: is_live(path := newest()) and cluster.trace(path).info()["samples"])
+
+    def on_node():
+        pattern = f"ray/session_latest/tracewell/*/*/{busy['miner']}.tw"
+        paths = sorted(cluster.home.parent.glob(pattern), key=lambda path: path.stat().st_ctime)
+        return cluster.trace(paths[-1]).info() if paths else {"complete": True}
+
+    wait_until(lambda: not (info := on_node())["complete"] and info["samples"])
     [command] = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text().split()
     [driver] = Path(f"/proc/{command}/task/{command}/children").read_text().split()
     for pid in (command, driver):
@@ -108,7 +125,7 @@ def test_ctrl_c_keeps_what_was_recorded(cluster, busy):
     running.succeed()
     info = cluster.trace("cut.json").info()
     assert info["samples"] + info["slices"] > 0
-    assert is_live(newest()) is False
+    assert on_node()["complete"]
 
 
 @pytest.mark.parametrize(
@@ -181,7 +198,7 @@ def test_a_killed_worker_keeps_what_it_recorded_from_its_start(cluster):
     trace = cluster.trace("dead.parquet")
     assert ("Doomed", OTHER) in workers(trace)
     rows = trace.query("select name, unfinished, count(*) from slice group by 1, 2")
-    expected = [("prepare", False, 5), ("Doomed.step", False, 10), ("fall", True, 1)]
+    expected = [("prepare", False, 150), ("Doomed.step", False, 300), ("fall", True, 1)]
     assert {*expected, ("last words", True, 1), ("Doomed.last", True, 2)} <= set(rows)
 
 

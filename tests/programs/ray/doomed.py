@@ -35,6 +35,7 @@ base = {"env_vars": {"GREETING": "hello"}}
 environment = tracewell.ray.runtime_env(base, calls=True, include=__file__, c_calls=False)
 ray.init("auto", log_to_driver=False)
 actor = Doomed.options(runtime_env=environment).remote()
-answers = [ray.get(actor.step.remote()) for _ in range(5)]
+# More than Ray lists unless it is asked to.
+answers = ray.get([actor.step.remote() for _ in range(150)])
 print(json.dumps(answers[0]), flush=True)
 ray.wait([actor.last.remote()])

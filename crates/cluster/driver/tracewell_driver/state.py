@@ -94,6 +94,7 @@ class State:
         self.nodes = nodes
         every_job = rows("jobs", detail=True)
         self.own_jobs = {it["job_id"] for it in every_job if _OWN in it["entrypoint"]}
+        self.own_jobs.add(ray.get_runtime_context().get_job_id())
         self.jobs = [it for it in every_job if it["job_id"] and it["job_id"] not in self.own_jobs]
         self._by_job: list[Filter] = [("job_id", "=", job["job_id"]) for job in self.jobs]
         by_node: list[Filter] = [("node_id", "=", node.id) for node in nodes]
