@@ -13,8 +13,10 @@ import { formatDuration } from "../util/format.js";
  */
 
 const MOST_EVIDENCE = 5;
+/** Below this saving, the verdict is that there is nothing large to fix. */
+const LARGE = 0.15;
 
-/** The panel opens by itself if there is something to cure, unless the user has a view in mind. @param {Store} store @param {Server} server */
+/** The panel opens by itself if there is something large to fix, unless the user has a view in mind. @param {Store} store @param {Server} server */
 export function mountFindings(store, server) {
   const [verdict, steps] = [element("h2", ""), element("span", "muted")];
   const list = element("div", "scrolls");
@@ -52,7 +54,7 @@ export function mountFindings(store, server) {
       const notes = answer.notes.map((note) => element("p", "muted", note));
       list.replaceChildren(...answer.findings.map((finding) => describe(finding, visit)), ...notes);
       // A crash has its own banner.
-      const isCurable = answer.findings.some(({ cause, saving }) => saving > 0 && cause !== "crash");
+      const isCurable = answer.findings.some(({ cause, saving }) => saving >= LARGE && cause !== "crash");
       if (mayOpen && isCurable && hasTimeline(store.state.trace)) store.update({ tab: "findings" });
       mayOpen = false;
     },

@@ -21,13 +21,16 @@ export function mountComparison(store, server) {
   const flame = byId("flame");
   const graph = new FlameGraph("Differential flame graph", false, (focus) => graph.look(focus, ""));
   const verdict = element("output", "");
-  const leave = () => flame.classList.remove("compared");
   const key = element("span", "muted", "Red grew, blue shrank; width is the mean of both");
   const bar = element("header", "comparison", verdict, key, button("", "Stop comparing", leave));
   graph.node.classList.add("comparison");
   flame.querySelector("header")?.append(button("", "Compare…", choose));
-  flame.append(bar, graph.node);
   store.watch(["view"], leave);
+
+  function leave() {
+    bar.remove();
+    graph.node.remove();
+  }
 
   function choose() {
     const { body, signal, close } = openDialog("compare", "Compare with an earlier run");
@@ -45,7 +48,7 @@ export function mountComparison(store, server) {
         const answer = await server.diff(store.state.trace, before);
         if (signal.aborted) return "";
         close();
-        flame.classList.add("compared");
+        flame.append(bar, graph.node);
         verdict.value = verdict.title = answer.verdict;
         graph.look("", "");
         graph.show(graphOf(answer), answer.unit, "Neither run has any weight.");
