@@ -415,3 +415,16 @@ def test_calls_lie_within_pythons(cuda):
     """
     cuda.record(["--calls", "--no-samples"], python(code))
     assert "step" in callers(cuda.trace, "cudaStreamCreate")
+
+
+def test_a_profiler_that_comes_later_is_found_by_the_samples(cuda):
+    code = """
+        import jax, select
+        gpu.launch("_Z5saxpyPfi"), gpu.wait()
+        while not select.select([0], [], [], 0)[0]:
+            jax.profiler.start_trace("theirs"), jax.profiler.stop_trace()
+    """
+    running = cuda.start([], snippet(source(code)), env={"JAX_PLATFORMS": "cpu"})
+    sql = "select count(*) from stack where name in ('start_trace', 'stop_trace')"
+    wait_until(lambda: cuda.trace.run("info").returncode == 0 and cuda.trace.query(sql) != [(0,)])
+    assert "has used jax.profiler, which gets no kernels" in running.succeed("\n").stderr

@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use tracewell_journal::{Journal, Runtime, Sign};
 
+use crate::log::Log;
+
 /// A part of each one's path. ROCm is not among the runtimes that can be recorded.
 const LIBRARIES: [(&str, Option<Runtime>); 4] = [
     ("/libcuda.so", Some(Runtime::Cuda)),
@@ -11,6 +13,8 @@ const LIBRARIES: [(&str, Option<Runtime>); 4] = [
     ("/libOpenCL.so", Some(Runtime::OpenCl)),
     ("/libamdhip64", None),
 ];
+const RIVALS: [(&str, &str); 2] =
+    [("torch/profiler/profiler.py", "torch.profiler"), ("jax/_src/profiler.py", "jax.profiler")];
 /// Mappings are read ever less often, down to this.
 const AT_LEAST_EVERY: Duration = Duration::from_secs(5);
 
@@ -30,6 +34,19 @@ pub struct Loaded {
 
 pub fn has_work(journal: &Journal) -> bool {
     Runtime::ALL.into_iter().any(|runtime| journal.has(Sign::Launched(runtime)))
+}
+
+/// A profiler that asks for CUPTI after the probe is turned away, and the probe never hears of it. Samples show it.
+pub fn rival(log: &Log) -> Option<String> {
+    let is_in = |file: &str| {
+        log.seen().any(|it| it.filename.ends_with(file) && it.name.ends_with("_trace"))
+    };
+    let holds_cupti = log.journal.has(Sign::Hooked(Runtime::Cuda))
+        && !log.journal.has(Sign::Explained(Runtime::Cuda));
+    let (_, name) = RIVALS.into_iter().find(|rival| holds_cupti && is_in(rival.0))?;
+    Some(format!(
+        "the program has used {name}, which gets no kernels while tracewell records CUDA; to leave them to it, add --trace nvtx"
+    ))
 }
 
 impl Loaded {

@@ -67,6 +67,11 @@ impl Log {
         frames.into_iter().rev().fold(0, call).into()
     }
 
+    /// Every line that a stack has passed through.
+    pub fn seen(&self) -> impl Iterator<Item = &Frame> {
+        self.names.keys()
+    }
+
     /// Tells the user now and the reader later, once for each kind.
     pub fn note(&mut self, kind: &'static str, message: &str) {
         if self.noted.insert(kind) {

@@ -429,6 +429,9 @@ impl Recording {
             journal.change(|control| control.is_stopped = true);
             std::thread::sleep(DEVICE_LAG);
         }
+        if let Some(message) = loaded::rival(&self.log) {
+            self.log.note("second_profiler", &message);
+        }
         let is_silent = journal.probes().load(Relaxed) + journal.notes().load(Relaxed) == 0;
         if self.options.calls.is_some() && is_silent {
             let cause = match self.has_python {
