@@ -84,3 +84,19 @@ def test_endings(version_1):
         ("7", None, 6, {"MainThread": main, "löader": ["load (/mnt/story.py:23)"]}),
         ("9", 3, None, {}),
     ]
+
+
+def test_device_work_and_a_fault(tracewell):
+    trace = tracewell(FIXTURES / "journal/v1-devices.tw.gz")
+    rows = trace.query(
+        "select name, unfinished, count(*), min(ts), sum(dur), min(args) from slice "
+        "where kind = 'kernel' group by 1, 2 order by 1"
+    )
+    sizes = '{"global":[1024],"local":[32]}'
+    assert rows[0] == ("fill", False, 50, 1798317087454946406, 2285240, sizes)
+    assert [row[:3] for row in rows[1:]] == [("scribble", True, 1)]
+    info = trace.info()
+    failed, crashed = (ending for ending in info["endings"] if ending["name"] == "opencl")
+    assert [call["error"] for call in failed["failed"]] == ["CL_INVALID_WORK_GROUP_SIZE"]
+    assert crashed["fault"]["stack"][0] == "_pocl_kernel_scribble_workgroup (scribble.so)"
+    assert (info["flows"], info["complete"]) == (57, True)

@@ -47,7 +47,8 @@ fn stack(lines: &mut Vec<String>, frames: &[String]) {
 fn threads(lines: &mut Vec<String>, ending: &Ending) {
     for thread in ending.in_flight.iter().take(MOST_THREADS) {
         let kernel = thread.kernel.as_ref().map(|kernel| format!(", busy with {kernel},"));
-        let who = format!("{}{}", thread.track, kernel.unwrap_or_default());
+        let noun = if thread.track.parse::<u64>().is_ok() { "thread " } else { "" };
+        let who = format!("{noun}{}{}", thread.track, kernel.unwrap_or_default());
         lines.push(match thread.sampled_ns_before {
             Some(ns) => {
                 format!("  {who} was last seen {} earlier, in", terminal::duration(ns as u64))

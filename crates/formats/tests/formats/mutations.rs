@@ -102,6 +102,7 @@ tests! {
     firefox: fixture("samply/busy.json.gz"),
     folded: FOLDED,
     journal: fixture("journal/v1.tw.gz"),
+    journal_devices: fixture("journal/v1-devices.tw.gz"),
     legion: fixture("legion/heat-1007.gz"),
     nsys: fixture("nsys/stand-in-new.sqlite"),
     onetrace: fixture("intel/onetrace.json"),
