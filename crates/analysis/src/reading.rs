@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
-use tracewell_model::{FlowKind, Kind, NONE, Trace, TrackKind};
+use tracewell_model::{Clipped, FlowKind, Kind, NONE, Trace, TrackKind};
 
 use crate::roles::{self, Role, Shape};
 
@@ -19,7 +19,10 @@ pub(crate) struct Reading<'a> {
     /// Where the trace starts. All times here count from it.
     pub origin: i64,
     length: i64,
+    /// By label.
     roles: Vec<(Shape, Role)>,
+    /// Likewise.
+    kinds: Vec<Kind>,
     /// The clock offset of each track.
     offsets: Vec<i64>,
     /// The outermost operator at or around each slice, or `NONE`.
@@ -53,37 +56,49 @@ impl<'a> Reading<'a> {
             origin,
             length: end.saturating_sub(origin).clamp(0, LONGEST),
             roles: roles::of(&trace.names),
+            kinds: trace.names.labels().iter().map(|it| it.kind).collect(),
             offsets: (0..trace.tracks.len() as u32).map(offset).collect(),
             operators: OnceLock::new(),
         }
     }
 
+    #[inline]
     pub fn time(&self, track: u32, ts: i64) -> i64 {
         let corrected = ts.saturating_add(self.offsets[track as usize]);
         corrected.saturating_sub(self.origin).clamp(0, self.length)
     }
 
+    #[inline]
     pub fn times(&self, slice: u32) -> Range<i64> {
-        let (part, track) = (self.trace.within_selection(slice), self.track(slice));
-        self.time(track, part.ts)..self.time(track, part.ts.saturating_add(part.dur))
+        let (slices, track) = (&self.trace.slices, self.track(slice));
+        let (mut ts, mut dur) = (slices.ts[slice as usize], slices.dur[slice as usize]);
+        if !self.trace.clipped.is_empty() {
+            Clipped { ts, dur, .. } = self.trace.within_selection(slice);
+        }
+        self.time(track, ts)..self.time(track, ts.saturating_add(dur))
     }
 
+    #[inline]
     pub fn track(&self, slice: u32) -> u32 {
         self.trace.slices.track[slice as usize]
     }
 
+    #[inline]
     pub fn label(&self, slice: u32) -> u32 {
         self.trace.slices.label[slice as usize]
     }
 
+    #[inline]
     pub fn kind(&self, slice: u32) -> Kind {
-        self.trace.label(slice).kind
+        self.kinds[self.label(slice) as usize]
     }
 
+    #[inline]
     pub fn shape(&self, slice: u32) -> Shape {
         self.roles[self.label(slice) as usize].0
     }
 
+    #[inline]
     pub fn role(&self, slice: u32) -> Role {
         self.roles[self.label(slice) as usize].1
     }
@@ -126,6 +141,7 @@ impl<'a> Reading<'a> {
     }
 
     /// The outermost operator around a slice, or else the slice.
+    #[inline]
     pub fn operator(&self, slice: u32) -> u32 {
         let operators = self.operators.get_or_init(|| self.find_operators());
         Some(operators[slice as usize]).filter(|&it| it != NONE).unwrap_or(slice)

@@ -9,7 +9,7 @@ use tracewell_model::{Kind, NONE, Row};
 
 use crate::explain::Cause;
 use crate::reading::{Reading, Worker, length};
-use crate::roles::{self, Role};
+use crate::roles::{self, Role, Shape};
 
 /// What lies within a shorter slice is looked at only if it holds a call or has a role.
 const BRIEF_NS: i64 = 100_000;
@@ -43,13 +43,15 @@ impl Segment {
 
 /// Segments that cover `whole`, in order.
 pub(super) fn line(reading: &Reading, worker: &Worker, whole: Range<i64>) -> Vec<Segment> {
-    let main = match worker.main {
+    let main = || match worker.main {
         Some(main) => of_thread(reading, main, &whole),
         None => vec![Segment::new(whole.clone(), NONE, Role::None)],
     };
-    let helpers = worker.helpers.iter().map(|&helper| of_thread(reading, helper, &whole));
-    let helping =
-        helpers.reduce(|a, b| merge(&a, &b, |a, b| if a.slice == NONE { b } else { a }.clone()));
+    let helping = || {
+        let helpers = worker.helpers.iter().map(|&helper| of_thread(reading, helper, &whole));
+        helpers.reduce(|a, b| merge(&a, &b, |a, b| if a.slice == NONE { b } else { a }.clone()))
+    };
+    let (main, helping) = rayon::join(main, helping);
     let pick = |main: &Segment, help: &Segment| {
         if help.slice == NONE || main.is_noted() { main } else { help }.clone()
     };
@@ -88,7 +90,7 @@ fn merge(
         let next = Segment { times, ..pick(x, y) };
         match line.last_mut() {
             Some(last) if (last.slice, last.role) == (next.slice, next.role) => {
-                last.times.end = next.times.end
+                last.times.end = next.times.end;
             }
             _ => line.push(next),
         }
@@ -131,12 +133,26 @@ fn flatten(
 ) -> Vec<Segment> {
     let trace = reading.trace;
     let mut cursors: Vec<Range<u32>> = lane.iter().map(|row| row.slices.clone()).collect();
-    let (mut line, mut reached) = (Vec::new(), whole.start);
+    let (mut line, mut reached, mut last_sort) = (Vec::<Segment>::new(), whole.start, None);
+    // Brief, plain pieces of one operator, or of Python code outside any, are kept as one.
+    let sort_of = |slice: u32| match reading.operator(slice) {
+        _ if reading.kind(slice) != Kind::Host => None,
+        operator if reading.shape(operator) == Shape::Operator => Some(operator),
+        _ => (reading.shape(slice) == Shape::Code).then_some(NONE),
+    };
     let mut advance = |until: i64, slice: u32, role: Role| {
-        let until = until.min(whole.end);
-        if until > reached {
-            line.push(Segment::new(reached..until, slice, role));
-            reached = until;
+        let times = reached..until.min(whole.end);
+        if times.is_empty() {
+            return;
+        }
+        reached = times.end;
+        let sort = (slice != NONE && role == Role::None).then(|| sort_of(slice)).flatten();
+        let is_alike = std::mem::replace(&mut last_sort, sort) == sort && sort.is_some();
+        match line.last_mut() {
+            Some(last) if is_alike && reached - last.times.start < BRIEF_NS => {
+                last.times.end = reached
+            }
+            _ => line.push(Segment::new(times, slice, role)),
         }
     };
     let mut open = vec![(NONE, Role::None, whole.end)];

@@ -14,7 +14,10 @@ const STILL_NS: i64 = 1_000_000_000;
 pub(super) fn of(study: &Study) -> Last {
     let (reading, trace, worker) = (study.reading, study.reading.trace, study.worker);
     let end = reading.extent(worker.team.iter().copied()).end;
-    let on_main = || worker.main.into_iter().flat_map(|main| reading.slices_on(main));
+    // What is open at the end, and what started last, is the last of its row.
+    let rows =
+        worker.main.map_or(&[][..], |it| &trace.rows[trace.tracks[it as usize].content.clone()]);
+    let on_main = || rows.iter().map(|row| row.slices.end - 1);
     let open = on_main()
         .filter(|&it| reading.is_unfinished(it))
         .max_by_key(|&it| trace.slices.depth[it as usize]);

@@ -38,11 +38,16 @@ struct Study<'a> {
 
 impl<'a> Study<'a> {
     fn of(reading: &'a Reading<'a>, worker: &'a Worker) -> Self {
-        let (steps, places) = (Loop::of(reading, worker), Places::of(reading, worker));
         let whole = reading.extent(worker.team.iter().copied());
-        let (host, work) = rayon::join(
+        let (host, (work, steps, places)) = rayon::join(
             || host::line(reading, worker, whole.start..whole.end.max(whole.start + 1)),
-            || graph::work(reading, worker),
+            || {
+                (
+                    graph::work(reading, worker),
+                    Loop::of(reading, worker),
+                    Places::of(reading, worker),
+                )
+            },
         );
         let mut graph = Graph::new(host, work);
         blame::assign(reading, worker, &steps, &places, &mut graph);
@@ -65,10 +70,9 @@ pub(super) fn summarise(reading: &Reading, worker: &Worker) -> Summary {
         measured: study.steps.steady().len(),
         ..Summary::default()
     };
-    if worker.leads {
-        summary.devices = devices::of(&study);
-    }
+    let devices = || if worker.leads { devices::of(&study) } else { Vec::new() };
     if summary.framework == Framework::Legion {
+        summary.devices = devices();
         legion::describe(reading, worker, &mut summary);
         return summary;
     }
@@ -80,15 +84,15 @@ pub(super) fn summarise(reading: &Reading, worker: &Worker) -> Summary {
         lengths_ns.truncate(MOST_STEPS);
         summary.steps = Steps { count, median_ns, warm_up: *warm_up, from: *origin, lengths_ns };
     }
-    let (path, observations) = rayon::join(
-        || study.graph.critical_path(&study.steps.window()),
+    let ((path, devices), observations) = rayon::join(
+        || (study.graph.critical_path(&study.steps.window()), devices()),
         || observations::of(&study),
     );
     let is_sampled_only = worker.main.is_none() && worker.launched.is_empty();
     if !is_sampled_only {
         summary.critical_path = portions(path.iter().map(|it| (it.cause, length(&it.times))));
     }
-    summary.observations = observations;
+    (summary.devices, summary.observations) = (devices, observations);
     if worker.launched.is_empty() {
         hot::describe(&study, &mut summary);
     }
