@@ -70,7 +70,7 @@ test("a search dims the other frames and gives its share", (t) =>
     const { y } = await viewer.label("render");
     await viewer.type("Control+f");
     await viewer.page.keyboard.type("LEX");
-    await viewer.shows("#flame > header", /finds 30 \(30\.0%\)/);
+    await viewer.shows("#flame > header:first-child", /finds 30 \(30\.0%\)/);
     assert.deepEqual([await viewer.isFilled(100, y), await viewer.isFilled(100, y + 18)], [false, true]);
   }));
 
@@ -138,9 +138,9 @@ test("slices make flame graphs too, and the timeline stays as it was", async (t)
     await viewer.shows("#flame", /No sample with any weight lies in the selected area/);
     await viewer.page.getByLabel("Stacks of").selectOption("Slices (time)");
     await hasFrames(viewer, "all 0", "serve 0", "parse 0", "decode 0");
-    await viewer.shows("#flame > header", /8 ms in all/);
+    await viewer.shows("#flame > header:first-child", /8 ms in all/);
     await viewer.page.getByLabel("Scope").selectOption("Whole trace");
-    await viewer.shows("#flame > header", /135 ms in all/);
+    await viewer.shows("#flame > header:first-child", /135 ms in all/);
 
     await viewer.clickLabel("parse");
     await viewer.press("Find on the timeline");

@@ -46,7 +46,7 @@ test("a reload returns to the same flame graph, area and query", (t) =>
     await reload(viewer, /sql=select%201/);
     await viewer.label("decode");
     await viewer.noLabel("render");
-    await viewer.shows("#flame > header", /70(\.\d+)? ms in all|69\.9\d ms in all/);
+    await viewer.shows("#flame > header:first-child", /70(\.\d+)? ms in all|69\.9\d ms in all/);
     assert.equal(await viewer.page.inputValue("#sql textarea"), "select 1");
     assert.ok(!viewer.requests.some((url) => url.includes("api/sql")), "a link runs no query");
   }));
@@ -113,6 +113,7 @@ test("files that are dropped or chosen open as one trace, and Back returns", (t)
     await page.dispatchEvent("#drop", "drop", { dataTransfer });
     await viewer.shows("#title", /^a\.json and 1 more$/);
     await viewer.label("gemm0");
+    await page.getByLabel("Filter tracks").fill("cut.json");
     await viewer.label("other");
     await viewer.shows("#problems", /\scut\.json, byte/);
 

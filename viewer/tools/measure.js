@@ -26,10 +26,10 @@ const SEARCHES = ["e", "parse", "aten::", "4096", "no such text"];
 /** The limit for which the browser was closed. */
 let breach;
 
-/** Samples the private memory of the largest renderer, as the browser's task manager shows it. Returns a way to its peak. */
+/** Samples the largest renderer's memory, private and shared, but not its code. Returns a way to its peak. */
 async function watchMemory(browser, context) {
   const session = await browser.newBrowserCDPSession();
-  const privateBytes = ({ id }) => {
+  const bytesOf = ({ id }) => {
     const status = readFileSync(`/proc/${id}/status`, "utf8");
     const sizes = [...status.matchAll(/^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)/gm)];
     return sizes.reduce((sum, [, size]) => sum + 1024 * size, 0);
@@ -37,7 +37,7 @@ async function watchMemory(browser, context) {
   let peak = 0;
   async function sample() {
     const { processInfo } = await session.send("SystemInfo.getProcessInfo");
-    peak = Math.max(peak, ...processInfo.filter(({ type }) => type === "renderer").map(privateBytes));
+    peak = Math.max(peak, ...processInfo.filter(({ type }) => type === "renderer").map(bytesOf));
     if (peak <= Number(mostBytes)) return peak;
     breach = `the tab passed the memory cap of ${Math.round(mostBytes / 1e6)} MB`;
     await browser.close();

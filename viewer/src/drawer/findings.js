@@ -3,7 +3,7 @@
 import { keepAnswered } from "../state/question.js";
 import { frameSelection, select } from "../state/selection.js";
 import { hasTimeline } from "../state/store.js";
-import { button, byId, element } from "../util/dom.js";
+import { button, byId, element, firstScreen } from "../util/dom.js";
 import { formatDuration } from "../util/format.js";
 
 /**
@@ -47,7 +47,7 @@ export function mountFindings(store, server) {
     node: list,
     // In a recording that still grows, every open call would look like a hang.
     question: ({ live }) => (live ? null : {}),
-    ask: (trace) => server.findings(trace),
+    ask: (trace) => firstScreen().then(() => server.findings(trace)),
     show(answer) {
       verdict.textContent = answer.verdict;
       steps.textContent = `${answer.steps}.`;

@@ -114,3 +114,12 @@ export function onDrag(handle, onStart) {
       handle.addEventListener(type, () => drag.abort(), options);
   });
 }
+
+/** Resolves once the first screen is complete, so that long work on the server does not hold it up. */
+export function firstScreen() {
+  return new Promise((resolve) => {
+    const check = () => document.body.dataset.state === "drawn" && resolve(null);
+    new MutationObserver(check).observe(document.body, { attributeFilter: ["data-state"] });
+    check();
+  });
+}
