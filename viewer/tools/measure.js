@@ -208,6 +208,8 @@ async function use(page, context, browser) {
   const peak = await watchMemory(browser, context);
   const { url } = await open(page, context);
   const viewer = new Viewer(page);
+  // The findings would take a part of the screen.
+  await viewer.type("Escape");
   await viewer.settled();
   const { slices } = await (await fetch(`${url}api/trace`)).json();
   const figures = {
