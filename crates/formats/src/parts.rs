@@ -22,10 +22,10 @@ pub struct Skipped {
 }
 
 impl Skipped {
-    fn of(found: Found) -> Result<Opened, Self> {
+    fn of(found: Found) -> Result<Opened, Box<Self>> {
         let error = found.result.as_ref().err().filter(|_| found.is_telling());
         let error = error.map(|cause| (found.is_unrelated(), cause.to_string()));
-        found.into_opened().map_err(|problem| Self { problem, error })
+        found.into_opened().map_err(|problem| Box::new(Self { problem, error }))
     }
 }
 
@@ -52,7 +52,7 @@ pub enum Held {
 /// The files that `paths` lead to, and those that are passed over unread.
 pub fn list(paths: &[PathBuf]) -> Result<(Vec<File>, Vec<Skipped>), Error> {
     let (files, skipped) = inputs::expand(paths)?;
-    Ok((files, skipped.into_iter().filter_map(|it| Skipped::of(it).err()).collect()))
+    Ok((files, skipped.into_iter().filter_map(|it| Skipped::of(it).err()).map(|it| *it).collect()))
 }
 
 /// What is in a file: one thing, or several in an archive.
@@ -66,7 +66,7 @@ pub fn read(file: &File, options: Options) -> impl Iterator<Item = Result<Held, 
                 Held::Part(Box::new(Part { name, rank, trace: Trace::build(vec![*draft])? }))
             }
             Ok(Opened::Node(_)) => Held::Log,
-            Err(skipped) => Held::Skipped(skipped),
+            Err(skipped) => Held::Skipped(*skipped),
         })
     })
 }
@@ -74,7 +74,7 @@ pub fn read(file: &File, options: Options) -> impl Iterator<Item = Result<Held, 
 /// For each file, why it need not be read, as long as those that `may_open` do open.
 pub fn copies(files: &[File], may_open: impl Fn(usize) -> bool) -> Vec<Option<Skipped>> {
     let skip = |(file, reason): (&File, Option<String>)| {
-        Skipped::of(file.skip(Cause::Superseded(reason?))).err()
+        Skipped::of(file.skip(Cause::Superseded(reason?))).err().map(|it| *it)
     };
     files.iter().zip(load::reasons(files, may_open)).map(skip).collect()
 }

@@ -33,7 +33,7 @@ struct Listing {
 
 /// The same binary is at both ends, so the form needs no version.
 pub(super) fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
-    Ok(zstd::bulk::compress(&rmp_serde::to_vec_named(value)?, 9)?)
+    Ok(zstd::bulk::compress(&rmp_serde::to_vec_named(value)?, 19)?)
 }
 
 fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

@@ -143,7 +143,7 @@ impl Task {
 
 /// The names sort as the inputs do, so the folder opens with the same ids.
 fn stored_name(name: &str, file: usize, files: usize, member: usize) -> String {
-    let name = name.rsplit(['/', '\\']).next().unwrap_or_default();
+    let name = name.rsplit(['/', '\\']).find(|it| !it.is_empty()).unwrap_or_default();
     let stem: String = name.chars().take_while(|&it| it != '.').take(MOST_NAME_CHARS).collect();
     let member = if member == 0 { String::new() } else { format!(".{member:07}") };
     format!("{file:0width$}{member}-{stem}.parquet", width = (files - 1).to_string().len())

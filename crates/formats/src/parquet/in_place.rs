@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow_array::RecordBatch;
 use bytes::Bytes;
@@ -70,7 +71,12 @@ impl Stored {
         let is_alone = inputs.len() == 1;
         let threads = Options::default().threads.min(MOST_AT_ONCE);
         let (mut found, mut skipped) = (Vec::new(), Vec::new());
-        for opened in parallel::blocking(inputs.into_iter(), threads, open) {
+        let has_other = AtomicBool::new(false);
+        let due = inputs.into_iter().take_while(|_| !has_other.load(Ordering::Relaxed));
+        let note = |it: &Opened| {
+            has_other.fetch_or(matches!(it, Opened::Other), Ordering::Relaxed);
+        };
+        for opened in parallel::blocking(due, threads, |input| open(input).inspect(note)) {
             match opened? {
                 Opened::Stored(it) if is_alone && it.0.rewritten.is_some() => return Ok(None),
                 Opened::Stored(it) => found.push(*it),
