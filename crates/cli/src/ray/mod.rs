@@ -15,7 +15,8 @@ use tracewell_model::Trace;
 use tracewell_model::text::printable;
 
 use crate::place::Place;
-use crate::record::{self, PauseFlags, SampleFlags};
+use crate::record::dump::DumpFlags;
+use crate::record::{self, SampleFlags};
 use crate::{convert, endings, python, terminal, view};
 
 #[derive(clap::Subcommand)]
@@ -45,17 +46,8 @@ pub enum Command {
     },
     /// Print what each thread of each worker is in
     Dump {
-        /// The workers' descendants too
-        #[arg(short, long)]
-        subprocesses: bool,
-        /// Show local variables; twice for more of their values
-        #[arg(short, long, action = clap::ArgAction::Count)]
-        locals: u8,
-        /// Print one JSON array of workers
-        #[arg(short, long)]
-        json: bool,
         #[command(flatten)]
-        pausing: PauseFlags,
+        flags: DumpFlags,
         #[command(flatten)]
         workers: Workers,
     },
@@ -141,7 +133,6 @@ fn tell(news: News) {
 }
 
 pub fn run(command: Command) -> Result<ExitCode> {
-    let switch = |flag: &str, is_set: bool| is_set.then(|| flag.to_owned());
     match command {
         Command::List { workers, json } => {
             let (cluster, choice) = workers.get();
@@ -149,18 +140,12 @@ pub fn run(command: Command) -> Result<ExitCode> {
         }
         Command::Record { output, duration, subprocesses, workers, samples } => {
             let ((cluster, choice), mut flags) = (workers.get(), samples.words());
-            flags.extend(switch("--subprocesses", subprocesses));
+            flags.extend(subprocesses.then(|| "--subprocesses".into()));
             output.write(|| Ok(cluster.record(&choice, duration, &flags, &mut tell)?))
         }
-        Command::Dump { subprocesses, locals, json, pausing, workers } => {
-            let ((cluster, choice), mut flags) = (workers.get(), pausing.words());
-            flags.extend(
-                [switch("--subprocesses", subprocesses), switch("--json", json)]
-                    .into_iter()
-                    .flatten(),
-            );
-            flags.extend((0..locals).map(|_| "--locals".into()));
-            print_dumps(&cluster.dump(&choice, &flags, &mut tell)?, json)
+        Command::Dump { flags, workers } => {
+            let (cluster, choice) = workers.get();
+            print_dumps(&cluster.dump(&choice, &flags.words(), &mut tell)?, flags.json)
         }
         Command::Collect { output, workers } => {
             let (cluster, choice) = workers.get();

@@ -14,22 +14,36 @@ pub struct Arguments {
     /// The process
     #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
     pid: u32,
-    /// Its descendants too
+    #[command(flatten)]
+    flags: DumpFlags,
+}
+
+#[derive(clap::Args)]
+pub struct DumpFlags {
+    /// Descendants too
     #[arg(short, long)]
     subprocesses: bool,
     /// Show local variables; twice for more of their values
     #[arg(short, long, action = clap::ArgAction::Count)]
     locals: u8,
-    /// Print one JSON array of threads
+    /// Print one JSON array
     #[arg(short, long)]
-    json: bool,
+    pub json: bool,
     #[command(flatten)]
     pausing: PauseFlags,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let sampling = Sampling { locals: arguments.locals, ..arguments.pausing.get() };
-    print(arguments.pid, sampling, arguments.subprocesses, arguments.json)
+impl DumpFlags {
+    /// As they were given, to hand on.
+    pub fn words(&self) -> Vec<String> {
+        let switches = super::set(&[("--subprocesses", self.subprocesses), ("--json", self.json)]);
+        [switches, vec!["--locals".into(); self.locals.into()], self.pausing.words()].concat()
+    }
+}
+
+pub fn run(Arguments { pid, flags }: &Arguments) -> Result<()> {
+    let sampling = Sampling { locals: flags.locals, ..flags.pausing.get() };
+    print(*pid, sampling, flags.subprocesses, flags.json)
 }
 
 pub fn print(pid: u32, sampling: Sampling, subprocesses: bool, json: bool) -> Result<()> {

@@ -108,7 +108,7 @@ pub struct SampleFlags {
 }
 
 #[derive(clap::Args)]
-pub struct PauseFlags {
+struct PauseFlags {
     /// Add native frames to Python's; this pauses the program
     #[arg(short, long, conflicts_with = "nonblocking")]
     native: bool,
@@ -135,7 +135,7 @@ impl SampleFlags {
 }
 
 impl PauseFlags {
-    pub fn words(&self) -> Vec<String> {
+    fn words(&self) -> Vec<String> {
         set(&[("--native", self.native), ("--blocking", self.blocking)])
     }
 

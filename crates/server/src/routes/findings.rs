@@ -33,14 +33,21 @@ pub struct Earlier {
     before: u64,
 }
 
-pub async fn diff(State(app): State<Arc<App>>, chosen: Chosen, Query(earlier): Query<Earlier>) -> Answer {
+pub async fn diff(
+    State(app): State<Arc<App>>,
+    chosen: Chosen,
+    Query(earlier): Query<Earlier>,
+) -> Answer {
     let closed = || refuse(StatusCode::GONE, "The earlier trace is no longer open.");
     let before = Chosen(app.session(earlier.before).ok_or_else(closed)?, None).snapshot()?;
     let work = move |after: &Snapshot| match Diff::of(&before.trace, &after.trace) {
         Ok(diff) => Ok(Json(findings::comparison(&diff))),
         Err(Incomparable(units)) => {
             let [theirs, ours] = units.map(|it| it.as_str());
-            Err(refuse(StatusCode::BAD_REQUEST, format!("That trace is measured in {theirs}, and this one in {ours}.")))
+            Err(refuse(
+                StatusCode::BAD_REQUEST,
+                format!("That trace is measured in {theirs}, and this one in {ours}."),
+            ))
         }
     };
     chosen.answer(work).await

@@ -1,8 +1,8 @@
 //! The routes: requests in, answers out.
 
-mod findings;
 #[cfg(target_os = "linux")]
 mod cluster;
+mod findings;
 mod opening;
 #[cfg(target_os = "linux")]
 mod record;
