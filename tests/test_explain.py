@@ -197,3 +197,9 @@ def test_a_report_never_replaces_its_trace(tracewell, tmp_path):
 def test_an_empty_selection_has_no_findings(explain):
     explanation = explain(simulation.train(), "--from", "100s")
     assert (explanation["steps"]["count"], explanation["findings"]) == (0, [])
+
+
+def test_a_crash_on_a_device_names_the_kernel(tracewell):
+    crash = tracewell(FIXTURES / "journal/v1-devices.tw.gz").explain()["findings"][0]
+    assert crash["cause"] == "crash"
+    assert crash["title"].endswith("SIGSEGV, in `clFinish`, with `scribble` unfinished")

@@ -22,6 +22,7 @@ pub(super) fn all(summaries: &[Summary]) -> Vec<Ending> {
             is_echo(it),
             matches!(it.signal, Some(1 | 2 | 15)),
             it.signal.is_none(),
+            it.fault.is_none(),
             it.rank,
             it.pid.clone(),
         )
@@ -44,7 +45,10 @@ pub(super) fn findings(
             thread.map(|it| format!(", in {}", quoted(it.stack.first().unwrap_or(&it.name))));
         let evidence = summary.and_then(|it| it.last.slice).into_iter().collect();
         let advice = advice::on_ending(ending).into();
-        let title = ending.summary() + &place.unwrap_or_default();
+        let launching = thread.and_then(|it| it.kernel.as_ref());
+        let work = launching.or(ending.unfinished.first().map(|work| &work.name));
+        let work = work.map(|name| format!(", with {} unfinished", quoted(name)));
+        let title = ending.summary() + &place.unwrap_or_default() + &work.unwrap_or_default();
         Finding { cause: Cause::Crash, title, advice, saving: 1.0, rank: ending.rank, evidence }
     });
     let was_stopped = endings.iter().all(|it| it.signal.is_none_or(|it| SENT.contains(&it)))
