@@ -58,6 +58,8 @@ def _remote(**options: object) -> Any:
 def _answer(task: Any, about: str) -> str:
     try:
         return str(ray.get(task))
+    except (ray.exceptions.NodeDiedError, ray.exceptions.TaskUnschedulableError) as error:
+        raise RefusedError(f"{about}: its node has died, or left the cluster") from error
     except ray.exceptions.RayError as error:
         raise RefusedError(f"{about}: {connection.explain(error)}") from error
 
@@ -72,7 +74,7 @@ def _everywhere(nodes: list[Node], request: str) -> list[Json]:
     holders: dict[bytes, Json] = {}
     while tasks:
         node, task = tasks.popleft()
-        answer = _answer(task, f"node {node.name}")
+        answer = _answer(task, f"the listing on {node.name}")
         new = {"nodes": [], "name": node.name, "answer": answer}
         holders.setdefault(hashlib.sha256(answer.encode()).digest(), new)["nodes"].append(node.id)
     return list(holders.values())
