@@ -15,14 +15,7 @@ use crate::{parts, terminal};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Without --to, the format follows from the name: .json, .pftrace, .speedscope.json, .folded, .pprof, .svg, .parquet or .html.
-A further .gz or .zst compresses it.
-
-Examples:
-  tracewell convert crashed.json -o repaired.json
-  tracewell convert huge.json.gz --step 40 -o step40.json.gz
-  tracewell convert ranks/ -o job.parquet
-  tracewell convert ranks/ -o job/ --to parquet
-  tracewell convert run.json --step 40 -o report.html")]
+A further .gz or .zst compresses it.")]
 pub struct Arguments {
     #[command(flatten)]
     pub input: Input,

@@ -15,10 +15,7 @@ use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-Tables: slice, track, process, sample, stack, counter, flow, problem. `describe slice` lists a table's columns.
-
-Example:
-  tracewell query run.json --sql 'select name, count(*), sum(dur) from slice group by name order by 3 desc limit 10'")]
+Tables: slice, track, process, sample, stack, counter, flow, problem. `describe slice` lists a table's columns.")]
 pub struct Arguments {
     #[command(flatten)]
     pub input: Input,
