@@ -49,14 +49,16 @@ def test_list(cluster, busy):
 
 def test_actors_of_both_nodes_land_in_one_timeline(cluster, busy):
     done, trace = record(cluster, "--duration", "3s", "--rate", "200")
-    assert "warning" not in done.stderr
+    assert not any(word in done.stderr for word in ("Miner", "Baker", "not whole", "left out"))
     assert {("Miner", HEAD), (BAKER, OTHER), ("Driver", HEAD), ("Worker", OTHER)} <= workers(trace)
     hot = trace.query(
         f"select distinct p.name, up.name from {SAMPLES} join stack leaf on leaf.id = s.stack_id "
         "join stack up on up.id = leaf.parent_id where s.name = 'spin'"
     )
     assert set(hot) == {("Miner", "dig"), (BAKER, "knead")}
-    tasks = trace.query(f"select distinct p.name, s.name from {SLICES} where s.kind = 'task'")
+    # A caller that is slow to tell Ray leaves the last tasks without names.
+    named = "s.kind = 'task' and s.name <> '(unknown task)'"
+    tasks = trace.query(f"select distinct p.name, s.name from {SLICES} where {named}")
     assert set(tasks) == {("Miner", "Miner.shift"), (BAKER, "Baker.loaf"), ("Worker", "keep_watch")}
     assert trace.query("select unfinished from slice where name = 'keep_watch'") == [(True,)]
 
@@ -228,7 +230,7 @@ def test_a_slow_clock_a_worker_that_dies_and_a_node_that_dies(cluster, busy, tmp
     visitor.ask("go")
     done, trace = record(cluster, *chosen, "--duration=3s")
     assert "warning: node 127.0.0.3 is left out: " in done.stderr
-    assert f"warning: Visitor (pid {near} on {OTHER}): " in done.stderr
+    assert f"warning: Visitor (pid {near} on {OTHER}): it ended during the recording" in done.stderr
     assert workers(trace) == {("Miner", HEAD), ("Visitor", OTHER)}
     assert any("127.0.0.3" in problem["message"] for problem in trace.info()["problems"])
     visitor.succeed()

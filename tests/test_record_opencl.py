@@ -122,7 +122,12 @@ def test_an_unknown_runtime_is_refused(recorder):
 
 
 def test_it_says_why_no_work_was_recorded(recorder, opencl, tracewell):
-    done = recorder.record(QUICK, ["env", "-u", "OPENCL_LAYERS", opencl])
+    running = recorder.start(QUICK, ["env", "-u", "OPENCL_LAYERS", opencl, "wait"])
+    running.read()
+    # The recorder looks at the libraries as it reads the counters.
+    readings = recorder.trace.info()["counters"]
+    wait_until(lambda: recorder.trace.info()["counters"] > readings + 4)
+    done = running.succeed("\n")
     assert "OpenCL was loaded, but never started, or its environment was reset" in done.stderr
     assert problems(recorder.trace) == {"no_device_work": "note"}
 

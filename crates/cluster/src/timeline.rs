@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tracewell_formats::Options;
 use tracewell_model::args::Writer;
 use tracewell_model::draft::{DraftTrack, Span};
-use tracewell_model::{Draft, Kind, Severity, Trace};
+use tracewell_model::{Draft, Ending, Kind, Severity, Trace};
 
 use crate::{Error, News};
 
@@ -20,6 +20,9 @@ pub(crate) struct Gathered {
     /// Whether the recordings of other processes are unwanted.
     #[serde(default)]
     only_workers: bool,
+    /// Whether the workers were expected to outlive their recordings.
+    #[serde(default)]
+    is_attached: bool,
 }
 
 #[derive(Deserialize)]
@@ -56,7 +59,7 @@ struct Task {
 
 /// Nothing, if there is no recording. `warnings` become problems of the trace.
 pub(crate) fn build(
-    Gathered { nodes, workers, mut tasks, only_workers }: Gathered,
+    Gathered { nodes, workers, mut tasks, only_workers, is_attached }: Gathered,
     mut warnings: Vec<String>,
     hear: &mut dyn FnMut(News),
 ) -> Result<Option<Trace>, Error> {
@@ -67,6 +70,10 @@ pub(crate) fn build(
         .map(|own| ((&*own[0].node, own[0].pid), own))
         .collect();
     let mut drafts = Vec::new();
+    let mut warn = |text: String| {
+        hear(News::Warning(text.clone()));
+        warnings.push(text);
+    };
     for (node, place) in nodes.iter().zip(0..) {
         for file in &node.files {
             let name = format!("{}:{}", node.name, file.name);
@@ -74,11 +81,7 @@ pub(crate) fn build(
                 match tracewell_formats::read(&name, File::open(&file.path)?, Options::default()) {
                     Ok(draft) => draft,
                     Err(cause) => {
-                        warnings.push(format!("{name} is left out: {cause}"));
-                        warnings
-                            .last()
-                            .into_iter()
-                            .for_each(|text| hear(News::Warning(text.clone())));
+                        warn(format!("{name} is left out: {cause}"));
                         continue;
                     }
                 };
@@ -89,6 +92,15 @@ pub(crate) fn build(
                 if let Some(&(at, worker)) = workers.get(&key) {
                     order = order.or(Some(at));
                     rename(&mut draft, process, &worker.name);
+                    // Of one that was killed, its recorder has spoken.
+                    let has_exited =
+                        |it: &Ending| it.pid.parse() == Ok(key.1) && it.signal.is_none();
+                    if is_attached && draft.endings.iter().any(has_exited) {
+                        warn(format!(
+                            "{} (pid {} on {}): it ended during the recording",
+                            worker.name, key.1, node.name
+                        ));
+                    }
                 }
                 add_tasks(&mut draft, process as u32, tasks.get(&key).copied().unwrap_or(&[]));
                 draft.processes[process].clock_offset_ns = node.clock_offset_ns;

@@ -17,7 +17,7 @@ def prepare():
 def fall():
     with tracewell.span("last words"):
         # Long enough for Ray to learn of this task.
-        time.sleep(1.5)
+        time.sleep(3)
         os.kill(os.getpid(), signal.SIGKILL)
 
 

@@ -1,8 +1,7 @@
-"""Actors on the second node and on a new third. When asked, it kills one, and that third node."""
+"""Actors on the second node and on a new third. When asked, it ends one, and kills that node."""
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -20,6 +19,9 @@ def is_recorded(pid):
 class Visitor:
     def pid(self):
         return os.getpid()
+
+    def leave(self):
+        os._exit(0)
 
 
 third = subprocess.Popen(
@@ -42,7 +44,7 @@ print(json.dumps("waiting"), flush=True)
 while not all(map(is_recorded, pids)):
     time.sleep(0.1)
 time.sleep(0.5)
-os.kill(pids[0], signal.SIGKILL)
+near.leave.remote()
 for process in [*psutil.Process(third.pid).children(recursive=True), third]:
     process.kill()
 third.wait()

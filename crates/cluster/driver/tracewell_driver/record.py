@@ -30,4 +30,5 @@ def run(request: Json) -> Json:
     nodes = [node for node in targets.nodes if node.id in alive]
     fetched = gathering.fetch(nodes, f"{folder}/*.tw", request["into"])
     time.sleep(max(ended + _TASK_LAG_S - time.monotonic(), 0))
-    return gathering.describe(fetched, targets.workers, gathering.history(targets.state))
+    history = gathering.history(targets.state)
+    return gathering.describe(fetched, targets.workers, history) | {"is_attached": True}
