@@ -203,3 +203,15 @@ def test_a_crash_on_a_device_names_the_kernel(tracewell):
     crash = tracewell(FIXTURES / "journal/v1-devices.tw.gz").explain()["findings"][0]
     assert crash["cause"] == "crash"
     assert crash["title"].endswith("SIGSEGV, in `clFinish`, with `scribble` unfinished")
+
+
+def test_a_fault_during_a_long_wait_is_no_hang(cuda):
+    code = """
+        import ctypes
+        gpu.launch("_Z4spinx", ns=gpu.FOREVER)
+        gpu.wait(meanwhile=lambda: (time.sleep(1.2), ctypes.string_at(16)))
+    """
+    cuda.start([], snippet(source(code))).finish()
+    findings = cuda.trace.explain()["findings"]
+    assert "with `spin(long long)` unfinished" in findings[0]["title"]
+    assert "hang" not in [finding["cause"] for finding in findings]

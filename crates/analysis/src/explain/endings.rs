@@ -37,12 +37,21 @@ pub(super) fn findings(
     ranks: &[&Summary],
     endings: &[Ending],
 ) -> Vec<Finding> {
-    let hang = among_ranks(ranks).or_else(|| summaries.iter().find_map(alone));
+    // Work that a fault has cut short was not stuck.
+    let has_fault = endings.iter().any(|ending| ending.fault.is_some());
+    let hang =
+        among_ranks(ranks).or_else(|| summaries.iter().filter(|_| !has_fault).find_map(alone));
     let crash = endings.first().map(|ending| {
         let summary = summaries.iter().find(|it| it.rank == ending.rank);
         let thread = ending.in_flight.first();
-        let place =
-            thread.map(|it| format!(", in {}", quoted(it.stack.first().unwrap_or(&it.name))));
+        let place = thread.map(|it| {
+            format!(
+                ", in {}",
+                quoted(
+                    it.stack.iter().find(|frame| frame.starts_with(&it.name)).unwrap_or(&it.name)
+                )
+            )
+        });
         let evidence = summary.and_then(|it| it.last.slice).into_iter().collect();
         let advice = advice::on_ending(ending).into();
         let launching = thread.and_then(|it| it.kernel.as_ref());
