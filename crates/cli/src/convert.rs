@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
 use tracewell_formats::Progress;
-use tracewell_formats::export::{self, Compression, Request, Stacks, Target};
+use tracewell_formats::export::{Compression, Stacks, Target};
+use tracewell_server::Format;
 
 use crate::input::{self, Input};
 use crate::place::Place;
@@ -30,18 +31,6 @@ pub struct Arguments {
     stacks: Option<Weighed>,
     #[command(flatten)]
     scale: parts::Flags,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Chrome,
-    Perfetto,
-    Speedscope,
-    Folded,
-    Pprof,
-    Svg,
-    Parquet,
-    Html,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -79,22 +68,6 @@ fn format_of(path: &Path) -> (Option<Format>, Option<Compression>) {
     };
     let known = SUFFIXES.iter().find(|(suffix, _)| name.ends_with(suffix));
     (known.map(|&(_, format)| format), compression)
-}
-
-impl Format {
-    /// A page is no export.
-    fn target(self) -> Option<Target> {
-        match self {
-            Self::Chrome => Some(Target::Chrome),
-            Self::Perfetto => Some(Target::Perfetto),
-            Self::Speedscope => Some(Target::Speedscope),
-            Self::Folded => Some(Target::Folded),
-            Self::Pprof => Some(Target::Pprof),
-            Self::Svg => Some(Target::Svg),
-            Self::Parquet => Some(Target::Parquet),
-            Self::Html => None,
-        }
-    }
 }
 
 impl Arguments {
@@ -150,13 +123,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         return parts::folder::write(&arguments.input, &arguments.scale, &arguments.output);
     }
     let (format, compression) = arguments.format();
-    let target = format.unwrap_or(Format::Chrome).target();
+    let format = format.unwrap_or(Format::Chrome);
     let stacks = arguments.stacks.map(|stacks| match stacks {
         Weighed::Samples => Stacks::Samples,
         Weighed::Slices => Stacks::Slices,
     });
     let (input, path) = (&arguments.input, &*arguments.output);
-    let is_binary = matches!(target, Some(Target::Perfetto | Target::Pprof | Target::Parquet));
+    let is_binary = matches!(format, Format::Perfetto | Format::Pprof | Format::Parquet);
     let to_stdout = path == Path::new("-");
     ensure!(
         !(to_stdout && is_binary && io::stdout().is_terminal()),
@@ -172,14 +145,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let title = &input.title();
     let write = |out: &mut (dyn Write + Send)| {
         let mut out = BufWriter::with_capacity(256 << 10, out);
-        let left_out = match target {
-            Some(target) => {
-                export::write(&trace, Request { target, stacks, compression, title }, &mut out)?
-            }
-            None => {
-                tracewell_server::write_page(trace.clone(), title, &mut out).map(|()| Vec::new())?
-            }
-        };
+        let left_out = format.write(&trace, title, stacks, compression, &mut out)?;
         out.flush().map(|()| left_out)
     };
     let left_out = match place {

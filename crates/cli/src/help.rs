@@ -66,7 +66,9 @@ pub fn completions(shell: clap_complete::Shell) -> Result<()> {
 
 /// A first word that is no command is taken for a trace. If there is no such file, it may be a slip.
 pub fn slip(word: &Path) -> Option<clap::Error> {
-    let word = word.to_str().filter(|it| it.chars().all(char::is_alphabetic) && !word.exists())?;
+    let is_unknown =
+        |it: &&str| it.chars().all(char::is_alphabetic) && !Command::has_subcommand(it);
+    let word = word.to_str().filter(is_unknown).filter(|_| !word.exists())?;
     let commands = Command::augment_subcommands(clap::Command::new("tracewell"));
     let error = commands.try_get_matches_from(["tracewell", word]).err()?;
     error.get(ContextKind::SuggestedSubcommand).is_some().then_some(error)

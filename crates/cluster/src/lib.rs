@@ -9,4 +9,4 @@ mod workers;
 
 pub use driver::{Cluster, Error, News};
 pub use files::{Holder, Placement};
-pub use workers::{Choice, Dump, Job, Listing, Node, Placed};
+pub use workers::{Choice, Dump, Job, Listing, Node, Placed, time_stamp};

@@ -1,6 +1,6 @@
 //! Lists, dumps and records the cluster's workers.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -67,6 +67,12 @@ pub struct Dump {
     pub node: String,
     pub pid: u32,
     pub output: String,
+}
+
+/// The present moment, for the name of a recording.
+pub fn time_stamp() -> String {
+    let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    time.replace(['-', ':', 'Z'], "").replace('T', "-")
 }
 
 impl Dump {

@@ -23,7 +23,7 @@ pub use runtime::{Runtime, Runtimes};
 pub use settings::{Calls, Settings};
 #[cfg(target_os = "linux")]
 pub use write::{
-    Alarm, Control, Identity, Journal, OpenError, Sign, Stream, Trigger, monotonic_ns,
+    Alarm, Control, Identity, Journal, OpenError, Sign, Stream, Trigger, monotonic_ns, raw_ns,
 };
 
 /// Holds the journal's path in the environment of a recorded program.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, Once, RwLock};
 
-use tracewell_journal::{Identity, Journal, OpenError, Record, Runtime, Stream};
+use tracewell_journal::{Identity, Journal, OpenError, Runtime, Stream};
 
 /// How many half-filled chunks of ended threads are kept for new ones.
 const MOST_SPARES: usize = 16;
@@ -77,8 +77,7 @@ extern "C" fn start_afresh() {
 /// Says in the journal why something is missing.
 pub fn note(journal: &Journal, kind: &str, message: &str) {
     let message = format!("{}: {message}", Identity::of(std::process::id()).name);
-    journal.state_fact(Record::Note { kind, message: &message });
-    journal.notes().fetch_add(1, Relaxed);
+    journal.leave_note(kind, &message);
 }
 
 impl Session {

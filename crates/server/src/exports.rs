@@ -9,27 +9,13 @@ use std::time::Duration;
 
 use axum::body::Body;
 use foldhash::HashMap;
-use serde::Deserialize;
-use tracewell_formats::export::{self, Request, Target};
 
+use crate::Format;
 use crate::queries::area::Area;
 use crate::session::Snapshot;
 
 pub const LIFETIME: Duration = Duration::from_secs(300);
 const CHUNK_BYTES: usize = 256 << 10;
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    Chrome,
-    Perfetto,
-    Speedscope,
-    Folded,
-    Pprof,
-    Svg,
-    Parquet,
-    Html,
-}
 
 pub struct Export {
     file: File,
@@ -58,15 +44,15 @@ impl Export {
         format: Format,
         is_shared: bool,
     ) -> io::Result<Self> {
-        let (target, suffix) = match format {
-            Format::Chrome => (Some(Target::Chrome), "json"),
-            Format::Perfetto => (Some(Target::Perfetto), "pftrace"),
-            Format::Speedscope => (Some(Target::Speedscope), "speedscope.json"),
-            Format::Folded => (Some(Target::Folded), "folded"),
-            Format::Pprof => (Some(Target::Pprof), "pprof"),
-            Format::Svg => (Some(Target::Svg), "svg"),
-            Format::Parquet => (Some(Target::Parquet), "parquet"),
-            Format::Html => (None, "html"),
+        let suffix = match format {
+            Format::Chrome => "json",
+            Format::Perfetto => "pftrace",
+            Format::Speedscope => "speedscope.json",
+            Format::Folded => "folded",
+            Format::Pprof => "pprof",
+            Format::Svg => "svg",
+            Format::Parquet => "parquet",
+            Format::Html => "html",
         };
         let is_whole = *area == Area::default();
         let trace = match is_whole {
@@ -82,14 +68,7 @@ impl Export {
         }
         let (title, mut out) =
             (&*snapshot.title, BufWriter::with_capacity(CHUNK_BYTES, tempfile::tempfile()?));
-        let left_out = match target {
-            Some(target) => export::write(
-                &trace,
-                Request { target, stacks: None, compression: None, title },
-                &mut out,
-            )?,
-            None => crate::write_page(trace, title, &mut out).map(|()| Vec::new())?,
-        };
+        let left_out = format.write(&trace, title, None, None, &mut out)?;
         let mut file = out.into_inner()?;
         // The name goes into a header and an address.
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';

@@ -7,6 +7,7 @@ mod app;
 mod assets;
 mod bundle;
 mod exports;
+mod format;
 mod gate;
 mod index;
 mod page;
@@ -24,7 +25,7 @@ use std::sync::Arc;
 use axum::serve::ListenerExt;
 
 pub use app::Offers;
-pub use page::write_page;
+pub use format::Format;
 pub use session::Session;
 
 /// Tried in turn, so that a tunnel set up yesterday usually fits today.

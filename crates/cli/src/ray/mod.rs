@@ -6,7 +6,7 @@ mod worker;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use tracewell_cluster::{Choice, Cluster, Dump, News};
@@ -108,10 +108,16 @@ pub struct Workers {
     node: Vec<String>,
 }
 
+impl Address {
+    fn cluster(self) -> Cluster {
+        Cluster { address: self.address, python: python::find() }
+    }
+}
+
 impl Workers {
     fn get(self) -> (Cluster, Choice) {
-        let Self { address: Address { address }, job, actor, task, node } = self;
-        (Cluster { address, python: python::find() }, Choice { job, actor, task, node })
+        let Self { address, job, actor, task, node } = self;
+        (address.cluster(), Choice { job, actor, task, node })
     }
 }
 
@@ -151,10 +157,10 @@ pub fn run(command: Command) -> Result<ExitCode> {
             let (cluster, choice) = workers.get();
             output.write(|| Ok(cluster.collect(&choice, &mut tell)?))
         }
-        Command::View { address: Address { address }, output, listening, sites } => {
+        Command::View { address, output, listening, sites } => {
             std::fs::create_dir_all(&output)
                 .map_err(|error| anyhow!("cannot make {}: {error}", output.display()))?;
-            view::cluster(Cluster { address, python: python::find() }, &output, listening, sites)
+            view::cluster(address.cluster(), &output, listening, sites)
         }
         Command::Worker(arguments) => return worker::run(arguments),
     }
@@ -164,9 +170,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
 impl Output {
     fn write(self, make: impl FnOnce() -> Result<Trace>) -> Result<()> {
         let path = self.output.unwrap_or_else(|| {
-            let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-            let time = time.replace(['-', ':', 'Z'], "").replace('T', "-");
-            format!("ray-{time}-{}.parquet", std::process::id()).into()
+            format!("ray-{}-{}.parquet", tracewell_cluster::time_stamp(), std::process::id()).into()
         });
         let ((target, compression), place) = (convert::target_of(&path)?, Place::new(&path, &[])?);
         let trace = make()?;

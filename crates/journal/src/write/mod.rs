@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-pub use self::clock::monotonic_ns;
+pub use self::clock::{monotonic_ns, raw_ns};
 pub use self::control::{Control, Trigger};
 use self::descriptor::Descriptor;
 pub use self::identity::Identity;
@@ -182,6 +182,12 @@ impl Journal {
     /// Counts the programs that have hooked their calls.
     pub fn probes(&self) -> &AtomicU32 {
         self.header.u32(header::PROBES)
+    }
+
+    /// Writes a note, and counts it, so that the recorder tells it at the end.
+    pub fn leave_note(&self, kind: &str, message: &str) {
+        self.state_fact(Record::Note { kind, message });
+        self.notes().fetch_add(1, Relaxed);
     }
 
     /// Counts the notes that programs have left.

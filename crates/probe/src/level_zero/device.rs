@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use tracewell_journal::{Runtime, monotonic_ns};
+use tracewell_journal::{Runtime, monotonic_ns, raw_ns};
 
 use super::driver::{self, Call, Handle, Stamp};
 use super::state::{State, lock};
@@ -118,13 +118,6 @@ fn read_clocks(device: Handle) -> Option<(u64, u64)> {
     let (_, raw, after) = pairs.into_iter().min_by_key(|pair| pair.2 - pair.0)?;
     let moment = raw.checked_sub(host).and_then(|age| after.checked_sub(age));
     Some((moment.filter(|&moment| moment >= before).unwrap_or(before.midpoint(pairs[0].0)), ticks))
-}
-
-fn raw_ns() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is there to be written.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 impl State {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tracewell_journal::{Runtime, monotonic_ns};
+use tracewell_journal::{Runtime, monotonic_ns, raw_ns};
 
 use super::dispatch::{self, next};
 use crate::device::{self, Ticket, Work};
@@ -73,10 +73,8 @@ impl Clock {
         if fits(&known) {
             return known;
         }
-        let mut raw = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: the call only fills `raw`.
-        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut raw) };
-        let from_raw = monotonic_ns() as i64 - (raw.tv_sec * 1_000_000_000 + raw.tv_nsec);
+        let raw = raw_ns();
+        let from_raw = monotonic_ns().wrapping_sub(raw) as i64;
         let offset = [0, from_raw].into_iter().find(fits).unwrap_or(known.min(most).max(least));
         self.0.store(offset, Relaxed);
         offset

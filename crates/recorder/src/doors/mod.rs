@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use tracewell_journal::{Journal, Record, Runtime, Sign};
+use tracewell_journal::{Journal, Runtime, Sign};
 
 /// Each of these names one tool.
 pub const SOLE: [(Runtime, &str); 3] = [
@@ -31,8 +31,7 @@ pub fn variables(
     let explain = |runtime: Runtime, cause: &str| {
         let message = format!("{} is not recorded: {cause}", runtime.title());
         journal.give(Sign::Explained(runtime));
-        journal.state_fact(Record::Note { kind: "device_missing", message: &message });
-        journal.notes().fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        journal.leave_note("device_missing", &message);
     };
     let append = |name: &'static str, separator: u8, item: &OsStr| {
         let before = get(name).unwrap_or_default();

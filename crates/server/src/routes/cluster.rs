@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
@@ -103,8 +103,7 @@ impl Chosen {
             .unwrap_or("cluster")
             .split(|it: char| !(it.is_ascii_alphanumeric() || "._".contains(it)));
         let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
-        let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        format!("{}-{:.60}", time.replace(['-', ':', 'Z'], "").replace('T', "-"), name)
+        format!("{}-{name:.60}", tracewell_cluster::time_stamp())
     }
 }
 

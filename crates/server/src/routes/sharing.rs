@@ -12,8 +12,9 @@ use serde_json::json;
 use tracewell_formats::export::{self, Request, Stacks, Target};
 
 use super::{Answer, Chosen, blocking, failure, refuse};
+use crate::Format;
 use crate::app::App;
-use crate::exports::{Export, Format, LIFETIME};
+use crate::exports::{Export, LIFETIME};
 use crate::queries::area::Area;
 
 /// The second lets a site on the internet reach a server on a private network.
