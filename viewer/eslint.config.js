@@ -15,6 +15,30 @@ const unjoinable = [
   message: "The server joins the modules: import by name, and export a function, a class or one constant.",
 }));
 
+// The folders of `src`, from the bottom up. Each imports code only from its own layer and from those below.
+const layers = [
+  ["util"],
+  ["data"],
+  ["state"],
+  ["tracks"],
+  ["timeline"],
+  ["panels", "dialogs"],
+  ["drawer"],
+  ["flame"],
+];
+
+const directions = layers.map((folders, at) => {
+  const allowed = layers.slice(0, at + 1).flat();
+  const pattern = {
+    regex: `^(?!\\./|\\.\\./(${allowed.join("|")})/)`,
+    message: `Imports go one way: here, only from ${allowed.join(", ")}.`,
+  };
+  return {
+    files: folders.map((folder) => `src/${folder}/**`),
+    rules: { "no-restricted-imports": ["error", { patterns: [pattern] }] },
+  };
+});
+
 export default [
   js.configs.recommended,
   {
@@ -29,6 +53,7 @@ export default [
     languageOptions: { globals: globals.browser },
     rules: { "no-restricted-syntax": ["error", ...unjoinable] },
   },
+  ...directions,
   // Tests and tools run in Node, and hand functions to the page.
   { files: ["test/**", "tools/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];
