@@ -7,7 +7,6 @@ mod journal;
 mod journal_devices;
 mod legion;
 mod merging;
-mod mutations;
 mod profiles;
 mod selection;
 mod stored;

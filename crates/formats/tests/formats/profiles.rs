@@ -2,9 +2,9 @@
 
 use crate::support::{problems, read, samples, slices};
 
-pub const FOLDED: &str = "main (a.py:1);load (a.py:7) 3\nmain (a.py:1);café 2\n";
+const FOLDED: &str = "main (a.py:1);load (a.py:7) 3\nmain (a.py:1);café 2\n";
 
-pub const PERF: &str = "\
+const PERF: &str = "\
 my app 10/11 [000] 5.000001: 250 cpu-clock:
 \t  4005d4 leaf+0x14 (/bin/app)
 \t  4005f0 main+0x10 (/bin/app)
@@ -18,7 +18,7 @@ my app 10/11 [000] 5.000003: 250 cpu-clock:
 
 ";
 
-pub const SPEEDSCOPE: &str = r#"{"$schema": "https://www.speedscope.app/file-format-schema.json",
+const SPEEDSCOPE: &str = r#"{"$schema": "https://www.speedscope.app/file-format-schema.json",
 "shared": {"frames": [{"name": "main"}, {"name": "café"}]},
 "profiles": [
 {"type": "sampled", "name": "s", "unit": "milliseconds", "samples": [[0, 1], [0], [0, 1]], "weights": [1.5, 2, 1]},
@@ -26,7 +26,7 @@ pub const SPEEDSCOPE: &str = r#"{"$schema": "https://www.speedscope.app/file-for
 {"type": "O", "at": 1, "frame": 0}, {"type": "O", "at": 2, "frame": 1},
 {"type": "C", "at": 4, "frame": 1}, {"type": "C", "at": 9, "frame": 0}]}]}"#;
 
-pub const CPUPROFILE: &str = r#"{"nodes": [
+const CPUPROFILE: &str = r#"{"nodes": [
 {"id": 1, "callFrame": {"functionName": "(root)", "url": "", "lineNumber": -1}, "children": [2]},
 {"id": 2, "callFrame": {"functionName": "main", "url": "a.js", "lineNumber": 0}, "children": [3]},
 {"id": 3, "callFrame": {"functionName": "café", "url": "a.js", "lineNumber": 4}}],
