@@ -151,7 +151,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let left_out = match place {
         Some(place) => place.fill(write).map_err(failed)?,
         None if io::stdout().is_terminal() => write(&mut terminal::escaping())?,
-        None => write(&mut io::stdout())?,
+        None => write(&mut terminal::stdout())?,
     };
     if !left_out.is_empty() {
         let parts: Vec<String> = left_out

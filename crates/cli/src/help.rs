@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::error::ContextKind;
 use clap::{CommandFactory, Subcommand};
 
-use crate::{Cli, Command};
+use crate::{Cli, Command, terminal};
 
 /// Each line follows `tracewell`, and is shown in the help of the command that it starts with.
 const EXAMPLES: &str = "\
@@ -61,7 +61,7 @@ pub fn command() -> clap::Command {
 pub fn completions(shell: clap_complete::Shell) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command(), "tracewell", &mut script);
-    Ok(std::io::stdout().write_all(&script)?)
+    Ok(terminal::stdout().write_all(&script)?)
 }
 
 /// A first word that is no command is taken for a trace. If there is no such file, it may be a slip.

@@ -22,10 +22,11 @@ mod stats;
 mod terminal;
 mod view;
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{FromArgMatches, Parser, Subcommand};
+use tracewell_formats::container::Temporary;
 
 /// Records any program, and opens any trace, however big or damaged.
 ///
@@ -159,13 +160,34 @@ fn main() -> ExitCode {
     if let Some(slip) = words.get(1).and_then(|first| help::slip(first.as_ref())) {
         slip.exit();
     }
-    let cli = Cli::from_arg_matches(&help::command().get_matches_from(words));
-    let cli = cli.unwrap_or_else(|error| error.exit());
+    let cli = match help::command()
+        .try_get_matches_from(words)
+        .and_then(|it| Cli::from_arg_matches(&it))
+    {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() => error.exit(),
+        // Help or the version is a result like any other.
+        Err(text) => {
+            let printed = text.print().and_then(|()| std::io::stdout().flush());
+            return conclude(
+                printed.map(|()| ExitCode::SUCCESS).map_err(|it| terminal::unwritten(it).into()),
+            );
+        }
+    };
     let command = cli.command.unwrap_or(Command::View(cli.view));
     if let Some(mistake) = command.mistake() {
         clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{mistake}\n")).exit();
     }
-    match command.run() {
+    // Without that, a signal only leaves more behind.
+    #[cfg(target_os = "linux")]
+    let _ = tracewell_recorder::Signals::before_dying(Temporary::remove_all);
+    let status = conclude(command.run());
+    Temporary::remove_all();
+    status
+}
+
+fn conclude(result: anyhow::Result<ExitCode>) -> ExitCode {
+    match result {
         Ok(status) => status,
         // Whoever reads the output has seen enough.
         Err(error)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use same_file::Handle;
-use tempfile::TempPath;
+use tracewell_formats::container::Temporary;
 
 pub enum Place {
     /// Written beside its name, and given that once it is whole.
@@ -18,11 +18,11 @@ pub enum Place {
 impl Place {
     pub fn new(path: &Path, inputs: &[PathBuf]) -> Result<Self> {
         let name = path.display();
-        let Ok(existing) = fs::metadata(path) else {
-            Pending::beside(path)
-                .map_err(|error| anyhow!("cannot write {name}: {}", error.kind()))?;
-            return Ok(Self::File(path.to_owned()));
+        let file = |path: PathBuf| match Pending::beside(&path) {
+            Ok(_) => Ok(Self::File(path)),
+            Err(error) => Err(anyhow!("cannot write {name}: {error}")),
         };
+        let Ok(existing) = fs::metadata(path) else { return file(path.to_owned()) };
         if existing.is_dir() {
             bail!("cannot write {name}: it is a folder");
         }
@@ -39,7 +39,7 @@ impl Place {
             "{name} is among the inputs, and is not replaced; name another output"
         );
         // Through a link, it is the file that is replaced.
-        Ok(Self::File(fs::canonicalize(path)?))
+        file(fs::canonicalize(path)?)
     }
 
     pub fn fill<T>(
@@ -65,13 +65,13 @@ impl Place {
 /// A file that is gone unless it is kept. Without a name, that holds even if the process is killed.
 struct Pending {
     file: File,
-    name: Option<TempPath>,
+    name: Option<Temporary>,
 }
 
 impl Pending {
     fn beside(path: &Path) -> io::Result<Self> {
         unnamed::create(folder_of(path)).map(|file| Self { file, name: None }).or_else(|_| {
-            let (file, name) = hidden(path, |name| File::create_new(name))?;
+            let (file, name) = Temporary::within(folder_of(path), |name| File::create_new(name))?;
             Ok(Self { file, name: Some(name) })
         })
     }
@@ -80,19 +80,14 @@ impl Pending {
         // A link cannot replace a file, but a rename can.
         let name = match self.name {
             Some(name) => name,
-            None => hidden(path, |name| unnamed::link(&self.file, name))?.1,
+            None => Temporary::within(folder_of(path), |name| unnamed::link(&self.file, name))?.1,
         };
-        Ok(name.persist(path)?)
+        fs::rename(&*name, path)
     }
 }
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// Calls `make` with a free, hidden name beside `path`.
-fn hidden<T>(path: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(T, TempPath)> {
-    Ok(tempfile::Builder::new().prefix(".tracewell-").make_in(folder_of(path), make)?.into_parts())
 }
 
 #[cfg(target_os = "linux")]

@@ -15,17 +15,38 @@ pub fn say(message: &str) {
 
 /// Standard output, for results. A pipe gets them unchanged.
 pub fn output() -> Box<dyn Write> {
-    let stdout = io::stdout().lock();
-    if stdout.is_terminal() {
+    if io::stdout().is_terminal() {
         Box::new(escaping())
     } else {
-        Box::new(BufWriter::with_capacity(64 << 10, stdout))
+        Box::new(BufWriter::with_capacity(64 << 10, stdout()))
     }
 }
 
 /// Standard output, where that is a terminal.
 pub fn escaping() -> impl Write + Send {
-    Escaping { out: io::stdout(), line: Vec::new() }
+    Escaping { out: stdout(), line: Vec::new() }
+}
+
+/// Standard output as it is, but with errors that name it.
+pub fn stdout() -> impl Write + Send {
+    Named(io::stdout())
+}
+
+/// Says of a failed write that it was standard output that failed.
+pub fn unwritten(error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot write standard output: {error}"))
+}
+
+struct Named(io::Stdout);
+
+impl Write for Named {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).map_err(unwritten)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().map_err(unwritten)
+    }
 }
 
 /// How many columns a line may take.

@@ -1,6 +1,6 @@
 //! `tracewell view`.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use tracewell_model::Trace;
+use tracewell_model::{Problem, Severity, Trace};
 use tracewell_server::{Offers, Server, Session};
 
 use crate::input::{self, Input};
@@ -112,7 +112,7 @@ impl Sites {
 
 impl Flags {
     pub fn run(self) -> Result<()> {
-        let error = self.start(&mut io::stdout())?.recv()?;
+        let error = self.start(&mut terminal::stdout())?.recv()?;
         thread::sleep(BEFORE_EXITING);
         Err(error)
     }
@@ -133,7 +133,7 @@ pub fn cluster(
 ) -> Result<()> {
     let offers = Offers { cluster: Some(cluster), ..sites.offers(Some(folder.canonicalize()?)) };
     let input = Input { paths: Vec::new(), ..Input::whole(folder) };
-    Err(serve(Arguments { input, listening }, offers, &mut io::stdout())?.recv()?)
+    Err(serve(Arguments { input, listening }, offers, &mut terminal::stdout())?.recv()?)
 }
 
 pub fn run(shown: Arguments) -> Result<()> {
@@ -216,7 +216,13 @@ fn load(input: &Input, session: &Session) -> Result<()> {
         [path] => follow(path, input, session),
         _ => {}
     }
-    let trace = input.load(session.progress())?;
+    let trace = match (input.load(session.progress()), session.shown()) {
+        (Ok(trace), Some(shown)) if !trace.is_complete() && events(&trace) < events(&shown) => {
+            last_picture(&shown, input, "it has been cut short")
+        }
+        (Err(error), Some(shown)) => last_picture(&shown, input, &error.to_string()),
+        (loaded, _) => loaded?,
+    };
     input::warn(&trace);
     input.check(&trace)?;
     let (count, what) = match (trace.slices.ts.len(), trace.samples.ts.len()) {
@@ -229,6 +235,25 @@ fn load(input: &Input, session: &Session) -> Result<()> {
         terminal::grouped(count as u64)
     ));
     Ok(())
+}
+
+fn events(trace: &Trace) -> usize {
+    trace.slices.ts.len() + trace.samples.ts.len() + trace.counters.ts.len()
+}
+
+/// What is left of a recording that was cut short or deleted while it was followed.
+fn last_picture(shown: &Trace, input: &Input, cause: &str) -> Trace {
+    let mut trace = shown.excerpt(i64::MIN..i64::MAX, &vec![true; shown.tracks.len()]);
+    let loss = Problem {
+        source: input.title(),
+        severity: Severity::Loss,
+        kind: "shrank".into(),
+        count: 1,
+        offset: None,
+        message: format!("only what was last read of the recording is shown: {cause}"),
+    };
+    trace.problems.insert(0, loss);
+    trace
 }
 
 /// A server that listens on every address is named by its host.

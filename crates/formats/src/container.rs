@@ -1,12 +1,15 @@
 //! Takes compression and text encoding off a stream, going by its first bytes.
 
-use std::io::{self, BufReader, Cursor, Read};
+mod temporary;
+
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, Read, Write};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytes;
-use tempfile::TempPath;
 
+pub use self::temporary::Temporary;
 use crate::Cause;
 use crate::archive::Budget;
 use crate::gzip::Inflater;
@@ -76,19 +79,16 @@ pub(crate) fn open_within<'a>(
 }
 
 /// A file that holds some content: its own, or a temporary one that goes with this.
-pub(crate) enum OnDisk {
-    Own(PathBuf),
-    Copy(TempPath),
+pub(crate) struct OnDisk {
+    path: PathBuf,
+    _folder: Option<Temporary>,
 }
 
 impl Deref for OnDisk {
     type Target = Path;
 
     fn deref(&self) -> &Path {
-        match self {
-            Self::Own(path) => path,
-            Self::Copy(path) => path,
-        }
+        &self.path
     }
 }
 
@@ -142,11 +142,22 @@ impl<'a> Content<'a> {
             .take()
             .filter(|path| path.as_os_str().as_encoded_bytes().ends_with(suffix.as_bytes()))
         {
-            return Ok((OnDisk::Own(path), None));
+            return Ok((OnDisk { path, _folder: None }, None));
         }
-        let mut copy = tempfile::Builder::new().prefix("tracewell-").suffix(suffix).tempfile()?;
-        let error = io::copy(&mut self, copy.as_file_mut()).err();
-        Ok((OnDisk::Copy(copy.into_temp_path()), error))
+        let folder = Temporary::folder()?;
+        let path = folder.join(format!("copy{suffix}"));
+        let mut copy = File::create_new(&path).map_err(Temporary::unwritable)?;
+        // A failure to read is damage to the trace, and one to write is not.
+        let mut piece = Vec::new();
+        let error = loop {
+            piece.clear();
+            let read = self.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut piece);
+            copy.write_all(&piece).map_err(Temporary::unwritable)?;
+            if !matches!(read, Ok(1..)) {
+                break read.err();
+            }
+        };
+        Ok((OnDisk { path, _folder: Some(folder) }, error))
     }
 }
 

@@ -154,17 +154,31 @@ fn members(
             member.result = Err(Cause::Superseded(reason));
         }
     }
-    match (error, members.iter_mut().rev().find_map(|member| member.result.as_mut().ok())) {
-        (Some(error), Some(opened)) => opened.problems().stored.push(Problem {
-            source: name.into(),
-            severity: Severity::Loss,
-            kind: "unreadable".into(),
-            count: 1,
-            offset: None,
-            message: format!("reading stopped before its end: {error}"),
-        }),
-        (Some(error), None) => return Err(error.into()),
-        (None, _) => {}
+    if let Some(error) = error
+        && !lose(
+            &mut members,
+            name,
+            "unreadable",
+            &format!("reading stopped before its end: {error}"),
+        )
+    {
+        return Err(error.into());
     }
     Ok(members)
+}
+
+/// Reports a loss to the whole of an input, if any trace has come out of it.
+pub(crate) fn lose(found: &mut [Found], name: &str, kind: &'static str, message: &str) -> bool {
+    let Some(opened) = found.iter_mut().rev().find_map(|it| it.result.as_mut().ok()) else {
+        return false;
+    };
+    opened.problems().stored.push(Problem {
+        source: name.into(),
+        severity: Severity::Loss,
+        kind: kind.into(),
+        count: 1,
+        offset: None,
+        message: message.into(),
+    });
+    true
 }

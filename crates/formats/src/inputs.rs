@@ -9,7 +9,6 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::container::Stream;
 use crate::found::{self, Found, Origin};
 use crate::{Cause, Error, Options, Progress};
 
@@ -46,19 +45,31 @@ impl Input {
     }
 
     pub(crate) fn read(&self, options: Options, progress: &Progress) -> Vec<Found> {
-        let stream: Stream = match self.path == Path::new(STANDARD_INPUT) {
-            true => Box::new(io::stdin()),
-            false => match File::open(&self.path) {
-                Ok(file) => Box::new(file),
-                Err(error) => return vec![self.skip(error.into())],
-            },
-        };
         let origin = Origin {
             name: self.name.clone(),
             is_named: self.absolute == self.chosen,
             path: self.size.map(|_| self.path.clone()),
         };
-        found::read(origin, Box::new(progress.count(stream, self.size)), options)
+        if self.path == Path::new(STANDARD_INPUT) {
+            return found::read(origin, Box::new(progress.count(io::stdin(), None)), options);
+        }
+        let file = match File::open(&self.path) {
+            Ok(file) => file,
+            Err(error) => return vec![self.skip(error.into())],
+        };
+        let length = || file.metadata().ok().filter(Metadata::is_file).map(|file| file.len());
+        let before = length();
+        let mut found = found::read(origin, Box::new(progress.count(&file, self.size)), options);
+        // To a reader, that is only an early end, and perhaps one between two events.
+        if let Some((before, after)) = before.zip(length()).filter(|(before, after)| after < before)
+        {
+            let message =
+                format!("the file shrank from {before} to {after} bytes while it was read");
+            if !found::lose(&mut found, &self.name, "shrank", &message) {
+                return vec![self.skip(io::Error::other(message).into())];
+            }
+        }
+        found
     }
 
     pub(crate) fn skip(&self, cause: Cause) -> Found {

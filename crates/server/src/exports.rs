@@ -2,13 +2,14 @@
 //! a download starts, and none is held in memory.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Seek};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::body::Body;
 use foldhash::HashMap;
+use tracewell_formats::container::Temporary;
 
 use crate::Format;
 use crate::queries::area::Area;
@@ -25,6 +26,19 @@ pub struct Export {
     pub left_out: Vec<(usize, &'static str)>,
     /// Whether its token alone fetches it.
     pub is_shared: bool,
+}
+
+/// A temporary file, with errors that say so.
+struct Named<'a>(&'a File);
+
+impl Write for Named<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).map_err(Temporary::unwritable)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// By their tokens.
@@ -66,17 +80,18 @@ impl Export {
                 "there is nothing to write: the selection holds no event",
             ));
         }
-        let (title, mut out) =
-            (&*snapshot.title, BufWriter::with_capacity(CHUNK_BYTES, tempfile::tempfile()?));
+        let (title, file) =
+            (&*snapshot.title, tempfile::tempfile().map_err(Temporary::unwritable)?);
+        let mut out = BufWriter::with_capacity(CHUNK_BYTES, Named(&file));
         let left_out = format.write(&trace, title, None, None, &mut out)?;
-        let mut file = out.into_inner()?;
+        out.into_inner()?;
         // The name goes into a header and an address.
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';
         let stem = title.split('.').find(|part| !part.is_empty()).unwrap_or("trace");
         let stem: String =
             stem.chars().take(80).map(|it| if is_plain(it) { it } else { '_' }).collect();
         let name = format!("{stem}{}.{suffix}", if is_whole { "" } else { "-selection" });
-        Ok(Self { bytes: file.stream_position()?, file, name, left_out, is_shared })
+        Ok(Self { bytes: file.metadata()?.len(), file, name, left_out, is_shared })
     }
 
     pub fn body(self: Arc<Self>) -> Body {

@@ -69,6 +69,10 @@ fn answer(trace: Arc<Trace>, sql: &str, socket: UnixStream) -> io::Result<()> {
         (0..3).for_each(|it| _ = libc::dup2(quiet.as_raw_fd(), it));
         drop(quiet);
         (3..DESCRIPTORS).filter(|&it| it != socket.as_raw_fd()).for_each(|it| _ = libc::close(it));
+        // The server's handlers only wake threads that are not here.
+        for signal in [libc::SIGALRM, libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
+            libc::signal(signal, libc::SIG_DFL);
+        }
         libc::nice(10);
         libc::alarm(MOST_SECONDS);
     }

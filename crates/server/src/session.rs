@@ -110,6 +110,11 @@ impl Session {
         self.load.send_replace(Load::Ready(Arc::new(snapshot), earlier));
     }
 
+    /// The trace that was shown last.
+    pub fn shown(&self) -> Option<Arc<Trace>> {
+        self.load.borrow().snapshot().map(|snapshot| snapshot.trace.clone())
+    }
+
     /// Tells the browsers that are waiting why there will be no trace.
     pub fn fail(&self, reason: String) {
         self.load.send_replace(Load::Failed(reason));

@@ -133,7 +133,7 @@ impl Task {
             }
             Work::Store(_) if done.is_empty && trace.ids.is_some() && trace.is_complete() => {}
             Work::Store(folder) => {
-                store(&trace, &folder.join(stored_name(&name, file, files, member)))?;
+                store(&trace, folder, &stored_name(&name, file, files, member))?;
             }
         }
         reply.done.push(Some(done));
@@ -149,13 +149,16 @@ fn stored_name(name: &str, file: usize, files: usize, member: usize) -> String {
     format!("{file:0width$}{member}-{stem}.parquet", width = (files - 1).to_string().len())
 }
 
-pub fn store(trace: &Trace, path: &Path) -> Result<()> {
+/// `pending` is the hidden folder within the output, where the parts wait.
+pub fn store(trace: &Trace, pending: &Path, name: &str) -> Result<()> {
     let target = export::Target::Parquet;
     let request = export::Request { target, stacks: None, compression: None, title: "" };
-    let written = Place::File(path.to_owned()).fill(|out| {
+    let written = Place::File(pending.join(name)).fill(|out| {
         let mut out = BufWriter::with_capacity(256 << 10, out);
         export::write(trace, request, &mut out)?;
         out.flush()
     });
-    written.map_err(|error| anyhow!("cannot write {}: {error}", path.display()))
+    written.map_err(|error| {
+        anyhow!("cannot write {}: {error}", pending.with_file_name(name).display())
+    })
 }

@@ -310,6 +310,12 @@ fn meet_host(recording: &Recording) -> Result<()> {
 
 /// Prints what the probes have noted, and what the threads of killed processes were in.
 pub fn report(path: &Path, outcome: &Outcome) {
+    if outcome.signals.has_lost_a_page() {
+        say(&format!(
+            "{} or one of the program's binaries was cut short while in use, so part of the recording is lost",
+            short(path).display()
+        ));
+    }
     // The launch or the failure that explains an end may lie far before it.
     let bytes = if outcome.has_device_work { 64 << 20 } else { 1 << 20 };
     let Some(Ok(trace)) = outcome.is_eventful.then(|| tracewell_formats::latest(path, bytes))

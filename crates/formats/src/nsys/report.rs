@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use tracewell_model::Draft;
 
 use crate::builder::Builder;
-use crate::container::Content;
+use crate::container::{Content, Temporary};
 use crate::registry::Format;
 use crate::{Cause, Options};
 
@@ -21,14 +21,14 @@ fn read(content: Content, _: Options) -> Result<Draft, Cause> {
     // nsys goes by the suffix.
     let (report, error) = content.into_file(suffix)?;
     error.map_or(Ok(()), Err)?;
-    let folder = tempfile::tempdir()?;
-    let export = folder.path().join("report.sqlite");
+    let folder = Temporary::folder()?;
+    let export = folder.join("report.sqlite");
     let mut command = Command::new("nsys");
     command
         .args(["export", "--type", "sqlite", "--output"])
         .arg(&export)
         .arg(std::path::absolute(&*report)?);
-    let reason = match command.stdin(Stdio::null()).output() {
+    let reason = match Temporary::program(&mut command).stdin(Stdio::null()).output() {
         Ok(done) if done.status.success() && export.exists() => {
             return super::read_export(&export, Builder::default());
         }

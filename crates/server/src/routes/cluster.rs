@@ -1,7 +1,9 @@
 //! Lists and records a Ray cluster's workers, and keeps the recordings in the served folder.
 
 use std::cmp::Reverse;
+use std::fs::OpenOptions;
 use std::io::{self, BufWriter};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -13,7 +15,9 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::json;
+use tempfile::{NamedTempFile, TempPath};
 use tracewell_cluster::{Choice, Cluster, Dump, Error, News};
+use tracewell_formats::container::Temporary;
 use tracewell_formats::export::{self, Request, Target};
 use tracewell_model::Trace;
 
@@ -158,10 +162,14 @@ async fn record(
 }
 
 fn keep(trace: &Trace, folder: &Path, stem: &str) -> io::Result<()> {
-    let mut out = BufWriter::new(tempfile::NamedTempFile::new_in(folder)?);
+    let create =
+        |path: &Path| OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
+    let (file, pending) = Temporary::within(folder, create)?;
+    let mut out = BufWriter::new(file);
     let request = Request { target: Target::Parquet, stacks: None, compression: None, title: stem };
     export::write(trace, request, &mut out)?;
-    let mut file = out.into_inner().map_err(io::IntoInnerError::into_error)?;
+    let file = out.into_inner().map_err(io::IntoInnerError::into_error)?;
+    let mut file = NamedTempFile::from_parts(file, TempPath::try_from_path(&*pending)?);
     for copy in 1.. {
         let suffix = if copy > 1 { format!(".{copy}") } else { String::new() };
         match file.persist_noclobber(folder.join(format!("{stem}{suffix}.parquet"))) {

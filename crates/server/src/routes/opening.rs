@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::{Body, Bytes};
+use axum::body::{Body, BodyDataStream, Bytes};
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -13,8 +13,9 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tracewell_formats::Options;
+use tracewell_formats::container::Temporary;
 
-use super::{Answer, failure, refuse};
+use super::{Answer, Refusal, failure, refuse};
 use crate::app::App;
 use crate::session::Session;
 
@@ -81,7 +82,6 @@ pub async fn upload(
     Query(listed): Query<Listed>,
     body: Body,
 ) -> Answer {
-    let wrong = |reason: &str| refuse(StatusCode::BAD_REQUEST, reason);
     let files: Vec<(String, u64)> = serde_json::from_str(&listed.files)
         .map_err(|_| wrong("`files` must list a name and a size for each file."))?;
     let title = match &files[..] {
@@ -89,14 +89,34 @@ pub async fn upload(
         [(name, _)] => name.clone(),
         [(name, _), more @ ..] => format!("{name} and {} more", more.len()),
     };
-    let folder = tempfile::tempdir().map_err(failure)?;
-    let (mut body, mut chunk, mut paths) = (body.into_data_stream(), Bytes::new(), Vec::new());
+    let mut body = body.into_data_stream();
+    let kept = keep(files, &mut body).await;
+    // A browser reads no answer until it has sent all.
+    while let Some(Ok(_)) = body.next().await {}
+    let (folder, paths) = kept?;
+    let id = app.open(title, None, move |session| load(session, &folder, &paths));
+    Ok(Json(json!({"trace": id})).into_response())
+}
+
+fn wrong(reason: &str) -> Refusal {
+    refuse(StatusCode::BAD_REQUEST, reason)
+}
+
+/// Writes the files into a new folder.
+async fn keep(
+    files: Vec<(String, u64)>,
+    body: &mut BodyDataStream,
+) -> Result<(Temporary, Vec<PathBuf>), Refusal> {
+    let folder = Temporary::folder().map_err(|error| failure(format!("The server {error}")))?;
+    let (mut chunk, mut paths) = (Bytes::new(), Vec::new());
     for (name, mut left) in files {
         if Path::new(&name).file_name() != Some(name.as_ref()) {
             return Err(wrong(&format!("{name:?} is not the name of a file.")));
         }
-        let unwritten = |error| failure(format!("Cannot keep {name} on the server: {error}"));
-        let path = folder.path().join(&name);
+        let unwritten = |error| {
+            failure(format!("Cannot keep {name} on the server: {}", Temporary::unwritable(error)))
+        };
+        let path = folder.join(&name);
         let mut file = tokio::fs::File::create_new(&path).await.map_err(unwritten)?;
         while left > 0 {
             if chunk.is_empty() {
@@ -110,6 +130,5 @@ pub async fn upload(
         file.flush().await.map_err(unwritten)?;
         paths.push(path);
     }
-    let id = app.open(title, None, move |session| load(session, folder.path(), &paths));
-    Ok(Json(json!({"trace": id})).into_response())
+    Ok((folder, paths))
 }

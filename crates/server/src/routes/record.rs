@@ -11,6 +11,7 @@ use axum::{Json, Router};
 use procfs::process::{Process, all_processes};
 use serde::Deserialize;
 use serde_json::json;
+use tracewell_formats::container::Temporary;
 
 use super::{Answer, Refusal, blocking, failure, opening, refuse};
 use crate::app::App;
@@ -114,7 +115,9 @@ fn set(switches: [(&str, bool); 2]) -> impl Iterator<Item = String> {
 
 /// What the command printed, or why it failed.
 fn run(command: &mut Command) -> Result<String, String> {
-    let output = command.output().map_err(|error| format!("cannot run tracewell: {error}"))?;
+    let output = Temporary::program(command)
+        .output()
+        .map_err(|error| format!("cannot run tracewell: {error}"))?;
     match String::from_utf8_lossy(&output.stderr).trim() {
         _ if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into()),
         "" => Err(format!("the recorder ended with {}", output.status)),
@@ -126,13 +129,13 @@ fn run(command: &mut Command) -> Result<String, String> {
 async fn record(State(app): State<Arc<App>>, Query(settings): Query<Settings>) -> Answer {
     let (mut command, pid) = settings.command("record")?;
     let (seconds, flags) = settings.sampling()?;
-    let folder = tempfile::tempdir().map_err(failure)?;
+    let folder = Temporary::folder().map_err(|error| failure(format!("The server {error}")))?;
     let title = format!("pid-{pid}.tw");
-    let path = folder.path().join(&title);
+    let path = folder.join(&title);
     command.args(flags).arg(format!("--duration={seconds}s")).arg("--output").arg(&path);
     let id = app.open(title, None, move |session| {
         run(&mut command)?;
-        opening::load(session, folder.path(), &[path])
+        opening::load(session, &folder, &[path])
     });
     Ok(Json(json!({"trace": id})).into_response())
 }

@@ -1,0 +1,169 @@
+"""Ctrl-C ends a command at once, and leaves no file and no process behind."""
+
+import os
+import signal
+import socket
+from contextlib import closing, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from mishaps import OLDER, WRITERS, contents, is_running, serve
+from recorder import program, unshared, wait_until
+from reference import EXAMPLE, FIXTURES
+from web import fetch
+
+pytest_plugins = ["meddling"]
+
+# More than a pipe holds, so a write of it returns only once the load has begun.
+UNENDED = b"[" + b'{"ph":"X","name":"a","ts":1,"dur":1},' * 10_000
+ENDLESS = b"select sum(a.value * b.value) from range(1000000000) a, range(100000) b"
+
+
+@pytest.fixture(autouse=True)
+def own_temporary_folder(recorder):
+    recorder.env["TMPDIR"] = str(recorder.folder)
+
+
+def assert_dies(running, number=signal.SIGINT):
+    """The signal goes to this process alone. Its input stays open, so it cannot end by itself."""
+    running.process.send_signal(number)
+    assert running.process.wait(30) == -number
+    assert "error" not in running.finish().stderr
+
+
+def children(pid):
+    found = []
+    for path in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            found += path.read_text().split()
+    return found
+
+
+def post(url, route, body, length):
+    """Sends a request, and does not wait for the answer."""
+    address = urlsplit(url)
+    connection = socket.create_connection((address.hostname, address.port))
+    head = f"POST {address.path}{route} HTTP/1.1\r\nContent-Length: {length}\r\n\r\n"
+    connection.sendall(head.encode() + body)
+    return closing(connection)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "view - --no-open",
+        "info -",
+        "stats -",
+        "query - --sql=select(1)",
+        "explain - -o report.html",
+        "diff - - -o report.html",
+        "convert - -o out.json",
+        "convert - --to parquet -o job/",
+        "as legion_prof statistics -",
+    ],
+)
+def test_during_a_load(recorder, command):
+    running = recorder.command(*command.split())
+    running.process.stdin.write(UNENDED)
+    assert_dies(running)
+    assert contents(recorder.folder) == {}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_during_a_write(recorder, meddler, name):
+    (recorder.folder / name).write_text(OLDER)
+    done = recorder.command(*WRITERS[name], name, env=meddler | {"INTERRUPT": 1}).finish()
+    assert done.returncode == -signal.SIGINT, done.stderr
+    assert contents(recorder.folder) == {name: OLDER}
+
+
+def test_during_a_write_that_needs_a_name(recorder, meddler):
+    """Without /proc, as on NFS, a file cannot wait for its name."""
+    shell = [*unshared("--mount"), "sh", "-c", 'mount -t tmpfs tmpfs /proc && exec env "$@"', "-"]
+    variables = [f"LD_PRELOAD={meddler['LD_PRELOAD']}", "INTERRUPT=1"]
+    running = recorder.spawn(*shell, *variables, recorder.binary, *WRITERS["out.json"], "out.json")
+    assert running.finish().returncode == -signal.SIGINT
+    assert contents(recorder.folder) == {}
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_during_the_write_of_a_folder(recorder, meddler, is_new):
+    if not is_new:
+        (recorder.folder / "job").mkdir()
+    before = contents(recorder.folder)
+    command = ["convert", FIXTURES / "pytorch", "--to", "parquet", "-o", "job/"]
+    done = recorder.command(*command, env=meddler | {"INTERRUPT": 1}).finish()
+    assert done.returncode == -signal.SIGINT, done.stderr
+    assert contents(recorder.folder) == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_while_a_database_is_copied(recorder, number):
+    running = recorder.command("info", "-")
+    running.process.stdin.write((FIXTURES / "nsys/stand-in-new.sqlite").read_bytes() + UNENDED)
+    wait_until(lambda: any(recorder.folder.glob("*/*")))
+    assert_dies(running, number)
+    assert contents(recorder.folder) == {}
+
+
+def test_while_nsys_exports(recorder, tmp_path):
+    report, nsys = tmp_path / "run.nsys-rep", tmp_path / "nsys"
+    report.write_text("NVIDIA Tegra Profiler Report")
+    nsys.write_text('#!/bin/sh\necho > "$5"\nexec sleep 600\n')
+    nsys.chmod(0o755)
+    running = recorder.command("info", report, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    wait_until(lambda: any(recorder.folder.glob("*/*.sqlite")))
+    (child,) = wait_until(lambda: children(running.pid))
+    assert_dies(running)
+    wait_until(lambda: not is_running(child))
+    assert contents(recorder.folder) == {}
+
+
+def test_a_server_that_takes_an_upload_records_and_runs_a_query(recorder):
+    target = recorder.spawn(*program("steps"))
+    server, url = serve(recorder, EXAMPLE, "--allow-record")
+    fetch(f"{url}api/status?wait=10000")
+    fetch(f"{url}api/export?to=chrome", b"")
+    fetch(f"{url}api/record?pid={target.read()}&duration=60&rate=10", b"")
+    with (
+        post(url, "api/upload?files=%5B%5B%22a.json%22,9%5D%5D", b"[", 9),
+        post(url, "api/sql", ENDLESS, len(ENDLESS)),
+    ):
+        wait_until(lambda: len([*recorder.folder.glob("*/*")]) == len(children(server.pid)) == 2)
+        assert [path.stat().st_mode & 0o777 for path in recorder.folder.iterdir()] == [0o700] * 2
+        started = children(server.pid)
+        assert_dies(server)
+    wait_until(lambda: not any(map(is_running, started)))
+    assert contents(recorder.folder) == {}
+    assert target.ask("first") is None
+
+
+def test_under_nohup_a_hang_up_ends_nothing(recorder):
+    running = recorder.spawn("nohup", recorder.binary, "info", "-")
+    running.process.stdin.write(UNENDED)
+    running.process.send_signal(signal.SIGHUP)
+    assert "10,000" in running.succeed().stdout
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("record -o run.tw --", "run.tw"),
+        ("as nsys profile -o run", "run.tw"),
+        ("as py-spy record --idle -f speedscope -o run.json --", "run.json"),
+        ("as unitrace --chrome-kernel-logging", "*.json"),
+        ("as viztracer -o run.json --", "run.json"),
+    ],
+)
+def test_a_recorded_program_gets_it_and_the_output_is_whole(recorder, tracewell, command, output):
+    words = program("steps")[1:] if "viztracer" in command else program("steps")
+    running = recorder.command(*command.split(), *words)
+    pid = running.read()
+    running.ask("slow")
+    running.process.send_signal(signal.SIGINT)
+    assert running.process.wait(60) == 128 + signal.SIGINT
+    assert not is_running(pid)
+    (path,) = (path for path in recorder.folder.rglob("*") if not path.is_dir())
+    assert path.match(output) and tracewell(path).info()["complete"]
