@@ -3,24 +3,29 @@
 import json
 import os
 import pty
+import re
 import select
 import subprocess
 import termios
 from contextlib import contextmanager
 
 import pyarrow.ipc
+import pytest
+
+from reference import EXAMPLE
 
 NAME = "a name too long to be stored inline \x1b[2J \x9b2J"
 TRACE = json.dumps([{"ph": "X", "name": NAME, "ts": 1700000000000000, "dur": 0.001}]).encode()
+STYLE = re.compile(r"\x1b\[[\d;]*m")
 
 
 @contextmanager
-def on_terminal(*command):
+def on_terminal(*command, **variables):
     """Runs the command, and yields its input and a function that reads up to a given text."""
     screen, device = pty.openpty()
     termios.tcsetwinsize(device, (24, 80))
     options = {"stdin": subprocess.PIPE, "stdout": device, "stderr": device}
-    child = subprocess.Popen(command, env={"TERM": "xterm"}, **options)
+    child = subprocess.Popen(command, env={"TERM": "xterm"} | variables, **options)
 
     def read_until(text):
         shown = b""
@@ -63,3 +68,53 @@ def test_arrow_is_exact_and_is_kept_off_the_terminal(binary):
     assert rows == [{"name": NAME, "ts": 1700000000000000000, "dur": 1}]
     with on_terminal(*query) as (_, read_until):
         assert "is binary" in read_until("pipe")
+
+
+def screen_of(binary, *arguments, **variables):
+    shell = ["/bin/sh", "-c", '"$@"; echo the very end', "-", binary, *arguments]
+    with on_terminal(*shell, **variables) as (_, read_until):
+        return read_until("the very end")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "--help",
+        "record -h",
+        "infp",
+        "info --jsno",
+        "as nsys profile --help",
+        "as py-spy record",
+        "as unitrace --help",
+        "as viztracer --help",
+    ],
+)
+def test_help_and_wrong_usage_have_colour_unless_no_color_is_set(binary, command):
+    coloured = screen_of(binary, *command.split())
+    assert STYLE.search(coloured)
+    assert screen_of(binary, *command.split(), NO_COLOR="1") == STYLE.sub("", coloured)
+    assert screen_of(binary, *command.split(), NO_COLOR="") == coloured
+
+
+@pytest.mark.parametrize(
+    ("command", "text"),
+    [
+        ("info missing.json", "error: "),
+        ("info TRACE --from 2s --until 1s", "error: "),
+        ("info TRACE", "slices"),
+        ("stats TRACE", "median"),
+        ("explain TRACE", "step"),
+        ("diff TRACE TRACE", "change"),
+        ("query TRACE --sql select(1)", "Int64(1)"),
+        ("doctor", "yes"),
+    ],
+)
+def test_no_color_leaves_none_in_results_and_errors(binary, command, text):
+    words = [EXAMPLE if word == "TRACE" else word for word in command.split()]
+    shown = screen_of(binary, *words, NO_COLOR="1")
+    assert text in shown and not STYLE.search(shown)
+
+
+def test_no_color_leaves_the_progress_bar_plain(binary):
+    with on_terminal(binary, "info", "-", NO_COLOR="1") as (_, read_until):
+        assert not STYLE.search(read_until("0 B"))
