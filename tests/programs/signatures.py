@@ -1,0 +1,44 @@
+"""Prints how each public name of the package in the given folder can be used, as words about it."""
+
+import importlib
+import inspect
+import json
+import sys
+
+sys.path.insert(0, sys.argv[1])
+tracewell = importlib.import_module("tracewell")
+
+
+def words(thing):
+    if inspect.isclass(thing):
+        members = {name for base in thing.__mro__[:-1] for name in vars(base)}
+        yield from members & {"__call__", "__enter__", "__fspath__", "_repr_html_"}
+        if issubclass(thing, Exception):
+            yield from (f"is:{base.__name__}" for base in thing.__mro__[1:-1])
+            return
+        yield from (name for name in members if not name.startswith("_"))
+        # The others are made by functions.
+        if not thing.__name__.islower():
+            return
+    signature = inspect.signature(thing)
+    required = []
+    for place, (name, it) in enumerate(signature.parameters.items()):
+        if it.kind == it.VAR_KEYWORD:
+            yield "**"
+            continue
+        if it.kind <= it.POSITIONAL_OR_KEYWORD:
+            yield f"{place}:{name}"
+        if it.kind >= it.POSITIONAL_OR_KEYWORD:
+            yield f"{name}=" + ("" if it.default is it.empty else repr(it.default))
+        if it.default is it.empty:
+            required.append(name)
+    yield "needs:" + ("+".join(required) or "nothing")
+    yield "gives:" + signature.return_annotation.replace(" ", "")
+
+
+public = {name: getattr(tracewell, name) for name in tracewell.__all__}
+public["ray.runtime_env"] = tracewell.ray.runtime_env
+public["load_ipython_extension"] = tracewell.load_ipython_extension
+print(
+    json.dumps([[f"tracewell.{name}", word] for name, it in public.items() for word in words(it)])
+)
