@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use tracewell_model::{NO_TIME, TimeSpan, Trace};
 
 use crate::collectives::{self, Series};
-use crate::reading::{Reading, median};
+use crate::figures::median;
+use crate::reading::Reading;
 
 /// Fewer collectives say too little.
 const FEWEST: usize = 3;

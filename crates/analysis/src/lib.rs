@@ -4,6 +4,7 @@ pub mod clocks;
 mod collectives;
 pub mod diff;
 pub mod explain;
+mod figures;
 pub mod parts;
 mod reading;
 mod roles;

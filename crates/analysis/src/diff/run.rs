@@ -8,7 +8,8 @@ use tracewell_model::{Frame, Kind, NO_TIME, NONE, Strings, Trace, Unit};
 
 use super::names::stable;
 use super::spread::Spread;
-use crate::reading::{Reading, Worker, length, median};
+use crate::figures::median;
+use crate::reading::{Reading, Worker, length};
 use crate::steps::{Loop, Origin};
 
 /// What the slices, or the samples, of one name take.

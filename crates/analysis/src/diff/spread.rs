@@ -1,5 +1,7 @@
 //! Whether two series of steps differ by more than steps do among themselves.
 
+use crate::figures::median;
+
 /// Runs of one program drift by this much, however steady each is.
 const DRIFT: f64 = 0.03;
 /// What counts where neither run has two steps, so that no spread is known.
@@ -25,9 +27,8 @@ impl Spread {
 
     /// The same around the median, with what lies far out pulled in: one stall must not hide a change.
     pub fn robust(values: &[i64]) -> Self {
-        let middle = crate::reading::median(values.iter().copied());
-        let reach =
-            crate::reading::median(values.iter().map(|it| (it - middle).abs())).saturating_mul(5);
+        let middle = median(values.iter().copied());
+        let reach = median(values.iter().map(|it| (it - middle).abs())).saturating_mul(5);
         let distances = values.iter().map(|it| (it - middle).clamp(-reach, reach) as f64);
         Self { mean: middle as f64, ..Self::of(distances, values.len()) }
     }

@@ -1,12 +1,14 @@
 //! Sizes and bandwidth of copies and memsets.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tracewell_model::{Kind, Trace, json};
 
-use super::{median, sum};
+use super::lengths::Counts;
+use crate::figures::sum;
 
 /// The copies or memsets of one name. Each counts whole, since its size cannot be divided.
 #[derive(Debug, Serialize)]
@@ -50,7 +52,7 @@ fn size_in(args: &str) -> Option<u64> {
 }
 
 /// The size and the length of each.
-pub(super) fn by_name(trace: &Trace) -> HashMap<&str, Vec<(Option<u64>, u64)>> {
+fn by_name(trace: &Trace) -> HashMap<&str, Vec<(Option<u64>, u64)>> {
     let slices = &trace.slices;
     let mut copies: Vec<u32> = (0..slices.ts.len() as u32)
         .filter(|&slice| matches!(trace.label(slice).kind, Kind::Copy | Kind::Memset))
@@ -65,28 +67,68 @@ pub(super) fn by_name(trace: &Trace) -> HashMap<&str, Vec<(Option<u64>, u64)>> {
     by_name
 }
 
-pub(super) fn rate(bytes: Option<u64>, ns: u64) -> Option<f64> {
-    bytes.filter(|_| ns > 0).map(|bytes| bytes as f64 * 1e9 / ns as f64)
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Sums {
+    count: u64,
+    total_ns: u64,
+    /// The time of those that have a size.
+    sized_ns: u64,
+    sizes: Counts,
+}
+
+impl Sums {
+    fn of(copies: &[(Option<u64>, u64)]) -> Self {
+        Self {
+            count: copies.len() as u64,
+            total_ns: sum(copies.iter().map(|&(_, dur)| dur)),
+            sized_ns: sum(copies.iter().filter_map(|&(size, dur)| size.map(|_| dur))),
+            sizes: Counts::of(copies.iter().filter_map(|&(size, _)| size).collect()),
+        }
+    }
+
+    fn stats<'a>(&self, name: &'a str) -> Copies<'a> {
+        let bytes = self.sizes.max().map(|_| self.sizes.sum());
+        let timed = bytes.filter(|_| self.sized_ns > 0);
+        Copies {
+            name,
+            count: self.count,
+            total_ns: self.total_ns,
+            bytes,
+            median_bytes: self.sizes.median(),
+            max_bytes: self.sizes.max(),
+            bytes_per_second: timed.map(|bytes| bytes as f64 * 1e9 / self.sized_ns as f64),
+        }
+    }
+}
+
+fn ranked(mut all: Vec<Copies<'_>>) -> Vec<Copies<'_>> {
+    all.sort_unstable_by_key(|copies| (Reverse(copies.total_ns), copies.name));
+    all
 }
 
 pub(super) fn of(trace: &Trace) -> Vec<Copies<'_>> {
-    let mut all: Vec<Copies> = (by_name(trace).into_iter())
-        .map(|(name, mut copies)| {
-            copies.sort_unstable();
-            let sizes: Vec<u64> = copies.iter().filter_map(|&(size, _)| size).collect();
-            let bytes = sizes.first().map(|_| sum(sizes.iter().copied()));
-            let sized_ns = sum(copies.iter().filter_map(|&(size, dur)| size.map(|_| dur)));
-            Copies {
-                name,
-                count: copies.len() as u64,
-                total_ns: sum(copies.iter().map(|&(_, dur)| dur)),
-                bytes,
-                median_bytes: median(&sizes),
-                max_bytes: sizes.last().copied(),
-                bytes_per_second: rate(bytes, sized_ns),
-            }
-        })
-        .collect();
-    all.sort_unstable_by_key(|copies| (Reverse(copies.total_ns), copies.name));
-    all
+    ranked(by_name(trace).into_iter().map(|(name, all)| Sums::of(&all).stats(name)).collect())
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Parts(BTreeMap<String, Sums>);
+
+impl Parts {
+    pub fn of(trace: &Trace) -> Self {
+        Self(by_name(trace).into_iter().map(|(name, all)| (name.into(), Sums::of(&all))).collect())
+    }
+
+    pub fn add(&mut self, other: Self) {
+        for (name, new) in other.0 {
+            let all = self.0.entry(name).or_default();
+            all.count += new.count;
+            all.total_ns = all.total_ns.saturating_add(new.total_ns);
+            all.sized_ns = all.sized_ns.saturating_add(new.sized_ns);
+            all.sizes.add(new.sizes);
+        }
+    }
+
+    pub fn table(&self) -> Vec<Copies<'_>> {
+        ranked(self.0.iter().map(|(name, sums)| sums.stats(name)).collect())
+    }
 }

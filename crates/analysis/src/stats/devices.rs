@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tracewell_model::{Kind, Trace};
 
-use super::share;
+use crate::figures::ratio;
+use crate::parts::Order;
 
 /// One device, with all its streams together. Time in which several run counts once.
 #[derive(Debug, Serialize)]
@@ -66,7 +67,7 @@ pub(super) fn of(trace: &Trace, duration_ns: u64) -> Vec<Device<'_>> {
             let (in_kernels, _) = covered(|kind| matches!(kind, Kind::Kernel | Kind::Collective));
             let (busy_ns, end) = covered(|_| true);
             let (span_ns, share) =
-                (end.abs_diff(work[0].0), share(busy_ns as f64, duration_ns as f64));
+                (end.abs_diff(work[0].0), ratio(busy_ns as f64, duration_ns as f64));
             Device {
                 rank,
                 host,
@@ -82,4 +83,54 @@ pub(super) fn of(trace: &Trace, duration_ns: u64) -> Vec<Device<'_>> {
     // Copies between a host's own memories make no device.
     let is_device = |it: &Device| it.device.is_some() || it.busy_ns > it.copy_ns;
     devices.into_iter().map(device).filter(is_device).collect()
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Parts(Vec<(Order, Busy)>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Busy {
+    rank: Option<i32>,
+    host: Option<String>,
+    device: Option<i64>,
+    span_ns: u64,
+    compute_ns: u64,
+    communication_ns: u64,
+    copy_ns: u64,
+}
+
+impl Parts {
+    pub fn of(trace: &Trace, order: Order) -> Self {
+        let of_device = |it: Device| {
+            let Device { rank, device, span_ns, compute_ns, communication_ns, copy_ns, .. } = it;
+            let host = it.host.map(str::to_owned);
+            (order, Busy { rank, host, device, span_ns, compute_ns, communication_ns, copy_ns })
+        };
+        Self(of(trace, 0).into_iter().map(of_device).collect())
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    pub fn table(&self, duration_ns: u64) -> Vec<Device<'_>> {
+        let mut all: Vec<_> = self.0.iter().collect();
+        all.sort_by_key(|(order, it)| (it.rank.is_none(), it.rank, *order));
+        let all = all.into_iter().map(|(_, it)| {
+            let &Busy { rank, device, span_ns, compute_ns, communication_ns, copy_ns, .. } = it;
+            let busy_ns = compute_ns + communication_ns + copy_ns;
+            Device {
+                rank,
+                host: it.host.as_deref(),
+                device,
+                span_ns,
+                busy_ns,
+                compute_ns,
+                communication_ns,
+                copy_ns,
+                share: ratio(busy_ns as f64, duration_ns as f64),
+            }
+        });
+        all.collect()
+    }
 }

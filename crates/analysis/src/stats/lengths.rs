@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::figures::{middle, sum};
+
 /// A rounded value keeps this many of its leading bits.
 const BITS: u32 = 7;
 
@@ -49,8 +51,7 @@ impl Counts {
     }
 
     pub fn median(&self) -> Option<u64> {
-        let count = self.count();
-        Some(self.nth(count / 2)?.midpoint(self.nth((count - 1) / 2)?))
+        middle(self.count(), |at| self.nth(at)).map(|(a, b)| a.midpoint(b))
     }
 
     pub fn max(&self) -> Option<u64> {
@@ -58,7 +59,7 @@ impl Counts {
     }
 
     pub fn sum(&self) -> u64 {
-        super::sum(self.0.iter().map(|(value, &count)| value.saturating_mul(count)))
+        sum(self.0.iter().map(|(value, &count)| value.saturating_mul(count)))
     }
 }
 

@@ -1,6 +1,8 @@
 //! Where the time goes: by kind and name, by device, by copy and by function.
 //!
 //! Within a selection, a slice counts as far as it lies within it.
+//!
+//! Each table has a module, which works it out from a trace, or from the parts that a [`Tally`] adds up.
 
 mod copies;
 mod devices;
@@ -11,7 +13,7 @@ mod tally;
 pub mod tasks;
 
 use serde::Serialize;
-use tracewell_model::{Trace, legion};
+use tracewell_model::Trace;
 
 pub use self::copies::Copies;
 pub use self::devices::Device;
@@ -57,8 +59,7 @@ impl<'a> Stats<'a> {
             || slices::of(trace),
             || (devices::of(trace, duration_ns.unwrap_or(0)), copies::of(trace)),
         );
-        let [tasks, critical_path] = [&tasks::TASKS[..], &[legion::CRITICAL_PATH]]
-            .map(|categories| tasks::of(trace, categories));
+        let [tasks, critical_path] = tasks::TABLES.map(|categories| tasks::of(trace, categories));
         Self {
             duration_ns,
             quantile_error: None,
@@ -86,18 +87,4 @@ impl<'a> Stats<'a> {
         self.copies.truncate(most);
         self.profiles.iter_mut().for_each(|profile| profile.functions.truncate(most));
     }
-}
-
-/// `part` over `whole`, or 0 of nothing.
-fn share(part: f64, whole: f64) -> f64 {
-    if whole == 0.0 { 0.0 } else { part / whole }
-}
-
-fn sum(values: impl IntoIterator<Item = u64>) -> u64 {
-    values.into_iter().fold(0, u64::saturating_add)
-}
-
-/// The middle of sorted values, or halfway between the middle two.
-fn median(sorted: &[u64]) -> Option<u64> {
-    Some(sorted.get(sorted.len() / 2)?.midpoint(sorted[(sorted.len() - 1) / 2]))
 }

@@ -1,13 +1,15 @@
 //! Durations by kind and name.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tracewell_model::{Kind, Trace};
 
-use super::{median, share, sum};
+use super::lengths::Counts;
+use crate::figures::{middle, ratio, sum};
 
 /// Device work comes first, since it is what most traces are taken for.
 const ORDER: [Kind; 10] = [
@@ -75,10 +77,52 @@ impl NameStats<'_> {
     }
 }
 
-/// A kind and a name, the lengths of its slices, and their self time.
-pub(super) type Group<'a> = (Kind, &'a str, Vec<u64>, u64);
+/// The figures of one name that stay exact when its lengths are rounded.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Sums {
+    total_ns: u64,
+    self_ns: u64,
+    min_ns: u64,
+    max_ns: u64,
+}
 
-pub(super) fn groups(trace: &Trace) -> Vec<Group<'_>> {
+impl Sums {
+    fn add(&mut self, other: Self) {
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        self.self_ns = self.self_ns.saturating_add(other.self_ns);
+        (self.min_ns, self.max_ns) = (self.min_ns.min(other.min_ns), self.max_ns.max(other.max_ns));
+    }
+
+    /// `nth` finds one among the `count` sorted lengths.
+    fn stats(
+        self,
+        kind: Kind,
+        name: &str,
+        count: u64,
+        nth: impl Fn(u64) -> Option<u64>,
+    ) -> Option<NameStats<'_>> {
+        let (Self { total_ns, self_ns, min_ns, max_ns }, (low, high)) =
+            (self, middle(count, &nth)?);
+        Some(NameStats {
+            kind,
+            name,
+            count,
+            total_ns,
+            self_ns,
+            mean_ns: total_ns.saturating_add(count / 2) / count,
+            median_ns: low.midpoint(high).clamp(min_ns, max_ns),
+            p99_ns: nth((count * 99).div_ceil(100) - 1)?.clamp(min_ns, max_ns),
+            min_ns,
+            max_ns,
+            share: 0.0,
+        })
+    }
+}
+
+/// A kind and a name, the lengths of its slices, and their self time.
+type Group<'a> = (Kind, &'a str, Vec<u64>, u64);
+
+fn groups(trace: &Trace) -> Vec<Group<'_>> {
     // Labels that differ only in category share a group.
     let (mut groups, mut index) = (Vec::new(), HashMap::default());
     let group_of: Vec<usize> = (trace.names.labels().iter())
@@ -102,34 +146,22 @@ pub(super) fn of(trace: &Trace) -> (Vec<KindStats>, Vec<NameStats<'_>>) {
     let names = (groups(trace).into_par_iter())
         .filter_map(|(kind, name, mut lengths, self_ns)| {
             lengths.par_sort_unstable();
-            let (median_ns, count, total_ns) =
-                (median(&lengths)?, lengths.len(), sum(lengths.iter().copied()));
-            Some(NameStats {
-                kind,
-                name,
-                count: count as u64,
-                total_ns,
-                self_ns,
-                mean_ns: total_ns.saturating_add(count as u64 / 2) / count as u64,
-                median_ns,
-                p99_ns: lengths[(count * 99).div_ceil(100) - 1],
-                min_ns: lengths[0],
-                max_ns: lengths[count - 1],
-                share: 0.0,
-            })
+            let (min_ns, max_ns) = (*lengths.first()?, *lengths.last()?);
+            let sums = Sums { total_ns: sum(lengths.iter().copied()), self_ns, min_ns, max_ns };
+            sums.stats(kind, name, lengths.len() as u64, |at| lengths.get(at as usize).copied())
         })
         .collect();
     ranked(names)
 }
 
 /// Puts names in order, gives each its share, and sums them up by kind.
-pub(super) fn ranked(mut names: Vec<NameStats<'_>>) -> (Vec<KindStats>, Vec<NameStats<'_>>) {
+fn ranked(mut names: Vec<NameStats<'_>>) -> (Vec<KindStats>, Vec<NameStats<'_>>) {
     names.par_sort_unstable_by_key(|it| {
         (ORDER.iter().position(|&kind| kind == it.kind), Reverse((it.weight(), it.count)), it.name)
     });
     let kinds = names.chunk_by_mut(|a, b| a.kind == b.kind).map(|names| {
         let whole = sum(names.iter().map(NameStats::weight));
-        names.iter_mut().for_each(|name| name.share = share(name.weight() as f64, whole as f64));
+        names.iter_mut().for_each(|name| name.share = ratio(name.weight() as f64, whole as f64));
         let all = |figure: fn(&NameStats) -> u64| sum(names.iter().map(figure));
         KindStats {
             kind: names[0].kind,
@@ -140,4 +172,62 @@ pub(super) fn ranked(mut names: Vec<NameStats<'_>>) -> (Vec<KindStats>, Vec<Name
         }
     });
     (kinds.collect(), names)
+}
+
+/// With more distinct lengths than this (some 250 MB of them), all are rounded.
+const MOST_LENGTHS: usize = 1 << 23;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Parts {
+    by_name: BTreeMap<(Kind, String), (Sums, Counts)>,
+    distinct: usize,
+    pub is_rounded: bool,
+}
+
+impl Parts {
+    pub fn of(trace: &Trace) -> Self {
+        let of_name = |(kind, name, lengths, self_ns): Group| {
+            let (min_ns, max_ns) = (*lengths.iter().min()?, *lengths.iter().max()?);
+            let sums = Sums { total_ns: sum(lengths.iter().copied()), self_ns, min_ns, max_ns };
+            Some(((kind, name.to_owned()), (sums, Counts::of(lengths))))
+        };
+        let by_name: BTreeMap<_, _> = groups(trace).into_iter().filter_map(of_name).collect();
+        Self {
+            distinct: by_name.values().map(|it| it.1.distinct()).sum(),
+            by_name,
+            is_rounded: false,
+        }
+    }
+
+    pub fn round(&mut self) {
+        if !std::mem::replace(&mut self.is_rounded, true) {
+            self.by_name.values_mut().for_each(|it| it.1.round());
+            self.distinct = self.by_name.values().map(|it| it.1.distinct()).sum();
+        }
+    }
+
+    pub fn add(&mut self, mut other: Self) {
+        if self.is_rounded || other.is_rounded {
+            self.round();
+            other.round();
+        }
+        for (key, new) in other.by_name {
+            let none = || (Sums { total_ns: 0, self_ns: 0, ..new.0 }, Counts::default());
+            let (sums, lengths) = self.by_name.entry(key).or_insert_with(none);
+            sums.add(new.0);
+            self.distinct -= lengths.distinct();
+            lengths.add(new.1);
+            self.distinct += lengths.distinct();
+        }
+        if self.distinct > MOST_LENGTHS {
+            self.round();
+        }
+    }
+
+    pub fn table(&self) -> (Vec<KindStats>, Vec<NameStats<'_>>) {
+        let names = self.by_name.iter().filter_map(|((kind, name), (sums, lengths))| {
+            sums.stats(*kind, name, lengths.count(), |at| lengths.nth(at))
+        });
+        ranked(names.collect())
+    }
 }

@@ -7,7 +7,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use tracewell_model::{Kind, NONE};
 
-use crate::reading::{Reading, Worker, length, median};
+use crate::figures::median;
+use crate::reading::{Reading, Worker, length};
 
 /// A first step that takes this many times as long as the later ones is warm-up.
 const WARM_UP: f64 = 1.5;
