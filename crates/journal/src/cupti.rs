@@ -1,13 +1,16 @@
 //! Where copies of NVIDIA's CUPTI lie, for the probe that loads one and for `doctor`, which lists them.
 
 use std::collections::HashSet;
-use std::env::{split_paths, var_os};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::env::var_os;
 use std::path::{Path, PathBuf};
+
+use crate::search::{mapped, matches, paths_in};
 
 /// Names the one copy of CUPTI to use.
 pub const CUPTI_VARIABLE: &str = "TRACEWELL_CUPTI";
+/// How to get a copy.
+pub const CUPTI_INSTALL: &str =
+    "`pip install nvidia-cuda-cupti` (for CUDA 12, nvidia-cuda-cupti-cu12)";
 
 /// The folders of a toolkit, a conda environment or a system that may hold it.
 const IN_PREFIX: [&str; 5] = ["extras/CUPTI/lib64", "lib64", "lib", "targets/*/lib", "lib/*-gnu"];
@@ -25,13 +28,12 @@ pub fn cupti_candidates() -> Vec<PathBuf> {
     if let Some(named) = var_os(CUPTI_VARIABLE).filter(|named| !named.is_empty()) {
         return vec![named.into()];
     }
-    let listed = |name| var_os(name).map_or(Vec::new(), |list| split_paths(&list).collect());
     let below = |roots: &[PathBuf], patterns: &[&str]| -> Vec<PathBuf> {
         let roots = roots.iter().filter(|root| root.is_absolute());
         roots.flat_map(|root| patterns.iter().flat_map(|pattern| matches(root, pattern))).collect()
     };
     let prefix = |program: &Path| Some(program.parent()?.parent()?.to_owned());
-    let on_path = |name| listed("PATH").iter().map(|bin| bin.join(name)).find(|it| it.is_file());
+    let on_path = |name| paths_in("PATH").iter().map(|bin| bin.join(name)).find(|it| it.is_file());
 
     let libraries = mapped("libcu");
     let folders: Vec<_> = libraries.iter().filter_map(|it| Some(it.parent()?.into())).collect();
@@ -43,13 +45,13 @@ pub fn cupti_candidates() -> Vec<PathBuf> {
     ];
     let mut pythons: Vec<_> =
         programs.iter().flatten().filter_map(|it| prefix(&std::path::absolute(it).ok()?)).collect();
-    pythons.extend(["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().flat_map(listed));
-    pythons.extend(listed("HOME").iter().map(|home| home.join(".local")));
+    pythons.extend(["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().flat_map(paths_in));
+    pythons.extend(paths_in("HOME").iter().map(|home| home.join(".local")));
     pythons.push("/usr/local".into());
-    let packages = [listed("PYTHONPATH"), below(&pythons, &["lib/python3*/*-packages"])].concat();
+    let packages = [paths_in("PYTHONPATH"), below(&pythons, &["lib/python3*/*-packages"])].concat();
     let mut toolkits: Vec<_> = ["CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"]
         .into_iter()
-        .flat_map(listed)
+        .flat_map(paths_in)
         .collect();
     toolkits.extend(on_path("nvcc").and_then(|nvcc| prefix(&nvcc.canonicalize().ok()?)));
     toolkits.extend(pythons.into_iter().take(1));
@@ -57,7 +59,7 @@ pub fn cupti_candidates() -> Vec<PathBuf> {
 
     let folders = [
         below(&folders, &AROUND),
-        listed("LD_LIBRARY_PATH"),
+        paths_in("LD_LIBRARY_PATH"),
         below(&packages, &IN_PACKAGES[..1]),
         below(&toolkits, &IN_PREFIX),
         below(&packages, &IN_PACKAGES[1..]),
@@ -73,34 +75,9 @@ pub fn loaded_cuptis() -> Vec<PathBuf> {
     mapped("libcupti")
 }
 
-/// The mapped files whose names start so.
-fn mapped(start: &str) -> Vec<PathBuf> {
-    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-    let paths = maps.split(|&byte| byte == b'\n').filter_map(|line| {
-        let path = Path::new(OsStr::from_bytes(&line[memchr::memchr(b'/', line)?..]));
-        path.file_name()?.as_bytes().starts_with(start.as_bytes()).then(|| path.to_owned())
-    });
-    let mut paths: Vec<_> = paths.collect();
-    paths.dedup();
-    paths
-}
-
-/// The paths below `root` that fit `pattern`, whose parts may each hold one `*`. Shorter names, which are
-/// those that programs link to, come first, and then later versions.
-fn matches(root: &Path, pattern: &str) -> Vec<PathBuf> {
-    let step = |folder: &Path, part: &str| {
-        let Some((start, end)) = part.split_once('*') else { return vec![folder.join(part)] };
-        let names = folder
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .filter_map(|it| it.ok()?.file_name().into_string().ok());
-        let mut names: Vec<_> =
-            names.filter(|name| name.starts_with(start) && name.ends_with(end)).collect();
-        names.sort_by(|a, b| a.len().cmp(&b.len()).then(b.cmp(a)));
-        names.iter().map(|name| folder.join(name)).collect()
-    };
-    let parts = pattern.split('/').filter(|part| !["", "."].contains(part));
-    parts
-        .fold(vec![root.into()], |found, part| found.iter().flat_map(|it| step(it, part)).collect())
+/// Whether a copy is from before CUDA 12. Only its name tells: 11.8 gives the same version as 12.0.
+pub fn is_old_cupti(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let major = name.split_once(".so.").and_then(|it| it.1.split('.').next()?.parse::<u32>().ok());
+    major.is_some_and(|major| major < 12)
 }

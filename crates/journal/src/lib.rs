@@ -10,16 +10,20 @@ mod layout;
 mod read;
 mod record;
 mod runtime;
+#[cfg(target_os = "linux")]
+mod search;
 mod settings;
 #[cfg(target_os = "linux")]
 mod write;
 
 #[cfg(target_os = "linux")]
-pub use cupti::{CUPTI_VARIABLE, cupti_candidates, loaded_cuptis};
+pub use cupti::{CUPTI_INSTALL, CUPTI_VARIABLE, cupti_candidates, is_old_cupti, loaded_cuptis};
 pub use layout::{CHUNK, Kind, State, VERSION};
 pub use read::{Chunk, Contents, Fault, Moment, Status, Unreadable, is_journal, is_live};
 pub use record::{Category, Decoder, Layouts, MOST_ARGS, Record, Ticks};
 pub use runtime::{Runtime, Runtimes};
+#[cfg(target_os = "linux")]
+pub use search::paths_in;
 pub use settings::{Calls, Settings};
 #[cfg(target_os = "linux")]
 pub use write::{

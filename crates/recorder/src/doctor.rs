@@ -1,11 +1,13 @@
 //! What can be recorded on this machine, as far as its files and settings tell. No driver is started.
 
-use std::env::{split_paths, var_os};
+use std::env::var_os;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use nix::sys::statvfs::{FsFlags, statvfs};
-use tracewell_journal::{CUPTI_VARIABLE, Runtime, cupti_candidates};
+use tracewell_journal::{
+    CUPTI_INSTALL, CUPTI_VARIABLE, Runtime, cupti_candidates, is_old_cupti, paths_in,
+};
 
 use crate::{doors, probe, sample};
 
@@ -24,13 +26,12 @@ struct Libraries(Vec<PathBuf>);
 
 impl Libraries {
     fn new() -> Self {
-        let listed = |name| var_os(name).map_or(Vec::new(), |list| split_paths(&list).collect());
-        let prefixes = ["VIRTUAL_ENV", "CONDA_PREFIX", "CMPLR_ROOT"].into_iter().flat_map(listed);
+        let prefixes = ["VIRTUAL_ENV", "CONDA_PREFIX", "CMPLR_ROOT"].into_iter().flat_map(paths_in);
         let cache = Command::new("/sbin/ldconfig").arg("-p").output().map(|it| it.stdout);
         let cache = String::from_utf8_lossy(&cache.unwrap_or_default()).into_owned();
         let cached = cache.lines().filter(|line| line.contains("64"));
         let cached = cached.filter_map(|line| Path::new(line.split_once("=> ")?.1).parent());
-        let mut folders: Vec<PathBuf> = listed("LD_LIBRARY_PATH");
+        let mut folders: Vec<PathBuf> = paths_in("LD_LIBRARY_PATH");
         folders.extend(
             prefixes.map(|prefix: PathBuf| prefix.join("lib")).chain(cached.map(Path::to_owned)),
         );
@@ -57,9 +58,10 @@ pub fn examine() -> Vec<Check> {
         (runtime.title(), taken.map_or(outcome, Err))
     };
     let built_in = || Ok("programs carry it within them".into());
-    let loader = libraries.find("libze_loader.so.1", "install Intel's GPU driver, with libze1");
-    let dispatcher =
-        libraries.find("libxptifw.so", "activate the oneAPI or conda environment that has SYCL");
+    let loader =
+        libraries.find(doors::LEVEL_ZERO_LOADER, "install Intel's GPU driver, with libze1");
+    let dispatcher = libraries
+        .find(doors::SYCL_DISPATCHER, "activate the oneAPI or conda environment that has SYCL");
     let kernel = sample::kernel_refusal().map(|cause| format!("without Python, {cause}"));
     let checks = [
         ("Probe", unpacked()),
@@ -104,18 +106,9 @@ fn python() -> Outcome {
 }
 
 fn cuda(libraries: &Libraries) -> Outcome {
-    let is_old = |path: &PathBuf| {
-        let version = path
-            .to_string_lossy()
-            .rsplit_once(".so.")
-            .and_then(|it| it.1.split('.').next()?.parse::<u32>().ok());
-        version.is_some_and(|major| major < 12)
-    };
     let (old, usable): (Vec<_>, Vec<_>) =
-        cupti_candidates().into_iter().filter(|it| it.is_file()).partition(is_old);
-    let cure = format!(
-        "run `pip install nvidia-cuda-cupti` (for CUDA 12, nvidia-cuda-cupti-cu12), or set {CUPTI_VARIABLE}"
-    );
+        cupti_candidates().into_iter().filter(|it| it.is_file()).partition(|it| is_old_cupti(it));
+    let cure = format!("run {CUPTI_INSTALL}, or set {CUPTI_VARIABLE}");
     libraries.find("libcuda.so.1", "install NVIDIA's driver")?;
     match (usable.first(), old.first()) {
         (Some(cupti), _) => Ok(cupti.display().to_string()),

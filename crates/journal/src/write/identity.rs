@@ -69,7 +69,7 @@ impl Identity {
 
     /// The name of this machine.
     pub fn host() -> String {
-        host()
+        kernel("hostname")
     }
 }
 
@@ -90,10 +90,6 @@ fn name(command: &str) -> String {
 
 fn kernel(file: &str) -> String {
     fs::read_to_string(format!("/proc/sys/kernel/{file}")).unwrap_or_default().trim().into()
-}
-
-pub(super) fn host() -> String {
-    kernel("hostname")
 }
 
 pub(super) fn boot() -> String {

@@ -83,7 +83,7 @@ impl Journal {
     ) -> io::Result<Self> {
         _ = file.try_lock_shared();
         let settings = Settings {
-            host: identity::host(),
+            host: Identity::host(),
             boot: identity::boot(),
             records: Record::layouts(),
             ..clock::calibrate(settings)
@@ -125,7 +125,7 @@ impl Journal {
     /// Joins this machine's journal beside `path`, which belongs to another machine's with these `settings`.
     pub fn beside(path: &Path, settings: Settings) -> Result<Self, OpenError> {
         let run = crc32fast::hash(settings.text().as_bytes());
-        let own = path.with_extension(format!("{}.{run:08x}.tw", identity::host()));
+        let own = path.with_extension(format!("{}.{run:08x}.tw", Identity::host()));
         // Several may try at once, and each must find the file whole.
         let draft = own.with_extension(format!("{}.new", std::process::id()));
         Self::create(&draft, Settings { guest: None, ..settings }, Control::default())?;

@@ -5,7 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::{null, null_mut};
 
-use tracewell_journal::{CUPTI_VARIABLE, cupti_candidates, loaded_cuptis};
+use tracewell_journal::{
+    CUPTI_INSTALL, CUPTI_VARIABLE, cupti_candidates, is_old_cupti, loaded_cuptis,
+};
 
 use crate::name::bytes;
 
@@ -13,7 +15,6 @@ pub const MULTIPLE_SUBSCRIBERS: u32 = 39;
 const DRIVER_NOT_INITIALIZED: u32 = 3;
 /// From CUDA 12.0 to the last of 13. Their records begin alike.
 const VERSIONS: std::ops::Range<u32> = 18..140_000;
-const REMEDY: &str = "`pip install nvidia-cuda-cupti` (for CUDA 12, nvidia-cuda-cupti-cu12)";
 
 type Pointer = *mut c_void;
 type Callback = unsafe extern "C" fn(Pointer, u32, u32, *const c_void);
@@ -81,12 +82,7 @@ impl Cupti {
 
     fn load(path: &Path) -> Result<Self, String> {
         let too_old = || "it is too old, as CUPTI 12 or 13 is needed".to_owned();
-        // CUDA 11.8 gives the same version as 12.0.
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let major = name
-            .split_once(".so.")
-            .and_then(|(_, rest)| rest.split('.').next()?.parse::<u32>().ok());
-        if major.is_some_and(|major| major < 12) {
+        if is_old_cupti(path) {
             return Err(too_old());
         }
         let path = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
@@ -126,7 +122,7 @@ pub fn find(accept: impl Fn(&Cupti) -> Result<(), Refusal>) -> Result<Cupti, Str
         }
     }
     let cause = first_cause.unwrap_or_else(|| "CUPTI is missing".into());
-    Err(format!("{cause}; {REMEDY} provides one, or {CUPTI_VARIABLE} can name it"))
+    Err(format!("{cause}; {CUPTI_INSTALL} provides one, or {CUPTI_VARIABLE} can name it"))
 }
 
 /// # Safety

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
 
 const LAYER: &str = "libze_validation_layer.so.1";
-const LOADER: &str = "libze_loader.so.1";
+pub const LOADER: &str = "libze_loader.so.1";
 const SWITCH: &str = "ZE_ENABLE_VALIDATION_LAYER";
 /// Tells the probe that the user has not asked for the real layer.
 const ALONE: &str = "TRACEWELL_ZE_ALONE";

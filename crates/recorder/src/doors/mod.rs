@@ -8,6 +8,10 @@ use std::path::Path;
 
 use tracewell_journal::{Journal, Runtime, Sign};
 
+pub use self::level_zero::LOADER as LEVEL_ZERO_LOADER;
+
+pub const SYCL_DISPATCHER: &str = "libxptifw.so";
+
 /// Each of these names one tool.
 pub const SOLE: [(Runtime, &str); 3] = [
     (Runtime::Cuda, "CUDA_INJECTION64_PATH"),
@@ -64,7 +68,7 @@ pub fn variables(
         let dispatcher = "XPTI_FRAMEWORK_DISPATCHER";
         all.extend([
             ("XPTI_TRACE_ENABLE", "1".into()),
-            (dispatcher, get(dispatcher).unwrap_or("libxptifw.so".into())),
+            (dispatcher, get(dispatcher).unwrap_or(SYCL_DISPATCHER.into())),
             append("XPTI_SUBSCRIBERS", b',', probe.as_ref()),
             append("UR_ENABLE_LAYERS", b',', "UR_LAYER_TRACING".as_ref()),
         ]);
