@@ -1,61 +1,17 @@
 //! Track events, also those that carry a phase of Chrome's JSON format.
 
 use tracewell_model::draft::{AsyncEvent, Binding, Edge, End, FlowPhase, FlowPoint, Key, Span};
-use tracewell_model::{Draft, FlowKind, Kind, TrackKind, json};
+use tracewell_model::{Draft, FlowKind, Kind, TrackKind};
 
-use super::annotations;
-use super::clocks::{Clocks, MONOTONIC};
-use super::sequence::{Sequence, repeated, table};
-use super::tracks::{Place, Tracks};
+use super::scope::Scope;
+use super::sequence::{repeated, table};
+use super::tracks::Place;
+use super::{annotations, counters};
 use crate::builder::Builder;
 use crate::chrome::syntax::number;
 use crate::dialect;
 use crate::object::Object;
 use crate::wire::Field;
-
-/// What a packet's data is read with.
-pub(super) struct Scope<'a> {
-    pub builder: &'a mut Builder,
-    pub tracks: &'a mut Tracks,
-    pub clocks: &'a mut Clocks,
-    pub sequence: &'a mut Sequence,
-    pub machine: u64,
-    /// The process that wrote the packet.
-    pub pid: Option<i64>,
-    pub ts: Option<i64>,
-    pub offset: u64,
-}
-
-impl Scope<'_> {
-    #[inline]
-    pub fn track(&mut self, place: Place, kind: TrackKind, name: u32) -> u32 {
-        self.tracks.get(place, kind, name, self.pid.map(|pid| (self.machine, pid)), self.builder)
-    }
-
-    /// The old way to give a time.
-    pub fn microseconds(&mut self, microseconds: i64) -> Option<i64> {
-        self.clocks.time(MONOTONIC, microseconds.saturating_mul(1000), &mut self.sequence.clocks)
-    }
-
-    pub fn lose_time(&mut self) {
-        self.builder.lose(
-            "no_time",
-            Some(self.offset),
-            "an event has no time, or counts from one that was lost, and was skipped",
-        );
-    }
-
-    fn count(&mut self, uuid: u64, ts: i64, value: f64) {
-        let counter = self.tracks.counter(uuid);
-        let mut value = value * counter.multiplier.max(1) as f64;
-        if counter.is_incremental {
-            value =
-                *self.sequence.sums.entry(uuid).and_modify(|sum| *sum += value).or_insert(value);
-        }
-        let track = self.track(Place::Track(uuid), TrackKind::Counter, 0);
-        self.builder.value(track, ts, value);
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Events {
@@ -94,13 +50,13 @@ impl Events {
         let Some(ts) = scope.ts else { return scope.lose_time() };
         let uuid = head.uuid.or(scope.sequence.default_track);
         if head.has_extra_values {
-            extra_values(event, ts, &mut scope);
+            counters::add_extra(event, ts, &mut scope);
         }
         let legacy = |number| head.legacy.and_then(|legacy| legacy.get(number));
         let phase = match head.kind {
             1 => b'B',
             2 => b'E',
-            4 => return scope.count(uuid.unwrap_or(0), ts, head.value),
+            4 => return counters::add(uuid.unwrap_or(0), ts, head.value, &mut scope),
             0 => legacy(2).map_or(b'i', |phase| phase.value as u8),
             _ => b'i',
         };
@@ -197,7 +153,7 @@ impl Events {
                 return scope.builder.draft.tracks[track as usize].flow_points.push(point);
             }
             b'C' => {
-                return legacy_counter(
+                return counters::add_legacy(
                     &String::from_utf8_lossy(args),
                     label,
                     place,
@@ -318,47 +274,4 @@ fn label(name: Option<Field>, event: Field, head: &Head, scope: &mut Scope) -> u
     );
     scope.sequence.labels.extend(ids.filter(|_| unknown == 0).map(|ids| (ids, label)));
     label
-}
-
-fn extra_values(event: Field, ts: i64, scope: &mut Scope) {
-    let whole: Vec<f64> = repeated(Some(event), 12).map(|value| value as i64 as f64).collect();
-    let fractional = event
-        .fields()
-        .filter(|field| field.number == 46)
-        .flat_map(Field::fixed)
-        .map(f64::from_bits)
-        .collect();
-    for (at, (values, number)) in [(whole, 31), (fractional, 45)].into_iter().enumerate() {
-        let mut uuids: Vec<u64> = repeated(Some(event), number).collect();
-        if uuids.is_empty() {
-            uuids.extend(scope.sequence.default_counters[at].iter().take(values.len()));
-        }
-        for (uuid, value) in uuids.into_iter().zip(values) {
-            if !scope.tracks.counter(uuid).is_builtin {
-                scope.count(uuid, ts, value);
-            }
-        }
-    }
-}
-
-/// Each argument is a counter, named as in Chrome's JSON.
-fn legacy_counter(args: &str, label: u32, place: Place, ts: i64, scope: &mut Scope) {
-    for (key, value) in json::members(args).unwrap_or_default() {
-        let names = &mut scope.builder.draft.names;
-        let name = if key == "value" {
-            names.name(label).to_owned()
-        } else {
-            format!("{} {key}", names.name(label))
-        };
-        let name = names.strings.intern(&name);
-        let track = scope.track(place, TrackKind::Counter, name);
-        match json::value_text(value).parse() {
-            Ok(value) => scope.builder.value(track, ts, value),
-            Err(_) => scope.builder.lose(
-                "counter_value",
-                Some(scope.offset),
-                "a counter's value is not a number, and was skipped",
-            ),
-        }
-    }
 }

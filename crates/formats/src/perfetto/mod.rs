@@ -4,10 +4,12 @@
 
 mod annotations;
 mod clocks;
+mod counters;
 mod events;
 mod messages;
 mod packet;
 mod samples;
+mod scope;
 mod sequence;
 mod stream;
 mod tracks;

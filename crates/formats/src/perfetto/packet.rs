@@ -7,8 +7,9 @@ use foldhash::HashMap;
 use tracewell_model::Draft;
 
 use super::clocks::{BOOTTIME, Clocks};
-use super::events::{Events, Scope};
+use super::events::Events;
 use super::samples;
+use super::scope::Scope;
 use super::sequence::Sequence;
 use super::tracks::Tracks;
 use crate::builder::Builder;

@@ -2,7 +2,7 @@
 
 use tracewell_model::{NONE, TrackKind, Unit};
 
-use super::events::Scope;
+use super::scope::Scope;
 use super::sequence::{repeated, table};
 use super::tracks::Place;
 use crate::wire::Field;

@@ -1,13 +1,17 @@
 //! Plays the chunks of events back, in the order in which they were claimed.
 
+mod launches;
+mod runs;
+
 use foldhash::HashMap;
-use tracewell_journal::{Category, Chunk, Decoder, Layouts, Record};
+use tracewell_journal::{Chunk, Decoder, Layouts, Record};
 use tracewell_model::draft::{DraftProcess, DraftTrack, Span};
 use tracewell_model::{MAX_TIME, TrackKind, Unit};
 
+use self::launches::Subject;
 use super::clock::Clock;
-use super::definitions::{Definitions, Name};
-use super::devices::{Devices, Launch, Work};
+use super::definitions::Definitions;
+use super::devices::Devices;
 use super::endings;
 use super::names::Names;
 use crate::builder::Builder;
@@ -44,14 +48,6 @@ pub(super) struct Thread {
     program: u64,
     /// The work that its open calls are about, the innermost last.
     pub subjects: Vec<Subject>,
-}
-
-pub(super) struct Subject {
-    /// The call's event.
-    pub call: u32,
-    pub name: u64,
-    /// An index into [`Devices::launches`], unless the call only prepares the work.
-    launch: Option<usize>,
 }
 
 pub(super) struct Replay<'a> {
@@ -224,77 +220,6 @@ impl<'a> Replay<'a> {
         Some(())
     }
 
-    #[inline(never)]
-    fn device_record(&mut self, record: Record) -> Option<()> {
-        let thread = &self.current.1;
-        let call = thread.calls.last().filter(|call| call.0 + 1 == thread.depth);
-        let call = call.map(|&(_, open)| (open.name, self.span(open)));
-        let Self { devices, names, current: (_, thread), .. } = self;
-        let (process, program) = (thread.key.0, thread.program);
-        match (record, call) {
-            (Record::Work { launch, queue, name, start, dur, args }, _) => {
-                let (ts, args) = (start.try_into().ok()?, names.text(args.as_bytes()));
-                let dur = dur.checked_sub(1).map(|dur| dur.min(MAX_TIME as u64) as i64);
-                devices.work.push(Work {
-                    key: (program, launch),
-                    process,
-                    queue,
-                    name,
-                    ts,
-                    dur,
-                    args,
-                });
-                devices.whole_since = devices.whole_since.max(thread.whole_since);
-            }
-            (Record::Launch { launch, queue, name }, Some((_, Span { ts, event: call, .. }))) => {
-                let is_first = thread.subjects.last().is_none_or(|last| last.call != call);
-                let is_kernel = |name: &Name| name.category == Category::Kernel;
-                if is_first && self.definitions.names.get(&name).is_some_and(is_kernel) {
-                    let kernel = names.mention("kernel", name);
-                    names.amend(call, kernel);
-                }
-                let (key, at) =
-                    ((program, launch), (launch != 0).then_some(devices.launches.len()));
-                devices.launches.extend(at.map(|_| Launch {
-                    key,
-                    process,
-                    call,
-                    ts,
-                    queue,
-                    name,
-                    is_settled: false,
-                }));
-                thread.subjects.push(Subject { call, name, launch: at });
-            }
-            (Record::Failed { name: error }, Some((name, Span { ts, event, .. }))) => {
-                let mut kernel = 0;
-                while let Some(subject) = thread.subjects.pop_if(|subject| subject.call == event) {
-                    subject
-                        .launch
-                        .into_iter()
-                        .for_each(|at| devices.launches[at].is_settled = true);
-                    kernel = subject.name;
-                }
-                devices.failures.entry((process, name, error, kernel)).or_insert((ts, 0)).1 += 1;
-                let error = names.mention("error", error);
-                names.amend(event, error);
-            }
-            (Record::Detail { args }, Some((_, call))) => {
-                let args = names.text(args.as_bytes());
-                names.amend(call.event, args);
-            }
-            // The call began in a chunk that is gone.
-            (Record::Launch { .. } | Record::Failed { .. } | Record::Detail { .. }, None) => {}
-            _ => return None,
-        }
-        Some(())
-    }
-
-    fn forget_subjects(&mut self, ended: Open) {
-        let event = self.span(ended).event;
-        while self.current.1.subjects.pop_if(|subject| subject.call >= event).is_some() {}
-    }
-
     fn stray(&mut self) -> u32 {
         *self.stray_process.get_or_insert_with(|| {
             self.builder.lose_often(
@@ -331,42 +256,6 @@ impl<'a> Replay<'a> {
         })
     }
 
-    fn enter(&mut self, id: u64, run: u64, depth: u64) {
-        self.leave();
-        let mut thread = self.threads.remove(&id).unwrap_or_default();
-        if id != 0 {
-            thread.key = self.key(id);
-            thread.program = self.definitions.programs.get(&id).copied().unwrap_or(0);
-            thread.track = self.track(thread.key.0, TrackKind::Thread, thread.key.1);
-            // After an exec, the calls of the program before are over.
-            let before = self
-                .writers
-                .insert(thread.track, id)
-                .and_then(|before| self.threads.remove(&before));
-            before.into_iter().for_each(|before| self.cut_off(before.calls, before.last_ts));
-        }
-        thread.is_resumed = run != thread.next_run || depth != thread.depth;
-        if thread.is_resumed {
-            self.gaps += 1;
-            thread.whole_since = Some(self.claimed);
-            (thread.doubtful, thread.before_gap) =
-                (std::mem::take(&mut thread.calls), thread.last_ts);
-        }
-        (thread.next_run, thread.depth) = (run.saturating_add(1), depth);
-        self.current = (id, thread);
-    }
-
-    /// What a run after a gap has not listed ended within the gap, no earlier than it was last seen.
-    fn leave(&mut self) {
-        let (id, mut thread) = std::mem::take(&mut self.current);
-        self.cut_off(std::mem::take(&mut thread.doubtful), thread.before_gap);
-        self.threads.insert(id, thread);
-    }
-
-    fn cut_off(&mut self, calls: Vec<(u64, Open)>, ts: i64) {
-        calls.into_iter().for_each(|(_, open)| self.leave_unfinished(open, ts.saturating_add(1)));
-    }
-
     pub fn leave_unfinished(&mut self, open: Open, ts: i64) {
         self.builder.draft.unfinished.push(self.span(open).event);
         self.close(open, ts);
@@ -389,19 +278,6 @@ impl<'a> Replay<'a> {
 
     pub fn span(&self, open: Open) -> Span {
         self.builder.draft.tracks[open.track as usize].spans[open.at]
-    }
-
-    fn reopen(&mut self, depth: u64, name: u64, ticks: u64) -> Option<()> {
-        let thread = &mut self.current.1;
-        if thread.is_resumed {
-            let known = thread.doubtful.binary_search_by_key(&depth, |call| call.0).ok();
-            let open = match known.filter(|&at| thread.doubtful[at].1.ticks == ticks) {
-                Some(at) => thread.doubtful.remove(at).1,
-                None => self.open(name, ticks, "")?,
-            };
-            self.current.1.calls.push((depth, open));
-        }
-        Some(())
     }
 
     fn begin_span(&mut self, span: u64, name: u64, ticks: u64, args: &str) -> Option<()> {
