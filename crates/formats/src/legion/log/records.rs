@@ -1,121 +1,25 @@
-//! Reads one node's log into tables.
+//! Puts each record into its table.
 
 use std::hash::BuildHasher;
-use std::io::{self, Read};
 
-use foldhash::HashMap;
-use memchr::memmem;
-use tracewell_model::{MAX_TIME, Problems, Severity};
+use tracewell_model::{MAX_TIME, Severity};
 
-use super::decode::{Decoder, Record};
-use super::header::Header;
-use super::tables::{Call, Callee, Fact, Input, Leg, Of, Operation, Sort, Tables, Wait, Work};
-use super::vocabulary::{Field as F, Kind, node_of};
-use crate::Cause;
-use crate::container::Content;
-use crate::lines::BYTE_ORDER_MARK;
+use super::Log;
+use crate::legion::decode::Record;
+use crate::legion::descriptions;
+use crate::legion::tables::{Call, Callee, Fact, Input, Leg, Of, Operation, Sort, Work};
+use crate::legion::vocabulary::{Field as F, Kind};
 
-/// The settings that make a run slower than it need be.
-const COSTLY: [(F, &str); 10] = [
-    (F::Debug, "a debug build"),
-    (F::Spy, "Legion Spy"),
-    (F::Gc, "garbage collection logging"),
-    (F::Inorder, "in-order execution"),
-    (F::SafeMapper, "mapper checks"),
-    (F::SafeRuntime, "runtime checks"),
-    (F::SafeCtrlrepl, "control replication checks"),
-    (F::PartChecks, "partition checks"),
-    (F::BoundsChecks, "bounds checks"),
-    (F::Resilient, "resilience"),
-];
+/// With any zero time added, this is still in range.
+const LATEST: i64 = MAX_TIME / 2;
 
-/// What a log says of its writer.
-#[derive(Default)]
-pub(super) struct Node {
-    pub id: u64,
-    /// How many the run had, if the log says.
-    pub count: Option<u64>,
-    pub host: Option<String>,
-    pub pid: Option<u64>,
-    pub version: String,
-    /// The wall clock at its time 0.
-    pub zero_ns: Option<i64>,
-    /// Its latest time.
-    pub end: i64,
-    /// How many bytes of it were read.
-    pub length: u64,
-}
-
-/// One node's log. It becomes a draft only together with the others of its run.
-#[derive(Default)]
-pub(crate) struct Log {
-    pub(super) name: String,
-    pub(super) node: Node,
-    pub(super) tables: Tables,
-    pub problems: Problems,
-    /// Waits that do not follow their task, each with the operation and meta task that it names.
-    strays: Vec<((u64, Option<u64>), Wait)>,
-}
-
-/// The tables of a run are built and freed in turns. Left to itself, glibc's allocator learns to keep
-/// blocks of their size, which adds a fifth to the peak.
-fn give_back_large_blocks() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: this only sets a threshold.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
-    }
+pub(super) fn bounded(time: u64) -> i64 {
+    time.min(LATEST as u64) as i64
 }
 
 impl Log {
-    pub fn read(mut content: Content) -> Result<Self, Cause> {
-        give_back_large_blocks();
-        let mut log = Self { name: content.name.clone(), ..Default::default() };
-        let head = content.head();
-        if memchr::memchr(b'\n', head).is_some_and(|end| head[end - 1] == b'\r') {
-            log.problems.add(Severity::Repair, "line_ends", 1, None, || "the log was copied as text, which put a CR before each LF; they were taken out again".into());
-            let (bytes, _) = content.into_bytes()?;
-            let mut starts = [0]
-                .into_iter()
-                .chain(memmem::find_iter(&bytes, b"\r\n").map(|at| at + 1))
-                .peekable();
-            let parts = std::iter::from_fn(|| {
-                Some(&bytes[starts.next()?..starts.peek().map_or(bytes.len(), |next| next - 1)])
-            });
-            content = crate::container::open(Box::new(io::Cursor::new(
-                parts.collect::<Vec<_>>().concat(),
-            )))?;
-        }
-        let mark =
-            if content.head().starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
-        let Header { version, layouts, length } = Header::parse(&content.head()[mark..])?;
-        io::copy(&mut content.by_ref().take((mark + length) as u64), &mut io::sink())?;
-        log.node.version = version;
-
-        let mut decoder = Decoder::new(layouts, (mark + length) as u64);
-        let result = decoder.run(content, |record| log.add(record));
-        log.node.length = decoder.offset;
-        decoder.report_unknown(&mut log.problems);
-        // The runtime writes this as it shuts down.
-        let was_killed = decoder.lacks(Kind::CalibrationErr) || log.tables.works.is_empty();
-        let stop = result
-            .err()
-            .or_else(|| was_killed.then(|| ("ends_early", "the log ends early".into())));
-        if let Some((kind, mut message)) = stop {
-            if was_killed && kind != "lost_sync" {
-                message += "; if the run was killed, all that it still held is missing, which `-lg:prof_footprint 1` keeps small";
-            }
-            log.problems.add(Severity::Loss, kind, 1, Some(decoder.offset), || message);
-        }
-        log.place_strays();
-        if log.node.count.is_none() {
-            log.node.id = log.tables.processors.keys().next().map_or(0, |&id| node_of(id));
-        }
-        Ok(log)
-    }
-
     #[inline]
-    fn add(&mut self, it: &Record) {
+    pub(super) fn add(&mut self, it: &Record) {
         let (kind, tables, node) = (it.kind, &mut self.tables, self.node.id);
         let (task, variant) = (it[F::TaskId], it[F::VariantId] as u32);
         let on_processor =
@@ -236,45 +140,13 @@ impl Log {
                 .uses
                 .add(it[F::OpId], (it[F::IndexId] as i32, it[F::InstUid], it[F::FieldId] as u32)),
             Kind::MachineDesc | Kind::ZeroTime | Kind::RuntimeConfig => self.describe_node(it),
-            _ => super::descriptions::add(tables, it),
-        }
-    }
-
-    fn describe_node(&mut self, it: &Record) {
-        let node = &mut self.node;
-        match it.kind {
-            Kind::MachineDesc => {
-                (node.id, node.count) =
-                    (it[F::NodeId] & 0xffff, Some(it[F::NumNodes].min(1 << 16)));
-                node.host = Some(it.text(F::Hostname).into_owned()).filter(|host| !host.is_empty());
-                node.pid = it.has(F::ProcessId).then(|| it[F::ProcessId]);
-                if it.has(F::Version) {
-                    node.version = it[F::Version].to_string();
-                }
-            }
-            Kind::ZeroTime => {
-                node.zero_ns =
-                    Some(it[F::ZeroTime] as i64).filter(|zero| (0..=MAX_TIME / 2).contains(zero))
-            }
-            _ => {
-                let costly: Vec<&str> = COSTLY
-                    .iter()
-                    .filter(|&&(field, _)| it[field] != 0)
-                    .map(|&(_, name)| name)
-                    .collect();
-                if !costly.is_empty() {
-                    self.problems.quote(format!(
-                        "Legion ran with what slows it down: {}",
-                        costly.join(", ")
-                    ));
-                }
-            }
+            _ => descriptions::add(tables, it),
         }
     }
 
     /// The times in two fields, unless they make no period.
     #[inline]
-    fn period(&mut self, it: &Record, [start, stop]: [F; 2]) -> Option<(i64, i64)> {
+    pub(super) fn period(&mut self, it: &Record, [start, stop]: [F; 2]) -> Option<(i64, i64)> {
         let (start, stop) = (it[start], it[stop]);
         if start > stop || stop > LATEST as u64 {
             self.problems.add(Severity::Loss, "damaged_event", 1, Some(it.offset), || {
@@ -350,78 +222,15 @@ impl Log {
     }
 
     #[inline]
-    fn wait(&mut self, it: &Record, meta_task: Option<u64>) {
-        let Some((start, end)) = self.period(it, [F::WaitStart, F::WaitEnd]) else { return };
-        let works = &self.tables.works;
-        let owner = works.len().wrapping_sub(
-            if works.last().is_some_and(|last| last.sort == Sort::Kernel) { 2 } else { 1 },
-        );
-        let wait = Wait {
-            owner: owner as u32,
-            start,
-            ready: bounded(it[F::WaitReady]).clamp(start, end),
-            end,
-            event: it[F::WaitEvent],
-        };
-        match works.get(owner) {
-            Some(work) if waiter(work) == Some((it[F::OpId], meta_task)) => {
-                self.tables.waits.push(wait)
-            }
-            _ => self.strays.push(((it[F::OpId], meta_task), wait)),
-        }
-    }
-
-    #[inline]
     fn input(&mut self, it: &Record, maker: Option<F>, [made, event]: [F; 2]) {
         if it[F::Result] != 0 {
             self.tables.inputs.push(Input {
                 result: it[F::Result],
-
                 maker: maker.map_or(0, |maker| it[maker]),
                 made: bounded(it[made]),
                 event: it[event],
                 is_any: it.kind == Kind::CompletionQueueInfo,
             });
         }
-    }
-
-    /// Gives each to the last of its namesakes to start before it.
-    fn place_strays(&mut self) {
-        let mut owners: HashMap<_, Vec<(i64, u32)>> =
-            self.strays.iter().map(|&(key, _)| (key, Vec::new())).collect();
-        for (work, index) in
-            self.tables.works.iter().zip(0..).take_while(|_| !self.strays.is_empty())
-        {
-            waiter(work)
-                .and_then(|key| owners.get_mut(&key))
-                .into_iter()
-                .for_each(|all| all.push((work.start, index)));
-        }
-        owners.values_mut().for_each(|all| all.sort_unstable());
-        for (key, wait) in self.strays.drain(..) {
-            let all = &owners[&key];
-            match all[..all.partition_point(|&(start, _)| start <= wait.start)].last() {
-                Some(&(_, owner)) => self.tables.waits.push(Wait { owner, ..wait }),
-                None => self.problems.add(Severity::Loss, "missing_task", 1, None, || {
-                    "a wait belongs to a task that the log lacks, and was skipped".into()
-                }),
-            }
-        }
-    }
-}
-
-/// With any zero time added, this is still in range.
-const LATEST: i64 = MAX_TIME / 2;
-
-fn bounded(time: u64) -> i64 {
-    time.min(LATEST as u64) as i64
-}
-
-/// The operation and the meta task by which a wait names this work.
-fn waiter(work: &Work) -> Option<(u64, Option<u64>)> {
-    match work.sort {
-        Sort::Task | Sort::ImplicitTask => Some((work.op, None)),
-        Sort::MetaTask | Sort::Message => Some((work.op, Some(work.code))),
-        _ => None,
     }
 }
