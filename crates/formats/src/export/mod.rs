@@ -1,14 +1,15 @@
 //! Writes a trace in another format.
 
 mod layout;
+mod weights;
 
 use std::io::{self, Write};
 
-pub(crate) use self::layout::{Edge, Layout, time_span};
 use flate2::write::GzEncoder;
-use tracewell_model::calls::CallTree;
-use tracewell_model::{NO_TIME, Trace, Unit};
+use tracewell_model::Trace;
 
+pub(crate) use self::layout::{Edge, Layout, time_span};
+pub(crate) use self::weights::Weights;
 use crate::{chrome, folded, parquet, perfetto, pprof, speedscope};
 
 /// A format that is written.
@@ -63,20 +64,11 @@ pub struct Request<'a> {
     pub title: &'a str,
 }
 
-/// Weights by call path.
-pub(crate) struct Weights<'a> {
-    pub trace: &'a Trace,
-    pub tree: CallTree,
-    pub unit: Unit,
-    pub measure: Option<&'a str>,
-}
+/// How many there are of each thing that a format has no place for.
+pub type LeftOut = Vec<(usize, &'static str)>;
 
-/// Writes `trace` to `out`. Returns how many there are of each thing that the format has no place for.
-pub fn write(
-    trace: &Trace,
-    request: Request,
-    out: &mut (dyn Write + Send),
-) -> io::Result<Vec<(usize, &'static str)>> {
+/// Writes `trace` to `out`.
+pub fn write(trace: &Trace, request: Request, out: &mut (dyn Write + Send)) -> io::Result<LeftOut> {
     let mut left_out = match request
         .compression
         .or((request.target == Target::Pprof).then_some(Compression::Gzip))
@@ -103,85 +95,23 @@ fn write_plain(
     trace: &Trace,
     request: Request,
     out: &mut (dyn Write + Send),
-) -> io::Result<Vec<(usize, &'static str)>> {
-    let (slices, samples) = (trace.slices.ts.len(), trace.samples.ts.len());
+) -> io::Result<LeftOut> {
     let mut left_out =
         vec![(trace.counters.ts.len(), "counter values"), (trace.flows.kind.len(), "flows")];
-    let nothing =
-        |reason: &str| Err(io::Error::other(format!("there is nothing to write: {reason}")));
+    let mut weights = || Weights::of(trace, request, &mut left_out);
     match request.target {
-        Target::Chrome => chrome::write(trace, out).map(|()| Vec::new()),
-        Target::Parquet => parquet::write(trace, out).map(|()| Vec::new()),
-        Target::Perfetto => {
-            let untimed = trace.samples.ts.iter().filter(|&&ts| ts == NO_TIME).count();
-            if trace.span.is_none() && untimed > 0 {
-                return nothing(
-                    "these samples carry no times, which Perfetto's format needs; pprof holds them, and Perfetto opens that",
-                );
-            }
-            let weighed = trace
-                .samples
-                .weight
-                .iter()
-                .zip(&trace.samples.ts)
-                .filter(|&(&weight, &ts)| weight != 1 && ts != NO_TIME)
-                .count();
-            perfetto::write(trace, out).map(|()| {
-                vec![(untimed, "samples without a time"), (weighed, "weights of samples")]
-            })
-        }
-        Target::Speedscope if slices + samples == 0 => {
-            nothing("the trace has no slices and no samples")
-        }
-        Target::Speedscope => speedscope::write(trace, request.title, out).map(|()| left_out),
-        Target::Folded | Target::Pprof | Target::Svg => {
-            let mut profiles = trace.profiles();
-            if request.stacks == Some(Stacks::UntimedFirst) {
-                let is_timed = |&track: &u32| {
-                    trace.samples.ts[trace.tracks[track as usize].content.start] != NO_TIME
-                };
-                profiles.sort_by_key(|profile| profile.tracks.iter().all(is_timed));
-            }
-            let weights = match (request.stacks, profiles.first()) {
-                (None | Some(Stacks::Samples | Stacks::UntimedFirst), Some(profile)) => {
-                    left_out.extend([
-                        (slices, "slices"),
-                        (samples - profile.samples, "samples of another measure"),
-                    ]);
-                    Weights {
-                        trace,
-                        tree: trace.sample_tree(profile),
-                        unit: profile.unit,
-                        measure: profile.measure,
-                    }
-                }
-                (Some(Stacks::Samples), None) => return nothing("the trace has no samples"),
-                _ => {
-                    left_out.push((samples, "samples"));
-                    Weights {
-                        trace,
-                        tree: trace.slice_tree(),
-                        unit: Unit::Nanoseconds,
-                        measure: Some("wall"),
-                    }
-                }
-            };
-            let tree = &weights.tree;
-            if request.target != Target::Pprof {
-                left_out.push((
-                    tree.own.iter().filter(|&&weight| weight < 0).count(),
-                    "stacks of negative weight",
-                ));
-            }
-            match request.target {
-                _ if tree.without_stack <= 0 && tree.own.iter().all(|&weight| weight <= 0) => {
-                    return nothing("no slice or sample has any weight");
-                }
-                Target::Folded => folded::write(&weights, out)?,
-                Target::Pprof => pprof::write(&weights, out)?,
-                _ => folded::write_svg(&weights, request.title, out)?,
-            }
-            Ok(left_out)
-        }
+        Target::Chrome => return chrome::write(trace, out).map(|()| Vec::new()),
+        Target::Parquet => return parquet::write(trace, out).map(|()| Vec::new()),
+        Target::Perfetto => return perfetto::write(trace, out),
+        Target::Speedscope => speedscope::write(trace, request.title, out)?,
+        Target::Folded => folded::write(&weights()?, out)?,
+        Target::Pprof => pprof::write(&weights()?, out)?,
+        Target::Svg => folded::write_svg(&weights()?, request.title, out)?,
     }
+    Ok(left_out)
+}
+
+/// Refuses a trace of which the format would hold nothing.
+pub(crate) fn nothing<T>(reason: &str) -> io::Result<T> {
+    Err(io::Error::other(format!("there is nothing to write: {reason}")))
 }

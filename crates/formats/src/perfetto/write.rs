@@ -15,7 +15,7 @@ use super::messages::{
     TrackDescriptor, TrackEvent,
 };
 use super::sequence::table;
-use crate::export::{Edge, Layout, time_span};
+use crate::export::{Edge, Layout, LeftOut, nothing, time_span};
 
 const STATE_CLEARED: u32 = 1;
 const NEEDS_STATE: u32 = 2;
@@ -44,7 +44,20 @@ struct Writer<'a> {
     flows: HashMap<u32, [Vec<u64>; 3]>,
 }
 
-pub(crate) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<LeftOut> {
+    let untimed = trace.samples.ts.iter().filter(|&&ts| ts == NO_TIME).count();
+    if trace.span.is_none() && untimed > 0 {
+        return nothing(
+            "these samples carry no times, which Perfetto's format needs; pprof holds them, and Perfetto opens that",
+        );
+    }
+    let samples = trace.samples.weight.iter().zip(&trace.samples.ts);
+    let weighed = samples.filter(|&(&weight, &ts)| weight != 1 && ts != NO_TIME).count();
+    write_packets(trace, out)?;
+    Ok(vec![(untimed, "samples without a time"), (weighed, "weights of samples")])
+}
+
+fn write_packets(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
     let start = time_span(trace).map_or(0, |span| span.start);
     let mut flows: HashMap<u32, [Vec<u64>; 3]> = HashMap::default();
     for ((&out, &into), id) in trace.flows.slice_out.iter().zip(&trace.flows.slice_in).zip(1..) {

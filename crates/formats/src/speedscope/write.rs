@@ -7,7 +7,7 @@ use serde::Serialize;
 use tracewell_model::json::quote;
 use tracewell_model::{Strings, Trace, TrackKind, Unit};
 
-use crate::export::{Edge, Layout, time_span};
+use crate::export::{Edge, Layout, nothing, time_span};
 
 #[derive(Serialize)]
 struct Frame<'a> {
@@ -19,6 +19,9 @@ struct Frame<'a> {
 }
 
 pub(crate) fn write(trace: &Trace, title: &str, out: &mut dyn Write) -> io::Result<()> {
+    if trace.slices.ts.is_empty() && trace.samples.ts.is_empty() {
+        return nothing("the trace has no slices and no samples");
+    }
     // The frames come first, so that a cut copy still has its names.
     let (mut frames, mut index) = (Vec::new(), HashMap::default());
     let mut frame = |name: u32, file: u32, line: Option<i32>| {
