@@ -23,6 +23,7 @@ mod journal;
 mod legion;
 mod lines;
 mod load;
+mod mistakes;
 mod nsys;
 mod object;
 mod parallel;

@@ -1,13 +1,10 @@
-//! The formats that are read, and the files that people mistake for traces.
+//! The formats that are read. A new one needs its module, and one line in [`FORMATS`].
 
 use memchr::memmem;
 use tracewell_model::Draft;
 
 use crate::container::Content;
-use crate::{
-    Cause, Options, chrome, cpuprofile, firefox, folded, journal, legion, lines, nsys, parquet,
-    perf, perfetto, pprof, speedscope, xplane,
-};
+use crate::{Cause, Options, folded, legion, mistakes, nsys};
 
 pub(crate) struct Format {
     pub name: &'static str,
@@ -19,53 +16,42 @@ pub(crate) struct Format {
 /// The first whose `sniff` agrees reads the file. Those with a magic come first, then protobuf, whose
 /// texts may look like anything, then JSON, of which Chrome's takes any, and last plain text.
 const FORMATS: &[Format] = &[
-    parquet::FORMAT,
-    journal::FORMAT,
-    nsys::FORMAT,
-    nsys::REPORT,
-    xplane::FORMAT,
-    perfetto::FORMAT,
-    pprof::FORMAT,
-    speedscope::FORMAT,
-    cpuprofile::FORMAT,
-    firefox::FORMAT,
-    chrome::FORMAT,
-    perf::FORMAT,
-    folded::FORMAT,
+    crate::parquet::FORMAT,
+    crate::journal::FORMAT,
+    crate::nsys::FORMAT,
+    crate::nsys::REPORT,
+    crate::xplane::FORMAT,
+    crate::perfetto::FORMAT,
+    crate::pprof::FORMAT,
+    crate::speedscope::FORMAT,
+    crate::cpuprofile::FORMAT,
+    crate::firefox::FORMAT,
+    CHROME,
+    crate::perf::FORMAT,
+    crate::folded::FORMAT,
 ];
 
-/// An offset, the bytes found there, and what such a file is.
-const MISTAKES: &[(usize, &[u8], &str)] = &[
-    (
-        0,
-        b"version https://git-lfs",
-        "a Git LFS pointer, not the trace itself; fetch that with `git lfs pull`",
-    ),
-    (
-        0,
-        b"PERFILE2",
-        "perf's own recording; `perf script -i FILE > perf.txt` makes a text that opens",
-    ),
-    (0, b"7z\xbc\xaf\x27\x1c", "a 7z archive; unpack it first"),
-];
+/// Without folded stacks such as `[unknown];main 3`, which start as JSON does.
+const CHROME: Format = Format {
+    sniff: |head| {
+        let is_folded = head.first() == Some(&b'[')
+            && (folded::FORMAT.sniff)(head)
+            && memmem::find(head, br#""ph""#).is_none();
+        !is_folded && (crate::chrome::FORMAT.sniff)(head)
+    },
+    ..crate::chrome::FORMAT
+};
 
 /// A file that the user has named is given the benefit of the doubt.
 pub(crate) fn recognise(content: &Content, is_named: bool) -> Result<&'static Format, Cause> {
     let head = content.head();
-    if let Some(what) = mistake(head) {
+    if let Some(what) = mistakes::of(head) {
         return Err(Cause::Mistaken(what));
     }
     if legion::is_ascii_log(head) {
         return Err(Cause::Unsupported("is a Legion log in the ASCII form, which does not describe its records and is not read; run again without `-lg:serializer ascii`, and with `-lg:prof_logfile prof_%.gz`".into()));
     }
-    // `[unknown];main 3` starts as JSON does.
-    let is_folded = head.first() == Some(&b'[')
-        && (folded::FORMAT.sniff)(head)
-        && memmem::find(head, br#""ph""#).is_none();
-    let mut candidates = FORMATS
-        .iter()
-        .filter(|format| !(is_folded && format.name == chrome::FORMAT.name))
-        .chain(is_named.then_some(&folded::FLAT));
+    let mut candidates = FORMATS.iter().chain(is_named.then_some(&folded::FLAT));
     match candidates.find(|format| (format.sniff)(head)) {
         Some(format) => Ok(format),
         // Nothing is published of what a report starts with.
@@ -82,26 +68,22 @@ pub(crate) fn recognise(content: &Content, is_named: bool) -> Result<&'static Fo
     }
 }
 
-fn mistake(head: &[u8]) -> Option<&'static str> {
-    let head = head.strip_prefix(lines::BYTE_ORDER_MARK).unwrap_or(head);
-    let text = head.trim_ascii_start();
-    if text.is_empty() {
-        return (head.len() < crate::container::HEAD_BYTES / 2).then_some("empty");
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::FORMATS;
+
+    #[test]
+    fn the_manual_lists_each_format() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/formats.md");
+        let page = std::fs::read_to_string(path).unwrap();
+        let table = page.lines().skip_while(|line| !line.starts_with("| Format |"));
+        let rows = table.skip(2).take_while(|line| !line.is_empty());
+        let listed: BTreeSet<_> =
+            rows.filter_map(|row| row.split('|').nth(2)?.split('`').nth(1)).collect();
+        // Parquet goes by the formats of its sources. Legion's logs are joined before they are a draft.
+        let names = FORMATS.iter().map(|format| format.name).filter(|&name| name != "parquet");
+        assert_eq!(listed, names.chain(["legion"]).collect());
     }
-    if text.starts_with(b"<") {
-        let start = text[..text.len().min(1024)].to_ascii_lowercase();
-        let has = |tag: &[u8]| memmem::find(&start, tag).is_some();
-        if has(b"<!doctype html") || has(b"<html") || has(b"<head") || has(b"<body") {
-            return Some(
-                "an HTML page, not a trace; if it was downloaded, the server sent an error or a sign-in page",
-            );
-        }
-        if has(b"<error>") {
-            return Some("an XML error message from a server, not a trace; download it again");
-        }
-    }
-    let found = |(at, magic, _): &&(usize, &[u8], &str)| {
-        head.get(*at..).is_some_and(|rest| rest.starts_with(magic))
-    };
-    MISTAKES.iter().find(found).map(|&(_, _, what)| what)
 }
