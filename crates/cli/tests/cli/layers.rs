@@ -1,37 +1,62 @@
-//! Dependencies between the crates go one way.
+//! Dependencies between the crates go one way, as the table in `docs/architecture.md` says.
 
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::Command;
 
-/// Each crate, and all of ours that it may use. `docs/architecture.md` gives the reasons.
-const MAY_USE: [(&str, &str); 11] = [
-    ("model", ""),
-    ("journal", ""),
-    ("probe", "journal"),
-    ("recorder", "journal"),
-    ("formats", "model journal"),
-    ("analysis", "model"),
-    ("report", "model analysis"),
-    ("sql", "model formats"),
-    ("cluster", "model formats"),
-    ("server", "model formats analysis sql cluster"),
-    ("cli", "model journal recorder formats analysis report sql cluster server"),
-];
+use serde_json::Value;
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
+/// Each crate and those of ours that it uses, in the order of the table.
+fn documented() -> Vec<(String, BTreeSet<String>)> {
+    let page = std::fs::read_to_string(format!("{ROOT}/docs/architecture.md")).unwrap();
+    let row = |line: &str| {
+        let (name, cells) = line.strip_prefix("| `crates/")?.split_once("` | ")?;
+        let uses = cells.strip_suffix(" |")?.rsplit_once(" | ")?.1.split(", ");
+        Some((name.into(), uses.filter(|&it| it != "nothing of ours").map(String::from).collect()))
+    };
+    page.lines().filter_map(row).collect()
+}
+
+/// By its folder, all that each crate depends on for any target, outside its tests.
+fn declared() -> BTreeMap<String, Vec<String>> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]).current_dir(ROOT);
+    let output = cargo.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let metadata: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let package = |package: &Value| {
+        let folder = package["manifest_path"].as_str().unwrap().rsplit('/').nth(1).unwrap();
+        let all = package["dependencies"].as_array().unwrap().iter();
+        let shipped = all.filter(|it| it["kind"] != "dev");
+        (folder.into(), shipped.map(|it| it["name"].as_str().unwrap().into()).collect())
+    };
+    metadata["packages"].as_array().unwrap().iter().map(package).collect()
+}
 
 #[test]
-fn each_crate_uses_only_those_below_it() {
-    let crates = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    assert_eq!(crates.read_dir().unwrap().count(), MAY_USE.len());
-    for (name, allowed) in MAY_USE {
-        let manifest = std::fs::read_to_string(crates.join(name).join("Cargo.toml")).unwrap();
-        let shipped = manifest.split("\n[").filter(|table| !table.starts_with("dev-"));
-        for line in shipped.flat_map(str::lines) {
-            let used =
-                line.strip_prefix("tracewell-").and_then(|rest| rest.split(['.', ' ']).next());
-            assert!(
-                used.is_none_or(|used| allowed.split(' ').any(|it| it == used)),
-                "{name}: {line}"
-            );
-            assert!(name == "sql" || !line.starts_with("datafusion"), "{name}: {line}");
-        }
+fn each_crate_uses_what_the_table_says() {
+    let ours = |(name, all): (String, Vec<String>)| {
+        let ours = all.iter().filter_map(|it| it.strip_prefix("tracewell-"));
+        (name, ours.map(String::from).collect())
+    };
+    let declared: BTreeMap<_, BTreeSet<_>> = declared().into_iter().map(ours).collect();
+    assert_eq!(declared, BTreeMap::from_iter(documented()));
+}
+
+#[test]
+fn each_row_of_the_table_uses_only_earlier_ones() {
+    let mut earlier = BTreeSet::new();
+    for (name, uses) in documented() {
+        assert!(uses.is_subset(&earlier), "{name} uses {uses:?}");
+        earlier.insert(name);
     }
+    assert!(earlier.contains("cli"));
+}
+
+#[test]
+fn only_sql_knows_datafusion() {
+    let mut crates = declared();
+    crates.retain(|_, all| all.iter().any(|it| it.starts_with("datafusion")));
+    assert_eq!(Vec::from_iter(crates.keys()), ["sql"]);
 }
