@@ -1,7 +1,6 @@
 """A disk that is full or read-only gets one clear line, and is left as it was."""
 
 import json
-import resource
 from urllib.error import HTTPError
 
 import pytest
@@ -84,13 +83,15 @@ def test_a_recording_is_refused_before_its_program_starts(recorder, state, name)
     assert not (recorder.folder / "ran").exists()
 
 
-def test_a_limit_on_the_size_of_files(recorder):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-
-    done = recorder.command(*WRITERS["out.json"], "out.json", preexec_fn=limit).finish()
-    assert_fails(done, "cannot write out.json", "File too large")
-    assert contents(recorder.folder) == {}
+def test_a_recording_is_kept_if_its_tools_file_does_not_fit(recorder, tracewell):
+    code = "def first(): pass\nfor _ in range(20_000): first()"
+    command = ["as", "viztracer", "-o", "disk/viz.json", "-c", code]
+    done = on_disk(recorder, "900K", *command, older="viz.json").finish()
+    (journal,) = recorder.folder.glob("left/*.tw")
+    assert_fails(done, "cannot write disk/viz.json", CAUSES["full"], "kept as", journal.name)
+    assert left(recorder).keys() == {"viz.json", journal.name}
+    assert left(recorder)["viz.json"] == OLDER
+    assert call_counts(tracewell(journal), "first") == [20_000]
 
 
 @pytest.mark.parametrize(

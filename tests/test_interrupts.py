@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from mishaps import OLDER, WRITERS, contents, is_running, serve
-from recorder import program, unshared, wait_until
+from recorder import process_status, program, unshared, wait_until
 from reference import EXAMPLE, FIXTURES
 from web import fetch
 
@@ -18,6 +18,7 @@ pytest_plugins = ["meddling"]
 
 # More than a pipe holds, so a write of it returns only once the load has begun.
 UNENDED = b"[" + b'{"ph":"X","name":"a","ts":1,"dur":1},' * 10_000
+UPLOAD = "api/upload?files=%5B%5B%22a.json%22,9%5D%5D"
 ENDLESS = b"select sum(a.value * b.value) from range(1000000000) a, range(100000) b"
 
 
@@ -128,7 +129,7 @@ def test_a_server_that_takes_an_upload_records_and_runs_a_query(recorder):
     fetch(f"{url}api/export?to=chrome", b"")
     fetch(f"{url}api/record?pid={target.read()}&duration=60&rate=10", b"")
     with (
-        post(url, "api/upload?files=%5B%5B%22a.json%22,9%5D%5D", b"[", 9),
+        post(url, UPLOAD, b"[", 9),
         post(url, "api/sql", ENDLESS, len(ENDLESS)),
     ):
         wait_until(lambda: len([*recorder.folder.glob("*/*")]) == len(children(server.pid)) == 2)
@@ -138,6 +139,25 @@ def test_a_server_that_takes_an_upload_records_and_runs_a_query(recorder):
     wait_until(lambda: not any(map(is_running, started)))
     assert contents(recorder.folder) == {}
     assert target.ask("first") is None
+
+
+def test_a_view_that_outlasts_its_recording(recorder):
+    running = recorder.start(["--view", "--no-open"], ["true"])
+    lines = map(bytes.decode, running.process.stderr)
+    url = next(line for line in lines if line.startswith("http")).strip()
+    next(line for line in lines if "recorded;" in line)
+    fetch(f"{url}api/status?wait=10000")
+    # The alarm that ends a query's time is one of the signals that a recorder catches.
+    with post(url, "api/sql", ENDLESS, len(ENDLESS)):
+        (query,) = wait_until(lambda: children(running.pid))
+        wait_until(lambda: int(process_status(query)["Threads"]) > 1)
+        os.kill(int(query), signal.SIGALRM)
+        wait_until(lambda: not is_running(query))
+    with post(url, UPLOAD, b"[", 9):
+        wait_until(lambda: any(recorder.folder.glob("*/a.json")))
+        running.process.send_signal(signal.SIGINT)
+        assert running.process.wait(30) == 0
+    assert list(contents(recorder.folder)) == ["run.tw"]
 
 
 def test_under_nohup_a_hang_up_ends_nothing(recorder):
@@ -162,6 +182,8 @@ def test_a_recorded_program_gets_it_and_the_output_is_whole(recorder, tracewell,
     running = recorder.command(*command.split(), *words)
     pid = running.read()
     running.ask("slow")
+    # Python overlooks a signal that comes just before it blocks.
+    wait_until(lambda: process_status(pid)["State"].startswith("S"))
     running.process.send_signal(signal.SIGINT)
     assert running.process.wait(60) == 128 + signal.SIGINT
     assert not is_running(pid)

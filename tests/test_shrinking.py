@@ -108,8 +108,7 @@ def test_under_a_query_in_place(recorder, tracewell, meddler):
     assert_fails(done, f"{path.name}: cannot be read")
 
 
-@pytest.mark.parametrize("mishap", ["cut", "deleted"])
-def test_a_live_view_keeps_its_picture(recorder, mishap):
+def test_a_live_view_keeps_its_picture(recorder):
     running = recorder.start(["--idle"], program("steps"))
     running.read()
     wait_for_samples(recorder.trace, 10)
@@ -119,7 +118,7 @@ def test_a_live_view_keeps_its_picture(recorder, mishap):
     fetch(f"{url}api/status?wait=10000")
     before = json.loads(fetch(f"{url}api/trace"))
     assert before["live"]
-    os.truncate(recorder.path, 0) if mishap == "cut" else recorder.path.unlink()
+    os.truncate(recorder.path, 0)
     wait_until(lambda: not json.loads(fetch(f"{url}api/status"))["live"])
     after = json.loads(fetch(f"{url}api/trace"))
     assert shrinkings(after) == [("run.tw", "loss")]

@@ -220,7 +220,9 @@ fn load(input: &Input, session: &Session) -> Result<()> {
         (Ok(trace), Some(shown)) if !trace.is_complete() && events(&trace) < events(&shown) => {
             last_picture(&shown, input, "it has been cut short")
         }
-        (Err(error), Some(shown)) => last_picture(&shown, input, &error.to_string()),
+        (Err(error), Some(shown)) if input.paths.iter().all(|path| path.exists()) => {
+            last_picture(&shown, input, &error.to_string())
+        }
         (loaded, _) => loaded?,
     };
     input::warn(&trace);
@@ -241,7 +243,7 @@ fn events(trace: &Trace) -> usize {
     trace.slices.ts.len() + trace.samples.ts.len() + trace.counters.ts.len()
 }
 
-/// What is left of a recording that was cut short or deleted while it was followed.
+/// What is left of a recording that was cut short while it was followed.
 fn last_picture(shown: &Trace, input: &Input, cause: &str) -> Trace {
     let mut trace = shown.excerpt(i64::MIN..i64::MAX, &vec![true; shown.tracks.len()]);
     let loss = Problem {

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
+use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, sigaction};
 use signal_hook::iterator::backend::SignalDelivery;
@@ -29,16 +29,17 @@ pub(crate) struct Signal {
 
 impl Signals {
     /// Has Ctrl-C, a hang-up or SIGTERM run `tidy` before it ends the process, unless a recording has
-    /// begun. A write past `ulimit -f` fails, as one to a full disk does.
+    /// begun.
     pub fn before_dying(tidy: fn()) -> io::Result<()> {
-        let caught = [SIGHUP, SIGINT, SIGTERM, SIGXFSZ].into_iter().filter(|&it| !is_ignored(it));
+        let caught = [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|&it| !is_ignored(it));
         let (started, has_started) = std::sync::mpsc::channel();
         // They are caught only once there is a thread to heed them.
         std::thread::Builder::new().spawn(move || {
             let Ok(mut signals) = signal_hook::iterator::Signals::new(caught) else { return };
-            drop::<std::sync::mpsc::Sender<()>>(started);
-            let is_deadly = |&number: &i32| number != SIGXFSZ && !IS_RECORDING.load(SeqCst);
-            let Some(number) = signals.forever().find(is_deadly) else { return };
+            _ = started.send(());
+            let Some(number) = signals.forever().find(|_| !IS_RECORDING.load(SeqCst)) else {
+                return;
+            };
             tidy();
             // SAFETY: no code of ours runs. A container's first process survives its own signal.
             unsafe {
