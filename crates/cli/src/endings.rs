@@ -1,6 +1,6 @@
 //! How processes ended, for people.
 
-use tracewell_model::Ending;
+use tracewell_model::{Ending, FailedCall};
 
 use crate::terminal;
 
@@ -26,9 +26,7 @@ pub fn report(endings: &[&Ending], is_wanted: fn(&Ending) -> bool) -> Vec<String
             threads(&mut lines, ending);
         }
         unfinished(&mut lines, ending);
-        let earlier = ending.failed.len().saturating_sub(MOST_LISTED);
-        lines.extend(ending.failed[earlier..].iter().map(|call| format!("  {}", call.summary())));
-        more(&mut lines, "  ", earlier, 0, "failed calls before those");
+        failed(&mut lines, ending);
     }
     let rest = "processes; `tracewell info --json` lists all";
     more(&mut lines, " ", endings.len(), MOST_PROCESSES, rest);
@@ -58,6 +56,19 @@ fn threads(lines: &mut Vec<String>, ending: &Ending) {
         stack(lines, &thread.stack);
     }
     more(lines, "  ", ending.in_flight.len(), MOST_THREADS, "threads");
+}
+
+/// SYCL's runtime tries what a driver may lack, and goes on without it. That does not cause a bad address.
+fn failed(lines: &mut Vec<String>, ending: &Ending) {
+    let has_bad_address = ending.fault.as_ref().is_some_and(|fault| fault.address.is_some());
+    let is_trial = |call: &FailedCall| {
+        call.kernel.is_none() && call.error.starts_with("UR_RESULT_ERROR_UNSUPPORTED_")
+    };
+    let calls: Vec<_> =
+        ending.failed.iter().filter(|it| !(has_bad_address && is_trial(it))).collect();
+    let earlier = calls.len().saturating_sub(MOST_LISTED);
+    lines.extend(calls[earlier..].iter().map(|call| format!("  {}", call.summary())));
+    more(lines, "  ", earlier, 0, "failed calls before those");
 }
 
 /// The oldest, and the latest.

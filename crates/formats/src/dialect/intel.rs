@@ -2,10 +2,13 @@
 
 use foldhash::HashMap;
 use tracewell_model::draft::Correlation;
-use tracewell_model::{Draft, FlowKind, Kind, TrackKind};
+use tracewell_model::{Draft, Ending, FlowKind, Kind, TrackKind};
 
 use super::{is_collective, number_after, reclassify};
 use crate::chrome::syntax::value;
+
+/// The category of the instant, and its argument, in which `tracewell as unitrace` keeps how a process died.
+const ENDING: &str = "ending";
 
 /// unitrace's two categories. PyTorch has `cpu_op` too, but no operator named as these calls are.
 pub fn kind(name: &str, category: &str) -> Option<Kind> {
@@ -51,7 +54,7 @@ fn device_kind(name: &str) -> Kind {
 
 /// Processes are named `[RANK n ]HOST<host>` or `[RANK n ]DEVICE<host>… #device`.
 pub fn finish_unitrace(draft: &mut Draft) {
-    let mut devices = HashMap::default();
+    let (mut devices, mut has_host) = (HashMap::default(), false);
     for (process, index) in draft.processes.iter_mut().zip(0_u32..) {
         let Some((role, rest)) = process.name.as_deref().and_then(|name| name.split_once('<'))
         else {
@@ -66,6 +69,7 @@ pub fn finish_unitrace(draft: &mut Draft) {
         process.host = Some(host.to_owned()).filter(|host| !host.is_empty());
         process.rank = number_after(role, "RANK ").and_then(|rank| rank.try_into().ok());
         process.sort_index = process.rank.map_or(0, i64::from);
+        has_host |= role.ends_with("HOST");
         if role.ends_with("DEVICE") {
             devices.insert(
                 index,
@@ -78,6 +82,19 @@ pub fn finish_unitrace(draft: &mut Draft) {
             (track.device, track.stream) =
                 (Some(device), track.tid.as_deref().and_then(|tid| tid.parse().ok()));
         }
+    }
+    if has_host {
+        read_endings(draft);
+    }
+}
+
+fn read_endings(draft: &mut Draft) {
+    let spans = draft.tracks.iter().flat_map(|track| &track.spans);
+    let mut args = draft.args.reader();
+    for span in spans.filter(|span| span.dur == 0 && draft.names.category(span.label) == ENDING) {
+        let json = args.raw(span.event).and_then(|raw| value::member(raw, ENDING));
+        let ending = json.and_then(|json| serde_json::from_slice(json).ok());
+        draft.endings.extend(ending.filter(Ending::is_abnormal));
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 
 use serde_json::json;
+use tracewell_model::Ending;
 use tracewell_model::json::quote;
 
 use super::activity::{Activity, Backend, Command};
@@ -43,6 +44,7 @@ pub fn write(activity: &Activity, flags: &Flags, out: &mut dyn Write) -> io::Res
             .zip(1..)
             .try_for_each(|(command, id)| timeline.command(command, id))?;
     }
+    timeline.ending()?;
     writeln!(timeline.out, "\n]}}")
 }
 
@@ -82,6 +84,23 @@ impl Timeline<'_> {
         Ok(())
     }
 
+    /// An instant that says how the process died. Its argument is the report, which tracewell reads back.
+    fn ending(&mut self) -> io::Result<()> {
+        let (activity, pid) = (self.activity, self.activity.pid());
+        let is_own = |it: &&Ending| activity.process.pid.as_ref() == Some(&it.pid);
+        let Some(ending) = activity.trace.endings().filter(is_own).find(|it| it.is_abnormal())
+        else {
+            return Ok(());
+        };
+        let work = activity.commands.iter().map(|command| &command.slice);
+        let ends = activity.calls.iter().chain(work);
+        let last = ends.map(|&slice| activity.start(slice) + activity.length(slice)).max();
+        let ts = Micros(last.or(activity.trace.span.map(|span| span.end)).unwrap_or(0));
+        let (name, args) = (quote(&ending.summary()), serde_json::to_string(ending)?);
+        write!(self.out, ",\n{{\"ph\":\"i\",\"tid\":{pid},\"pid\":{pid},\"name\":{name},")?;
+        write!(self.out, r#""cat":"ending","ts":{ts},"args":{{"ending":{args}}}}}"#)
+    }
+
     /// `members` are those of its arguments.
     fn slice(
         &mut self,
@@ -97,7 +116,11 @@ impl Timeline<'_> {
             [members].into_iter().filter(|it| !it.is_empty()).chain(unfinished).collect();
         let (name, args) = (quote(name), members.join(","));
         write!(self.out, ",\n{{\"ph\":\"X\",\"tid\":{tid},\"pid\":{pid},\"name\":{name},")?;
-        write!(self.out, r#""cat":"{category}","ts":{ts},"dur":{dur},"args":{{{args}}}}}"#)
+        write!(self.out, r#""cat":"{category}","ts":{ts},"dur":{dur},"args":{{{args}}}"#)?;
+        match unfinished {
+            Some(member) => write!(self.out, r#","tracewell":{{{member}}}}}"#),
+            None => write!(self.out, "}}"),
+        }
     }
 
     fn command(&mut self, command: &Command, id: u64) -> io::Result<()> {
