@@ -290,3 +290,13 @@ def test_version(nsys, binary):
     ours = subprocess.run([binary, "--version"], capture_output=True, text=True).stdout.split()[-1]
     assert nsys("--version").stdout == f"tracewell as nsys {ours}\n"
     assert nsys.recorder.command("as", "nsys", "-v").succeed().stdout == nsys("--version").stdout
+
+
+def test_a_stop_says_that_the_range_never_opened(nsys):
+    running = nsys.spawn("launch", *OBEYING)
+    running.ask("pass")
+    nsys("start", "--capture-range=cudaProfilerApi")
+    running.ask("gpu.launch('out')")
+    for done in nsys("stop"), running.succeed():
+        assert done.stderr.count("nothing was recorded") == 1
+        assert "did not call cudaProfilerStart" in done.stderr

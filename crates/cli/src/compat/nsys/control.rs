@@ -25,7 +25,7 @@ pub fn start(Start { choice, collection }: &Start) -> Result<()> {
             (control.is_stopped, control.trigger, control.is_once) = (false, trigger, is_once);
         }
     });
-    let path = journal.path().display();
+    let path = output::shown(journal.path());
     ensure!(!before.is_ended, "{path} has ended, and cannot be started again");
     say(&match journal.state() {
         _ if before.state() == State::Recording => format!("{path} is already recording"),
@@ -60,13 +60,14 @@ pub fn stop(choice: &Choice) -> Result<()> {
         say("already stopped: no such session is running");
         return Ok(());
     };
-    let Control { is_stopped, is_ended, has_recorded, .. } =
+    let before @ Control { is_stopped, is_ended, has_recorded, .. } =
         journal.change(|control| control.is_stopped = true);
     if journal.has(Sign::Launched(Runtime::Cuda)) {
         std::thread::sleep(super::ARRIVAL);
     }
     let already = if is_stopped || is_ended { "already " } else { "" };
-    say(&format!("{} is {already}stopped", journal.path().display()));
+    say(&format!("{} is {already}stopped; the program runs on", output::shown(journal.path())));
+    output::explain_if_empty(before);
     if has_recorded {
         output::announce(journal.path());
     }

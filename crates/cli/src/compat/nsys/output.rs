@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use tracewell_journal::Identity;
+use tracewell_journal::{Control, Identity, Trigger};
 
 use super::flags::Collection;
 use crate::record::say;
@@ -74,10 +74,28 @@ impl Output {
     }
 }
 
+/// A path as the user would type it here.
+pub fn shown(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    shell_words::quote(&path.strip_prefix(here).unwrap_or(path).to_string_lossy()).into()
+}
+
+/// Says why, if a session has recorded nothing so far.
+pub fn explain_if_empty(control: Control) {
+    match control.trigger {
+        _ if control.has_recorded => {}
+        Some(Trigger::Profiler) => {
+            say("nothing was recorded, as the program did not call cudaProfilerStart")
+        }
+        Some(Trigger::Nvtx) => {
+            say("nothing was recorded, as the program did not open the range of --nvtx-capture")
+        }
+        None => say("nothing was recorded, as the recording was never started"),
+    }
+}
+
 /// Tells the user which file it is, since scripts and habits expect another.
 pub fn announce(path: &Path) {
-    let here = std::env::current_dir().unwrap_or_default();
-    let shown = path.strip_prefix(here).unwrap_or(path).to_string_lossy();
-    let shown = shell_words::quote(&shown);
+    let shown = shown(path);
     say(&format!("wrote {shown}, and no .nsys-rep; `tracewell {shown}` shows it"));
 }

@@ -68,6 +68,9 @@ fn run(profile: &Profile, is_profile: bool) -> Result<ExitCode> {
     let published =
         || -> Result<Journal> { Ok(session.publish(&path).map(|()| Journal::open(&path))??) };
     let journal = published().inspect_err(|_| recording.abandon())?;
+    if !is_profile {
+        say(&format!("session {} records nothing until `tracewell as nsys start`", session.id));
+    }
 
     let (running, ended) = mpsc::channel::<()>();
     let (outcome, is_cut_short) = std::thread::scope(|scope| {
@@ -76,7 +79,7 @@ fn run(profile: &Profile, is_profile: bool) -> Result<ExitCode> {
         drop(running);
         (outcome, watcher.join().is_ok_and(|has_killed| has_killed))
     });
-    let (outcome, has_recorded) = (outcome?, journal.control().has_recorded);
+    let (outcome, control) = (outcome?, journal.control());
     drop((journal, session));
 
     record::report(&path, &outcome);
@@ -85,8 +88,9 @@ fn run(profile: &Profile, is_profile: bool) -> Result<ExitCode> {
         return Ok(record::exit_code(&outcome));
     }
     let path = with_programs_pid(path, &output, collection, outcome.root);
-    if !has_recorded && trigger.is_none() {
-        say("nothing was recorded, as the program ended before the recording was started");
+    // The recorder itself speaks of a range that it still waits for.
+    if control.trigger.is_none() || control.is_stopped {
+        output::explain_if_empty(control);
     }
     if profile.stats {
         super::stats::run(&Stats { file: path.clone(), ..Default::default() })?;
