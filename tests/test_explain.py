@@ -215,3 +215,80 @@ def test_a_fault_during_a_long_wait_is_no_hang(cuda):
     findings = cuda.trace.explain()["findings"]
     assert "with `spin(long long)` unfinished" in findings[0]["title"]
     assert "hang" not in [finding["cause"] for finding in findings]
+
+
+def hot_paths(explanation):
+    return [(it["name"], round(it["share"], 2), it["callers"]) for it in explanation["hot_paths"]]
+
+
+def host_slice(name, ts, dur, tid=1, **args):
+    return {"ph": "X", "name": name, "ts": ts, "dur": dur, "pid": 1, "tid": tid, "args": args}
+
+
+def test_hot_paths_count_only_the_time_within_the_measured_steps(tracewell, tmp_path):
+    events = [host_slice("main", 0, 100_000), host_slice("set_up", 0, 10_000)]
+    for number in range(4):
+        start = 60_000 + 10_000 * number
+        events += [host_slice(f"step {number}", start, 10_000), host_slice("work", start, 10_000)]
+    (path := tmp_path / "t.json").write_text(json.dumps(events))
+    assert [it[:2] for it in hot_paths(tracewell(path).explain())] == [("work", 1)]
+
+
+def test_hot_paths_that_round_to_nothing_stay_off_the_screen(tracewell, tmp_path):
+    (path := tmp_path / "stacks").write_text("main;scan 999\nmain;trifle 1\n")
+    assert "trifle" not in tracewell(path).output("explain").decode()
+    assert [it[0] for it in hot_paths(tracewell(path).explain())] == ["scan", "trifle"]
+
+
+def test_xlas_work_on_the_cpu_is_hot_and_the_wait_for_it_is_not(tracewell, tmp_path):
+    events = [
+        host_slice("$p.py:1 run", 0, 1000),
+        host_slice("CommonPjRtBuffer::Await", 100, 0),
+        host_slice("CommonPjRtBuffer::Await", 900, 0),
+        host_slice("fusion", 100, 800, tid=2, hlo_module="jit_matmul"),
+    ]
+    (path := tmp_path / "t.json").write_text(json.dumps(events))
+    expected = [("fusion", 0.8, ["jit_matmul"]), ("p.py:1 run", 0.2, [])]
+    assert hot_paths(tracewell(path).explain()) == expected
+
+
+def test_first_compilations_are_start_up(explain):
+    machine = simulation.Machine()
+    machine.spend(900_000, "backend_compile")
+    machine.operator("mix", 50, 10_000)
+    explanation = explain(machine)
+    assert explanation["verdict"] == "Most of it is start-up."
+    [finding] = explanation["findings"]
+    assert finding["title"].startswith("Compiling code for its first call takes 99%")
+
+
+@pytest.mark.parametrize("flags", [[], ["--idle"]], ids=str)
+def test_samples_that_miss_most_of_the_time_say_so(recorder, flags):
+    recorder.record(flags, snippet("import time; time.sleep(3)"))
+    explanation = recorder.trace.explain()
+    assert explanation["verdict"].startswith("The samples cover only") == (not flags)
+    assert any("--idle" in note for note in explanation["notes"]) == (not flags)
+
+
+def test_samples_lead_past_a_library_to_the_users_code_and_name_its_threads(recorder):
+    (program := recorder.folder / "p.py").write_text(
+        "import copy, threading, time\n"
+        "def save():\n"
+        "    while True: copy.deepcopy([[[[0] * 1000]]])\n"
+        "threading.Thread(target=save, name='saver', daemon=True).start()\n"
+        "time.sleep(3)\n"
+    )
+    recorder.record(["--idle", "--blocking"], [sys.executable, program])
+    explanation = recorder.trace.explain()
+    callers = [it["callers"] for it in explanation["hot_paths"] if "(copy.py:" in it["name"]]
+    assert callers[0] == ["save (p.py:3)"]
+    [note] = [note for note in explanation["notes"] if "GIL" in note]
+    assert "`saver` has" in note and "`MainThread` has" in note
+
+
+def test_of_two_legion_runs_one_is_explained_and_named(tracewell):
+    logs = [FIXTURES / f"legion/heat-{version}.gz" for version in (1007, 1011)]
+    alone, both = tracewell(logs[0]).explain(), tracewell(*logs).explain()
+    assert [it["title"] for it in both["findings"]] == [it["title"] for it in alone["findings"]]
+    [note] = set(both["notes"]) - set(alone["notes"])
+    assert f"`{logs[0]}`" in note

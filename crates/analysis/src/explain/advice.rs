@@ -113,8 +113,22 @@ pub(super) fn on(cause: Cause, framework: Framework, on_device: bool) -> &'stati
     }
 }
 
+pub(super) fn on_start_up(framework: Framework) -> &'static str {
+    match framework {
+        Jax => {
+            "That happens once: call each function before the trace starts. JAX_COMPILATION_CACHE_DIR keeps \
+             the code between runs."
+        }
+        _ => "That happens once: trace later calls, or keep the compiled code between runs.",
+    }
+}
+
 pub(super) fn on_ending(ending: &Ending) -> &'static str {
     match ending.signal {
+        Some(7 | 11) if !ending.unfinished.is_empty() => {
+            "Start from the unfinished work: check its indexes, and that its memory is the device's and \
+             not yet freed. If the fault's stack is in the program's own code, start there."
+        }
         Some(9) => {
             "Unless someone killed it, it ran out of memory or of its time limit: see dmesg and the scheduler's log."
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::summary::{Framework, Observation, Summary};
 use super::{Cause, Explanation, Finding, advice, endings, ranks};
-use crate::reading::length;
+use crate::reading::{length, share};
 use crate::text::percent;
 
 /// A smaller saving is not listed.
@@ -21,6 +21,15 @@ impl Summary {
 
     pub(super) fn saving(&self, cause: Cause) -> f64 {
         self.observation(cause).map_or(0.0, |it| it.saving)
+    }
+
+    /// The share of the time in which a device waits for first compilations, if they take most of it.
+    fn start_up(&self) -> Option<f64> {
+        let is_once = self.steps.count == 0 && self.observation(Cause::Recompilation).is_none();
+        let whole = self.critical_path.iter().map(|it| it.ns).fold(0, i64::saturating_add);
+        let compiling = self.critical_path.iter().find(|it| it.cause == Cause::Recompilation)?;
+        Some(share(compiling.ns, whole))
+            .filter(|&it| it > 0.5 && is_once && self.hot_paths.is_empty())
     }
 }
 
@@ -59,6 +68,10 @@ pub fn combine(summaries: &[Summary]) -> Explanation {
     {
         findings.retain(|it| it.saving > 0.0);
     }
+    // Before its first step, a run that faults has shown little but its start and its death.
+    if lead.steps.count == 0 && endings.iter().any(|it| it.fault.is_some()) {
+        findings.retain(|it| matches!(it.cause, Cause::Crash | Cause::Hang));
+    }
 
     let mut devices: Vec<_> = summaries.iter().flat_map(|it| &it.devices).cloned().collect();
     devices.sort_by_key(|it| (it.rank.is_none(), it.rank));
@@ -94,7 +107,13 @@ fn finding(cause: Cause, lead: &Summary, in_step: &[&Summary], all: &[Summary]) 
         _ => WORTH_LISTING,
     };
     let on_device = !summary.devices.is_empty() && summary.hot_paths.is_empty();
-    let advice = advice::on(cause, summary.framework, on_device).into();
+    let (title, advice) = match summary.start_up().filter(|_| cause == Cause::HostCompute) {
+        Some(part) => (
+            format!("Compiling code for its first call takes {} of the time", percent(part)),
+            advice::on_start_up(summary.framework).into(),
+        ),
+        None => (title, advice::on(cause, summary.framework, on_device).into()),
+    };
     let rank = summary.rank.filter(|_| summary.framework != Framework::Legion);
     (saving >= least).then_some(Finding { cause, title, advice, saving, rank, evidence })
 }
@@ -117,6 +136,10 @@ fn verdict(findings: &[Finding], lead: &Summary) -> String {
         {
             "The log has no critical path, so what a cure would save is unknown.".into()
         }
+        _ if let Some(cover) = lead.thin_cover => {
+            format!("The samples cover only {} of the time.", percent(cover))
+        }
+        _ if lead.start_up().is_some() => "Most of it is start-up.".into(),
         _ if findings.iter().any(|it| it.cause == Cause::HostCompute) => {
             "Nothing large to fix, other than the program's own work on the host.".into()
         }
@@ -137,11 +160,16 @@ fn notes(findings: &[Finding], lead: &Summary, is_repeated: bool) -> Vec<String>
             has(Cause::LaunchBound) && lead.traces_calls,
             "Each Python call was recorded, which can double the host's time: trace without that before acting on launches.",
         ),
+        (
+            lead.thin_cover.is_some(),
+            "Threads that wait, as for I/O or for threads that run no Python, are sampled only with --idle (in Python, idle=True).",
+        ),
         (priced > 1, "Savings are for one cure at a time, and do not add up."),
         (
             is_repeated,
             "A rank comes twice, so the files are of different runs, and ranks were not compared.",
         ),
     ];
-    notes.into_iter().filter(|it| it.0).map(|it| it.1.into()).collect()
+    let notes = notes.into_iter().filter(|it| it.0).map(|it| it.1.into());
+    notes.chain(lead.notes.iter().cloned()).collect()
 }

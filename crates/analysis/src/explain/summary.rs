@@ -30,6 +30,10 @@ pub struct Summary {
     pub(super) endings: Vec<Ending>,
     /// Whether the profiler recorded each Python call.
     pub(super) traces_calls: bool,
+    /// The share of the time that its samples cover, if that is too little to judge by.
+    pub(super) thin_cover: Option<f64>,
+    /// What to know of this process before trusting its figures.
+    pub(super) notes: Vec<String>,
 }
 
 impl Summary {

@@ -21,7 +21,10 @@ pub fn write(explanation: &Explanation, ending: &[String], out: &mut dyn Write) 
     if !ending.is_empty() {
         writeln!(out)?;
     }
-    wrap(out, width, "", &format!("{}. {verdict}", steps.summary()))?;
+    // After a crash, that there were no steps is beside the point.
+    let has_steps_line = ending.is_empty() || steps.count > 0;
+    let steps = has_steps_line.then(|| format!("{}. ", steps.summary()));
+    wrap(out, width, "", &(steps.unwrap_or_default() + verdict))?;
     for (finding, number) in findings.iter().take(MOST_FINDINGS).zip(1..) {
         let ids: Vec<_> = finding.evidence.iter().take(MOST_EVIDENCE).map(u32::to_string).collect();
         let noun = if ids.len() == 1 { "slice" } else { "slices" };
@@ -105,10 +108,12 @@ fn of_hot_paths(paths: &[HotPath]) -> Table {
             [&it.name].into_iter().chain(&it.callers).map(String::as_str).collect();
         (vec![percent(it.share)], names.join(" < "))
     };
+    // What would show as 0% is left out, unless all would.
+    let least = paths.first().map_or(0.0, |it| it.share.min(0.005));
     Table {
         title: "Hot paths".into(),
         heads: &["self", "name < its callers"],
-        rows: paths.iter().map(row).collect(),
+        rows: paths.iter().filter(|it| it.share >= least).map(row).collect(),
         more: 0,
     }
 }

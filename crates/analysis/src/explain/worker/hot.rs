@@ -1,17 +1,18 @@
 //! The hot paths of a program that drives no device.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use tracewell_model::{Kind, NONE, TrackKind, Unit};
 
-use super::Study;
+use super::{Study, samples};
 use crate::explain::summary::{Observation, Summary};
 use crate::explain::{Cause, HotPath};
 use crate::reading::{length, overlap, share};
 use crate::roles::{self, Role, Shape};
 use crate::steps::Origin;
-use crate::text::{percent, quoted};
+use crate::text::{brief, percent, quoted};
 
 const MOST: usize = 5;
 const MOST_CALLERS: usize = 4;
@@ -48,12 +49,20 @@ pub(super) fn describe(study: &Study, summary: &mut Summary) {
             let tracks: Vec<u32> = profile.tracks.iter().copied().filter(is_ours).collect();
             let weights = by_stack(study, &tracks);
             summary.hot_paths = of_samples(study, &weights);
+            if profile.unit == Unit::Nanoseconds {
+                samples::qualify(study, &tracks, summary);
+            }
             whole = if profile.unit == Unit::Bytes { "the bytes" } else { "the samples" };
             if study.worker.main.is_none() && profile.unit != Unit::Bytes {
                 summary.observations = input(study, &tracks).into_iter().collect();
             }
         }
-        None => summary.hot_paths = of_slices(study),
+        None => {
+            summary.hot_paths = of_slices(study);
+            if study.worker.main.is_none() && summary.hot_paths.is_empty() {
+                samples::qualify(study, &[], summary);
+            }
+        }
     }
     if let Some(HotPath { name, share, callers, .. }) = summary.hot_paths.first() {
         let caller =
@@ -86,16 +95,16 @@ fn of_samples(study: &Study, weights: &HashMap<u32, i64>) -> Vec<HotPath> {
             sums.add((frame.name, frame.file), weight, leaf);
         }
     }
-    let path = |(share, leaf)| HotPath {
-        name: study.places.frame(leaf),
-        share,
-        callers: trace
-            .stack(leaf)
-            .skip(1)
-            .take(MOST_CALLERS)
-            .map(|it| study.places.frame(it))
-            .collect(),
-        slice: None,
+    let path = |(share, leaf)| {
+        // A library's layers would fill the line before it got to code that the user can change.
+        let has_own = trace.stack(leaf).any(|it| study.places.is_own(it));
+        let callers = trace.stack(leaf).skip(1).filter(|&it| !has_own || study.places.is_own(it));
+        HotPath {
+            name: study.places.frame(leaf),
+            share,
+            callers: callers.take(MOST_CALLERS).map(|it| study.places.frame(it)).collect(),
+            slice: None,
+        }
     };
     sums.top().map(path).collect()
 }
@@ -129,6 +138,47 @@ fn input(study: &Study, tracks: &[u32]) -> Option<Observation> {
     })
 }
 
+/// How much of a slice's own time does not count: that in which it waits, or which is not in a measured step.
+fn uncounted(study: &Study, threads: &[u32]) -> HashMap<u32, i64> {
+    let (reading, trace, window) = (study.reading, study.reading.trace, study.steps.host_window());
+    let parent = |slice: u32| trace.slices.parent[slice as usize];
+    let mut times: HashMap<u32, i64> = HashMap::default();
+    let mut add = |slice: u32, ns: i64| {
+        let sum = times.entry(slice).or_default();
+        *sum = sum.saturating_add(ns);
+    };
+    let has_steps = study.steps.origin != Origin::None;
+    let within =
+        |times: &Range<i64>| if has_steps { overlap(times, &window) } else { length(times) };
+    for segment in study.graph.host.iter().filter(|it| it.awaits != NONE) {
+        add(segment.slice, within(&segment.times));
+    }
+    // On the CPU, XLA marks a wait for a result only by a brief slice at each end.
+    let labels = 0..trace.names.labels().len() as u32;
+    let is_mark: Vec<bool> =
+        labels.map(|label| trace.names.name(label).ends_with("Buffer::Await")).collect();
+    for slices in threads.iter().map(|&it| reading.slices_on(it)) {
+        for slice in slices.clone() {
+            let (own, above, next) = (reading.times(slice), parent(slice), slice + 1);
+            let outside = length(&own) - within(&own);
+            if outside > 0 && within(&own) > 0 {
+                add(slice, outside);
+            }
+            if outside > 0 && above != NONE && within(&reading.times(above)) > 0 {
+                add(above, -outside);
+            }
+            let label = reading.label(slice);
+            if is_mark[label as usize]
+                && next < slices.end
+                && (reading.label(next), parent(next)) == (label, above)
+            {
+                add(above, within(&(own.end..reading.times(next).start)));
+            }
+        }
+    }
+    times
+}
+
 fn of_slices(study: &Study) -> Vec<HotPath> {
     let (reading, trace, window) = (study.reading, study.reading.trace, study.steps.host_window());
     let tracks = |is_wanted: &dyn Fn(u32) -> bool| -> Vec<u32> {
@@ -138,10 +188,7 @@ fn of_slices(study: &Study) -> Vec<HotPath> {
     if threads.is_empty() {
         threads = tracks(&|it| trace.tracks[it as usize].kind == TrackKind::Async);
     }
-    let mut waited: HashMap<u32, i64> = HashMap::default();
-    for segment in study.graph.host.iter().filter(|it| it.awaits != NONE) {
-        *waited.entry(segment.slice).or_default() += length(&segment.times);
-    }
+    let uncounted = uncounted(study, &threads);
     let mut sums = Sums(HashMap::default());
     for slice in threads.into_iter().flat_map(|it| reading.slices_on(it)) {
         let waits = reading.kind(slice) == Kind::Wait
@@ -151,18 +198,25 @@ fn of_slices(study: &Study) -> Vec<HotPath> {
         {
             let key =
                 if reading.kind(slice) == Kind::Step { NONE } else { trace.label(slice).name };
-            let waited = waited.get(&slice).copied().unwrap_or(0);
-            sums.add(key, (reading.own_time(slice) - waited).max(0), slice);
+            let less = uncounted.get(&slice).copied().unwrap_or(0).max(0);
+            sums.add(key, reading.own_time(slice).saturating_sub(less).max(0), slice);
         }
     }
     let name = |slice: u32| study.places.name(slice);
+    // XLA's own threads run its operations, whose names say little without that of their function.
+    let module = |slice: u32| {
+        let event = trace.slices.event[slice as usize];
+        trace.args.reader().member(event, "hlo_module").map(|name| brief(&name))
+    };
     let path = |(share, slice)| HotPath {
         name: match reading.kind(slice) {
             Kind::Step => "(the step's own code)".into(),
             _ => name(slice),
         },
         share,
-        callers: trace.ancestors(slice).take(MOST_CALLERS).map(name).collect(),
+        callers: (module(slice).into_iter().chain(trace.ancestors(slice).map(name)))
+            .take(MOST_CALLERS)
+            .collect(),
         slice: Some(reading.id(slice)),
     };
     sums.top().map(path).collect()

@@ -9,7 +9,7 @@ use tracewell_model::{Kind, legion};
 use super::portions;
 use crate::explain::summary::{Observation, Summary};
 use crate::explain::{Cause, HotPath};
-use crate::reading::{Reading, Worker, length, share};
+use crate::reading::{Reading, Worker, length, overlap, share};
 use crate::text::{brief, percent, quoted, span};
 
 const RUNTIME: [&str; 5] = [
@@ -21,7 +21,7 @@ const RUNTIME: [&str; 5] = [
 ];
 const MOST: usize = 5;
 
-/// A time, and the length and id of its longest slice.
+/// A time, and its longest slice after that one's length.
 type Sums = (i64, (i64, u32));
 
 /// By cause and name.
@@ -29,9 +29,9 @@ type Sums = (i64, (i64, u32));
 struct Times<'a>(BTreeMap<(Cause, &'a str), Sums>);
 
 impl<'a> Times<'a> {
-    fn add(&mut self, cause: Cause, name: &'a str, ns: i64, id: u32) {
+    fn add(&mut self, cause: Cause, name: &'a str, ns: i64, slice: u32) {
         let (sum, longest) = self.0.entry((cause, name)).or_default();
-        (*sum, *longest) = (sum.saturating_add(ns), (ns, id).max(*longest));
+        (*sum, *longest) = (sum.saturating_add(ns), (ns, slice).max(*longest));
     }
 
     /// The time, name and longest slice of each name of some causes, largest first.
@@ -54,6 +54,27 @@ pub(super) fn path_track(reading: &Reading) -> Option<u32> {
         .find(|&it| reading.slices_on(it).next().is_some_and(is_on_path))
 }
 
+/// The user's line that launched a slice's work, which Legate logs.
+fn line_of(reading: &Reading, slice: u32) -> Option<String> {
+    let (mut args, event) =
+        (reading.trace.args.reader(), reading.trace.slices.event[slice as usize]);
+    let (file, line) = (args.member(event, "file")?, args.member(event, "line")?);
+    Some(brief(&format!("{}:{line}", file.rsplit('/').next()?)))
+}
+
+/// The tracks of the worker's run. A node that comes twice shows that there are others, at other times.
+fn tracks_of_run(reading: &Reading, worker: &Worker) -> Vec<u32> {
+    let trace = reading.trace;
+    let mut tracks = vec![Vec::new(); trace.processes.len()];
+    trace.tracks.iter().zip(0..).for_each(|(track, id)| tracks[track.process as usize].push(id));
+    let rank = trace.processes[worker.process as usize].rank;
+    if trace.processes.iter().filter(|it| it.rank == rank).count() > 1 {
+        let own = reading.extent(worker.team.iter().copied());
+        tracks.retain(|it| overlap(&reading.extent(it.iter().copied()), &own) > 0);
+    }
+    tracks.concat()
+}
+
 /// The worker that has the critical path, or else the first, speaks for all nodes.
 pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary) {
     let (trace, names) = (reading.trace, &reading.trace.names);
@@ -69,18 +90,23 @@ pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary
     };
     let causes: Vec<Option<Cause>> = (0..names.labels().len() as u32).map(cause_of).collect();
     let mut by_label: HashMap<u32, Sums> = HashMap::default();
-    for slice in
-        (0..trace.slices.ts.len() as u32).filter(|&it| causes[reading.label(it) as usize].is_some())
-    {
+    let tracks = tracks_of_run(reading, worker);
+    if tracks.len() < trace.tracks.len() {
+        let source = &trace.sources[trace.processes[worker.process as usize].source as usize];
+        let note = format!("The logs are of several runs; this is that of `{}`.", source.path);
+        summary.notes.push(note);
+    }
+    let slices = tracks.into_iter().flat_map(|it| reading.slices_on(it));
+    for slice in slices.filter(|&it| causes[reading.label(it) as usize].is_some()) {
         let ns = trace.within_selection(slice).self_dur;
         let (sum, longest) = by_label.entry(reading.label(slice)).or_default();
-        (*sum, *longest) = (sum.saturating_add(ns), (ns, reading.id(slice)).max(*longest));
+        (*sum, *longest) = (sum.saturating_add(ns), (ns, slice).max(*longest));
     }
     let (mut running, mut by_name) = (Times::default(), HashMap::default());
     for (label, cause) in (0..).zip(&causes).filter_map(|(label, cause)| Some((label, (*cause)?))) {
         by_name.entry(names.name(label)).or_insert(cause);
-        if let Some(&(ns, (_, id))) = by_label.get(&label) {
-            running.add(cause, names.name(label), ns, id);
+        if let Some(&(ns, (_, slice))) = by_label.get(&label) {
+            running.add(cause, names.name(label), ns, slice);
         }
     }
     let mut path = Times::default();
@@ -90,7 +116,7 @@ pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary
             "(event latency)" => Cause::LaunchBound,
             name => by_name.get(name).copied().unwrap_or(Cause::HostCompute),
         };
-        path.add(cause, trace.name(slice), length(&reading.times(slice)), reading.id(slice));
+        path.add(cause, trace.name(slice), length(&reading.times(slice)), slice);
     }
     summary.critical_path = portions(path.0.iter().map(|(key, sums)| (key.0, sums.0)));
 
@@ -105,11 +131,11 @@ pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary
         None => (&running, "all running time"),
     };
     let all = times.of(|_| true);
-    let hot = |&(ns, name, id): &(i64, &str, u32)| HotPath {
+    let hot = |&(ns, name, slice): &(i64, &str, u32)| HotPath {
         name: brief(name),
         share: share(ns, total(&all)),
-        callers: Vec::new(),
-        slice: Some(id),
+        callers: line_of(reading, slice).into_iter().collect(),
+        slice: Some(reading.id(slice)),
     };
     summary.hot_paths = all.iter().take(MOST).map(hot).collect();
     let subjects = [
@@ -121,7 +147,7 @@ pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary
     ];
     for (cause, subject) in subjects {
         let parts = times.of(|it| it == cause);
-        let Some(&(ns, name, _)) = parts.first() else { continue };
+        let Some(&(ns, name, slice)) = parts.first() else { continue };
         let part = share(total(&parts), total(&all));
         let mut title = format!(
             "{subject} {} of {whole}, with {} in {}",
@@ -129,12 +155,13 @@ pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary
             percent(share(ns, total(&all))),
             quoted(name)
         );
+        title.extend(line_of(reading, slice).map(|line| format!(" at {line}")));
         if cause == Cause::HostCompute {
             title += &format!("; {overhead}");
         }
         // Off the critical path, nothing says what a cure would save.
         let saving = if is_work(cause) || path_track.is_none() { 0.0 } else { part };
-        let evidence = parts.iter().take(MOST).map(|it| it.2).collect();
+        let evidence = parts.iter().take(MOST).map(|it| reading.id(it.2)).collect();
         if saving > 0.0 || cause == Cause::HostCompute || part >= 0.25 {
             summary.observations.push(Observation { cause, title, saving, evidence });
         }

@@ -10,6 +10,7 @@ mod last;
 mod legion;
 mod observations;
 mod places;
+mod samples;
 
 use std::collections::BTreeMap;
 

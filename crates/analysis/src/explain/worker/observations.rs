@@ -191,11 +191,12 @@ fn priced(study: &Study, cause: Cause, whole: i64) -> Option<Observation> {
         Cause::HostSync => format!("The host stops to wait for the device {often}, in {place}"),
         Cause::LaunchBound => {
             let lengths = || study.steady_work(Cause::DeviceCompute).map(|it| length(&it.times));
-            format!(
-                "The host cannot launch fast enough: {} launches{each} typically run for {} each, and most time goes to {place}",
-                study.per_step(lengths().count() as i64),
-                span(median(lengths())),
-            )
+            let typical = span(median(lengths()));
+            let launches = match study.per_step(lengths().count() as i64) {
+                1 => format!("one launch{each} typically runs for {typical}"),
+                count => format!("{count} launches{each} typically run for {typical} each"),
+            };
+            format!("The host cannot launch fast enough: {launches}, and most time goes to {place}")
         }
         Cause::Transfer if (saving * whole as f64) > 2.0 * all_ns as f64 => {
             format!("Blocking copies make the host wait for the device {often}: {place}")

@@ -81,14 +81,17 @@ impl<'a> Places<'a> {
         with_line(text(frame.name), text(frame.file), frame.line.map(|it| it.to_string()))
     }
 
+    /// Whether a frame is of the user's own Python code.
+    pub fn is_own(&self, frame: u32) -> bool {
+        let trace = self.reading.trace;
+        let file = trace.names.strings.get(trace.frames[frame as usize].file);
+        file.ends_with(".py") && !roles::is_library(file)
+    }
+
     /// The innermost frame of a stack that is the user's own, or else its leaf.
     pub fn own_frame(&self, leaf: u32) -> Option<u32> {
         let trace = self.reading.trace;
-        let is_own = |&frame: &u32| {
-            let file = trace.names.strings.get(trace.frames[frame as usize].file);
-            file.ends_with(".py") && !roles::is_library(file)
-        };
-        trace.stack(leaf).find(is_own).or_else(|| trace.stack(leaf).next())
+        trace.stack(leaf).find(|&it| self.is_own(it)).or_else(|| trace.stack(leaf).next())
     }
 
     /// A Python call with its line, if it is the user's own.
