@@ -184,6 +184,7 @@ def test_the_page_behind_a_prefix(cluster, busy):
     assert "keep_watch" in seen["stacks"]
     assert "from 1 to 60" in seen["refusal"]
     assert seen["recorded"].startswith("Recorded ")
+    assert "MainThread" in seen["speedscope"]
     [kept] = (cluster.recorder.folder / "kept").iterdir()
     assert seen["recordings"] == [kept.name] == [seen["title"]]
     assert workers(cluster.trace(kept)) == {(BAKER, OTHER)}

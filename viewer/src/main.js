@@ -58,7 +58,8 @@ function showTrace(source, served, trace) {
   });
   if (!served) return;
   if (served.offers.cluster) byId("commands").prepend(button("", "Cluster", () => (location.hash = "")));
-  if (served.offers.record) byId("commands").prepend(button("", "Record", () => openRecord(served.server)));
+  if (served.offers.record)
+    byId("commands").prepend(button("", "Record", () => openRecord(served.server, served.offers)));
   void followServer(store, served.server, async (state) => preload?.(state));
 }
 
@@ -114,7 +115,7 @@ if (embedded) {
   const loaded = await waitForTrace();
   if (loaded?.offers.cluster && loaded.server.id === 0) {
     showTitle("Ray cluster");
-    await mountCluster();
+    await mountCluster(loaded.offers);
     setPageState("drawn");
   } else if (loaded) showTrace(loaded.server, loaded, loaded.trace);
   else setPageState("failed");

@@ -94,9 +94,9 @@ test("an ending lists its fault, failed calls, the kernel in flight and unfinish
     await viewer.shows("#problems summary", /killed by SIGSEGV/);
     assert.deepEqual(await viewer.page.locator(".ending td").allTextContents(), [
       "main took SIGSEGV\n<b>crash</b>\nmain",
-      "malloc failed with <b>no memory</b>",
       "<b>spin</b> on stream 7, launched 2 s before the end\n1,000 more, and then:\ncopy, launched 5 µs before the end",
       "launch\n  busy with <b>gemm</b>\nstep",
+      "malloc failed with <b>no memory</b>",
     ]);
   };
   await visit(url, async (viewer) => body(await viewer.drawn()), { device: {} });

@@ -40,7 +40,7 @@ test("a process is recorded under a countdown, and then downloaded or shown", (t
     await viewer.press("Start recording");
     await viewer.shows("#record .outcome", /^Recording: [12] s left$/);
     await viewer.shows("#record .outcome", /^Recorded \d\d samples/);
-    assert.equal(await viewer.page.locator("#record .result button.outlined").count(), 8);
+    assert.equal(await viewer.page.locator("#record .result button.outlined").count(), 10);
     const started = viewer.page.waitForEvent("download");
     await viewer.press("Parquet");
     assert.deepEqual(

@@ -199,10 +199,14 @@ test("a narrow bar keeps the telling part of its name", (t) => {
     slice("site-packages/torch/nn/module.py(17): medium", 70, 20),
     slice("site-packages/torch/nn/module.py(17): narrow", 90, 10),
     slice("void at::native::(anonymous namespace)::fill<float>(int)", 0, 15, { tid: 2 }),
+    slice("$array_methods.py:875 matmul", 20, 8, { tid: 2 }),
+    slice("Ranker.best.<locals>.score", 30, 8, { tid: 2 }),
+    slice("FunctionActorManager.execute", 40, 8, { tid: 2 }),
   ];
   return view(t, { traceEvents }, async (viewer) => {
     for (const label of [traceEvents[0].name, "module.py(17): medium", "narrow", "fill<float>(int)"])
       await viewer.label(label);
+    for (const label of ["matmul", "score", "execute"]) await viewer.label(label);
   });
 });
 

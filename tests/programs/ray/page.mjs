@@ -6,6 +6,7 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { launchChromium } from "../../../viewer/test/support/programs.js";
 import { startProxy } from "../../../viewer/test/support/proxy.js";
+import { serveSite, SPEEDSCOPE } from "../../../viewer/test/support/sites.js";
 
 const [binary, folder, pictures] = process.argv.slice(2);
 const stdio = ["ignore", "pipe", "inherit"];
@@ -14,7 +15,8 @@ const endings = [() => server.kill()];
 const seen = { errors: [], elsewhere: [] };
 try {
   const [direct] = await once(createInterface(server.stdout), "line");
-  const { url } = await startProxy({ after: (end) => endings.push(end) }, direct);
+  const scope = { after: (end) => endings.push(end) };
+  const { url } = await startProxy(scope, direct);
   const browser = await launchChromium();
   endings.push(() => browser.close());
   const page = await browser.newPage({ viewport: { width: 1280, height: 720 } });
@@ -41,6 +43,15 @@ try {
   }
   seen.recorded = await page.locator("dialog .outcome", { hasText: /^Recorded/ }).textContent();
   await picture("recorded");
+
+  await click("Open in speedscope");
+  await page.getByLabel("Address").fill((await serveSite(scope, SPEEDSCOPE)).url);
+  const [speedscope] = await Promise.all([page.waitForEvent("popup"), click("Send to speedscope")]);
+  await speedscope.getByText(/^\(\d+\/\d+\)$/).waitFor({ timeout: 90_000 });
+  await speedscope.keyboard.press("t");
+  await speedscope.getByText("Ray tasks").first().waitFor({ timeout: 90_000 });
+  seen.speedscope = await speedscope.innerText("body");
+  await speedscope.close();
   await click("Close");
   await names("Recordings").waitFor();
   seen.recordings = await names("Recordings").allTextContents();

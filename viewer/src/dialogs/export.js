@@ -5,7 +5,7 @@ import { isFitted } from "../state/time-window.js";
 import { button, choice, element } from "../util/dom.js";
 import { formatBytes, formatDuration, formatNumber } from "../util/format.js";
 import { field, openDialog, Outcome } from "./dialog.js";
-import { openHandOff } from "./hand-off.js";
+import { handOffs } from "./hand-off.js";
 
 /**
  * @import { Offers } from "../data/answers.js"
@@ -63,24 +63,16 @@ export function openExport(state, server, offers) {
   );
   const part = () => areaParams(parts[scope.selectedIndex][1]);
   const outcome = new Outcome();
-  const handOffs = /** @type {const} */ (["Perfetto", "speedscope"]).map((site) =>
-    button("outlined", `Open in ${site}`, () => {
-      close();
-      openHandOff(
-        site,
-        site === "Perfetto" ? offers.perfetto : offers.speedscope,
-        server,
-        part(),
-        state.trace,
-      );
-    }),
-  );
+  const leave = () => {
+    close();
+    return part();
+  };
   body.append(
     field("What", scope),
     element("h3", "", "Download"),
     downloads(server, part, outcome, signal),
     element("h3", "", "Another viewer"),
-    element("div", "formats", ...handOffs),
+    handOffs(server, offers, state.trace, leave),
     outcome.node,
   );
   scope.focus();

@@ -7,7 +7,7 @@ import { button, element, input } from "../util/dom.js";
 import { field, openDialog, Outcome } from "./dialog.js";
 
 /**
- * @import { Trace } from "../data/answers.js"
+ * @import { Offers, Trace } from "../data/answers.js"
  * @import { Params } from "../data/http.js"
  * @import { Server } from "../data/source.js"
  */
@@ -15,8 +15,19 @@ import { field, openDialog, Outcome } from "./dialog.js";
 const PING_MS = 100;
 const PATIENCE_MS = 60_000;
 
+/**
+ * A button for each site. `leave` is called before its dialog opens, and says what part is meant.
+ * @param {Server} server @param {Offers} offers @param {Trace} trace @param {() => Params} leave
+ */
+export function handOffs(server, offers, trace, leave) {
+  /** @param {"Perfetto" | "speedscope"} site @param {string} address */
+  const to = (site, address) =>
+    button("outlined", `Open in ${site}`, () => openHandOff(site, address, server, leave(), trace));
+  return element("div", "formats", to("Perfetto", offers.perfetto), to("speedscope", offers.speedscope));
+}
+
 /** @param {"Perfetto" | "speedscope"} site @param {string} address @param {Server} server @param {Params} part @param {Trace} trace */
-export function openHandOff(site, address, server, part, trace) {
+function openHandOff(site, address, server, part, trace) {
   const { body, signal, close } = openDialog("hand-off", `Open in ${site}`);
   const target = input("text", "Address", { value: address });
   const outcome = new Outcome();
@@ -28,7 +39,8 @@ export function openHandOff(site, address, server, part, trace) {
       const file = await server.export({ to: "speedscope", handoff: true, ...part }, signal);
       return async (/** @type {URL} */ url) => {
         const profile = new URL(file.url, location.href).href;
-        url.hash = `profileURL=${encodeURIComponent(profile)}&title=${encodeURIComponent(trace.title)}`;
+        // A title would replace the name of every thread.
+        url.hash = `profileURL=${encodeURIComponent(profile)}`;
         openWindow(url).opener = null;
       };
     }
@@ -66,7 +78,7 @@ export function openHandOff(site, address, server, part, trace) {
       "p",
       "muted",
       "To use a copy of your own, change the address here, or start with ",
-      element("code", "", `tracewell view --${site.toLowerCase()}-url URL`),
+      element("code", "", `--${site.toLowerCase()}-url URL`),
     ),
     outcome.node,
     element("footer", "", cancel, actions),

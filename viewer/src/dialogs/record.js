@@ -5,17 +5,18 @@ import { button, choice, element, input } from "../util/dom.js";
 import { formatCount, formatDuration } from "../util/format.js";
 import { field, openDialog, Outcome } from "./dialog.js";
 import { downloads } from "./export.js";
+import { handOffs } from "./hand-off.js";
 
 /**
- * @import { Process } from "../data/answers.js"
+ * @import { Offers, Process } from "../data/answers.js"
  * @import { Params } from "../data/http.js"
  * @typedef {{record: (settings: Params) => Promise<Server>, dump: (settings: Params) => Promise<{text: string}>}} Target
  */
 
 const TICK_MS = 250;
 
-/** @param {Server} server */
-export function openRecord(server) {
+/** @param {Server} server @param {Offers} offers */
+export function openRecord(server, offers) {
   const dialog = openDialog("record", "Record a process");
   const pid = input("text", "Process", { placeholder: "A process id, or part of a command to look for" });
   const list = Object.assign(
@@ -43,7 +44,7 @@ export function openRecord(server) {
 
   pid.addEventListener("input", showProcesses);
   dialog.body.append(field("Process", pid), list);
-  const { outcome, actions } = addControls(dialog, {
+  const { outcome, actions } = addControls(dialog, offers, {
     record: (settings) => Server.record(withPid(settings)),
     dump: (settings) => server.dump(withPid(settings)),
   });
@@ -55,16 +56,19 @@ export function openRecord(server) {
   });
 }
 
-/** Resolves when the dialog closes. @param {Target & {name: string}} target @param {boolean} dumps Whether to do so at once. */
-export function openRecordOf(target, dumps) {
+/**
+ * Resolves when the dialog closes.
+ * @param {Target & {name: string}} target @param {Offers} offers @param {boolean} dumps Whether to do so at once.
+ */
+export function openRecordOf(target, offers, dumps) {
   const dialog = openDialog("record", `Record ${target.name}`);
-  const { actions } = addControls(dialog, target);
+  const { actions } = addControls(dialog, offers, target);
   if (dumps) actions.querySelector("button")?.click();
   return new Promise((resolve) => dialog.signal.addEventListener("abort", resolve));
 }
 
-/** @param {{body: HTMLElement, signal: AbortSignal}} dialog @param {Target} target */
-function addControls({ body, signal }, target) {
+/** @param {{body: HTMLElement, signal: AbortSignal}} dialog @param {Offers} offers @param {Target} target */
+function addControls({ body, signal }, offers, target) {
   const duration = input("number", "Duration", { value: "10", min: "1", max: "60" });
   const rate = input("number", "Rate", { value: "100", min: "1", max: "1000" });
   const options = ["Native frames", "GIL only", "Include idle", "Non-blocking"].map((name) =>
@@ -112,6 +116,8 @@ function addControls({ body, signal }, target) {
       ),
       element("h3", "", "Download"),
       downloads(recording, () => ({}), outcome, signal),
+      element("h3", "", "Another viewer"),
+      handOffs(recording, offers, trace, () => ({})),
     );
     return `Recorded ${formatCount(trace.samples, "sample")} in ${formatDuration(trace.duration)}.`;
   }

@@ -7,6 +7,7 @@ import { button, byId, element, input } from "../util/dom.js";
 import { formatBytes, formatCount } from "../util/format.js";
 
 /**
+ * @import { Offers } from "../data/answers.js"
  * @import { Listing, Placed, Recording } from "../data/cluster.js"
  * @import { Params } from "../data/http.js"
  * @typedef {{cells: string[], action: Node | string}} Row
@@ -16,7 +17,8 @@ import { formatBytes, formatCount } from "../util/format.js";
 const MOST_ROWS = 200;
 const SHOWN_ID = 12;
 
-export function mountCluster() {
+/** @param {Offers} offers */
+export function mountCluster(offers) {
   /** @type {Listing | null} */
   let listing = null;
   /** @type {Recording[]} */
@@ -28,7 +30,7 @@ export function mountCluster() {
 
   /** @param {string} name @param {Params} choice @param {boolean} dumps */
   async function open(name, choice, dumps) {
-    await openRecordOf(workers(name, choice), dumps);
+    await openRecordOf(workers(name, choice), offers, dumps);
     void outcome.during("", past, loadRecordings);
   }
 

@@ -1,4 +1,4 @@
-// How a process died: its fault, the calls that failed, what each thread was in, and what its devices had yet to do.
+// How a process died: its fault, what its devices had yet to do, what each thread was in, and the calls that failed.
 
 import { element } from "../util/dom.js";
 import { formatDuration, formatNumber } from "../util/format.js";
@@ -10,7 +10,6 @@ export function endingTable(ending, isTitled) {
   const { fault, fault_summary: faulted, failed_summaries: failed, in_flight: threads } = ending;
   const rows = [
     ...(fault ? [row("Fault", [faulted ?? "", ...fault.stack])] : []),
-    ...(failed.length > 0 ? [row("Failed calls", failed)] : []),
     ...(ending.unfinished_count > 0 ? [row("Not seen to finish", unfinishedLines(ending))] : []),
     ...threads.map(({ track, kernel, stack }) =>
       row(
@@ -18,6 +17,7 @@ export function endingTable(ending, isTitled) {
         kernel ? [...stack.slice(0, 1), `  busy with ${kernel}`, ...stack.slice(1)] : stack,
       ),
     ),
+    ...(failed.length > 0 ? [row("Failed calls", failed)] : []),
   ];
   const nothing = element("tr", "", element("td", "muted", "No thread's stack was recorded."));
   const table = element("table", "ending", ...(rows.length > 0 ? rows : [nothing]));

@@ -2,10 +2,16 @@
 
 import { Lru } from "./lru.js";
 
-/** What may go, in turn: PyTorch's folders and then its file; Python's wrapping of a built-in; a kernel's type and namespaces. */
+/**
+ * What may go, in turn: PyTorch's folders and then its file; JAX's file; the functions and then the class around a Python
+ * function; Python's wrapping of a built-in; a kernel's type and namespaces.
+ */
 const LEADS = [
   /^\S*\/(?=[^/\s]+\(\d+\): )/,
   /^\S+\(\d+\): /,
+  /^\$\S+ (?=\S)/,
+  /^\S+\.<locals>\.(?=\S)/,
+  /^[A-Z_]\w*\.(?=[A-Za-z_]\w{3,}$)/,
   /^<built-in (method|function) (?=\w)/,
   /^void (\w+::|\(anonymous namespace\)::)*(?=\w+[<(])/,
 ];
