@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from devices import LAUNCHES, NVTX_LIBRARY, RUNTIMES, arguments, counts, ending
-from reference import PROGRAMS
+from reference import PROGRAMS, ROOT
 from test_record_as_unitrace import names, timeline
 
 SOURCES = PROGRAMS / "long"
@@ -85,3 +85,23 @@ def test_sycl_as_unitrace(recorder, kernels):
     calls = names(events, "cpu_op")
     assert (calls["submit"], calls["urEnqueueKernelLaunch"]) == (7, 5)
     assert sum(n for name, n in names(events, "gpu_op").items() if "main::fill[" in name) == 5
+
+
+def test_the_journey_of_a_crash_within_the_conda_environment(recorder, tracewell):
+    def activated(*command):
+        return recorder.spawn("micromamba", "run", "-p", SYCL, *command)
+
+    source = ROOT / "examples/histogram.cpp"
+    activated("icpx", "-fsycl", source, f"-Wl,-rpath,{SYCL}/lib", "-o", "histogram").succeed()
+    flags = ["--chrome-kernel-logging", "--chrome-sycl-logging", "-d"]
+    done = activated(recorder.binary, "as", "unitrace", *flags, "./histogram").finish()
+    assert done.returncode == 128 + signal.SIGSEGV
+    [path] = recorder.folder.glob("histogram.*.json")
+    # SYCL's runtime has tried, and done without, things that this driver lacks.
+    assert any(
+        "UNSUPPORTED" in it["error"] for it in ending(tracewell(path), "histogram")["failed"]
+    )
+    for report in done.stderr, tracewell(path).output("explain").decode():
+        assert "the oldest first:\n    main::count on " in report
+        assert "UNSUPPORTED" not in report
+    assert [it["cause"] for it in tracewell(path).explain()["findings"]] == ["crash"]
