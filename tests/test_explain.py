@@ -235,9 +235,12 @@ def test_hot_paths_count_only_the_time_within_the_measured_steps(tracewell, tmp_
 
 
 def test_hot_paths_that_round_to_nothing_stay_off_the_screen(tracewell, tmp_path):
-    (path := tmp_path / "stacks").write_text("main;scan 999\nmain;trifle 1\n")
+    events = [host_slice("scan", 0, 999), host_slice("trifle", 999, 1)]
+    (path := tmp_path / "t.json").write_text(json.dumps(events))
     assert "trifle" not in tracewell(path).output("explain").decode()
-    assert [it[0] for it in hot_paths(tracewell(path).explain())] == ["scan", "trifle"]
+    explanation = tracewell(path).explain()
+    assert [it["name"] for it in explanation["hot_paths"]] == ["scan", "trifle"]
+    assert explanation["findings"][0]["evidence"] == [explanation["hot_paths"][0]["slice"]]
 
 
 def test_xlas_work_on_the_cpu_is_hot_and_the_wait_for_it_is_not(tracewell, tmp_path):

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::summary::{Framework, Observation, Summary};
 use super::{Cause, Explanation, Finding, advice, endings, ranks};
-use crate::reading::{length, share};
+use crate::figures::share;
+use crate::reading::length;
 use crate::text::percent;
 
 /// A smaller saving is not listed.

@@ -30,10 +30,7 @@ impl Evidence {
     }
 
     fn since(origin: i64, trace: &Trace, id: u32) -> Option<Self> {
-        let at = match &trace.ids {
-            Some(ids) => ids.slices.binary_search(&id).ok()?,
-            None => id as usize,
-        };
+        let at = trace.slice_of(id)? as usize;
         let process = trace.process_of(trace.slices.track[at]);
         let start = trace.slices.ts[at].saturating_add(process.clock_offset_ns);
         Some(Self {

@@ -5,10 +5,13 @@
 
 use std::ops::Range;
 
+use tracewell_model::merged;
+
 use super::summary::{Activity, Summary};
 use super::{Cause, Finding, advice};
 use crate::collectives;
-use crate::reading::{length, median, merged, overlap, share};
+use crate::figures::{median, share};
+use crate::reading::{length, overlap};
 use crate::text::span;
 
 const MOST_EVIDENCE: usize = 8;

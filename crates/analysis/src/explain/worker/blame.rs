@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use tracewell_model::{Kind, NONE};
+use tracewell_model::{Kind, NONE, merged};
 
 use super::graph::{Graph, Work, by_end};
 use super::host::Segment;
 use super::places::Places;
 use crate::explain::Cause;
-use crate::reading::{Reading, Worker, length, merged, overlap};
+use crate::reading::{Reading, Worker, length, overlap};
 use crate::roles::{Role, Shape};
 use crate::steps::{Loop, Origin};
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use tracewell_model::Kind;
+use tracewell_model::{Kind, merged};
 
 use super::{Study, portions};
 use crate::explain::{Cause, Device};
-use crate::reading::{length, merged, overlap};
+use crate::reading::{length, overlap};
 
 type Piece = (Range<i64>, Kind);
 

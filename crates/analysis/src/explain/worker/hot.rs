@@ -9,7 +9,8 @@ use tracewell_model::{Kind, NONE, TrackKind, Unit};
 use super::{Study, samples};
 use crate::explain::summary::{Observation, Summary};
 use crate::explain::{Cause, HotPath};
-use crate::reading::{length, overlap, share};
+use crate::figures::share;
+use crate::reading::{length, overlap};
 use crate::roles::{self, Role, Shape};
 use crate::steps::Origin;
 use crate::text::{brief, percent, quoted};
@@ -67,11 +68,12 @@ pub(super) fn describe(study: &Study, summary: &mut Summary) {
     if let Some(HotPath { name, share, callers, .. }) = summary.hot_paths.first() {
         let caller =
             callers.first().map(|it| format!(", under {}", quoted(it))).unwrap_or_default();
+        let telling = summary.hot_paths.iter().filter(|it| it.share >= share / 100.0);
         summary.observations.push(Observation {
             cause: Cause::HostCompute,
             title: format!("{} takes {} of {whole}{caller}", quoted(name), percent(*share)),
             saving: 0.0,
-            evidence: summary.hot_paths.iter().filter_map(|it| it.slice).collect(),
+            evidence: telling.filter_map(|it| it.slice).collect(),
         });
     }
 }

@@ -9,7 +9,8 @@ use tracewell_model::{Kind, legion};
 use super::portions;
 use crate::explain::summary::{Observation, Summary};
 use crate::explain::{Cause, HotPath};
-use crate::reading::{Reading, Worker, length, overlap, share};
+use crate::figures::share;
+use crate::reading::{Reading, Worker, length, overlap};
 use crate::text::{brief, percent, quoted, span};
 
 const RUNTIME: [&str; 5] = [

@@ -21,7 +21,8 @@ use self::places::Places;
 use super::summary::{Framework, Summary};
 use super::{Cause, Portion, Steps, Stretch};
 use crate::collectives;
-use crate::reading::{Reading, Worker, length, median};
+use crate::figures::median;
+use crate::reading::{Reading, Worker, length};
 use crate::roles::{self, Shape};
 use crate::steps::{Loop, Origin};
 

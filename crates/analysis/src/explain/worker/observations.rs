@@ -5,14 +5,15 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
-use tracewell_model::{Kind, NONE};
+use tracewell_model::{Kind, NONE, merged};
 
 use super::Study;
 use super::graph::Work;
 use super::host::Segment;
 use crate::explain::Cause;
 use crate::explain::summary::Observation;
-use crate::reading::{length, median, merged, overlap, share};
+use crate::figures::{median, share};
+use crate::reading::{length, overlap};
 use crate::roles::{Role, Shape};
 use crate::steps::Origin;
 use crate::text::{percent, quoted, span};

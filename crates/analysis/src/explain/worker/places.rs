@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tracewell_model::{Kind, NO_TIME, NONE, TrackKind};
+use tracewell_model::{Kind, NONE};
 
 use crate::reading::{Reading, Worker};
 use crate::roles::{self, Role, Shape};
@@ -25,8 +25,7 @@ impl<'a> Places<'a> {
         };
         let is_main = |&id: &u32| {
             let track = &trace.tracks[id as usize];
-            (track.kind, track.process, &track.tid) == (TrackKind::Samples, worker.process, tid)
-                && trace.samples.ts[track.content.start] != NO_TIME
+            (track.process, &track.tid) == (worker.process, tid) && trace.is_timed(track)
         };
         let loose = worker.main.into_iter().flat_map(|main| reading.loose(main));
         let mut loose: Vec<u32> =

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use super::Study;
 use crate::explain::summary::Summary;
-use crate::reading::{length, share};
+use crate::figures::share;
+use crate::reading::length;
 use crate::text::{percent, quoted};
 
 /// A shorter recording is mostly its own start.
