@@ -37,14 +37,15 @@ def prose(done):
 def test_jaxs_trace_shows_the_product_and_not_the_wait_for_it(package, recorder, installed):
     recorder.spawn(package.python(), MATMUL).succeed()
     told = prose(installed("explain", "jax-trace").succeed())
-    assert re.search(r"`\S+` takes \d+% of the time, under `jit_matmul`", told), told
+    assert re.search(r"\d\d% \S+ < jit_matmul", told), told
+    assert "multiply` takes" not in told
 
 
 def test_our_recording_shows_the_line_of_the_product(package, recorder, installed):
     recorder.spawn(package.python(), MATMUL, "--tracewell").succeed()
     line = 1 + ["x @ x" in line for line in MATMUL.read_text().splitlines()].index(True)
     told = prose(installed("explain", "matmul.tw").succeed())
-    assert f"`multiply (matmul.py:{line})` takes" in told
+    assert re.search(rf"\d\d% multiply \(matmul.py:{line}\)", told), told
 
 
 def test_a_crash_under_unitraces_flags_can_be_explained_later(
