@@ -83,6 +83,11 @@ def test_a_recording_is_refused_before_its_program_starts(recorder, state, name)
     assert not (recorder.folder / "ran").exists()
 
 
+def test_a_folder_that_cannot_be_made_is_named(recorder):
+    done = on_disk(recorder, "read-only", "as", "viztracer", "--output_dir", "disk/a", "-c", "pass")
+    assert_fails(done.finish(), "cannot make disk/a", CAUSES["read-only"])
+
+
 def test_a_recording_is_kept_if_its_tools_file_does_not_fit(recorder, tracewell):
     code = "def first(): pass\nfor _ in range(20_000): first()"
     command = ["as", "viztracer", "-o", "disk/viz.json", "-c", code]
@@ -106,6 +111,8 @@ def test_a_recording_is_kept_if_its_tools_file_does_not_fit(recorder, tracewell)
         *(["convert", EXAMPLE, "-o", "-", "--to", form] for form in FORMATS),
         ["as", "legion_prof", "statistics", LEGION],
         ["as", "nsys", "stats", FIXTURES / "nsys/stand-in-new.sqlite"],
+        ["as", "py-spy", "record", "-o", "spy.svg", "--", "true"],
+        ["as", "viztracer", "--open", "-c", "pass"],
         ["doctor"],
         ["completions", "bash"],
         ["--help"],

@@ -122,6 +122,21 @@ def test_while_nsys_exports(recorder, tmp_path):
     assert contents(recorder.folder) == {}
 
 
+def test_while_the_client_of_ray_runs(recorder, tmp_path):
+    """A program that never answers stands in for Python, so no cluster is looked for."""
+    alone, python = tmp_path / "tracewell", tmp_path / "python3"
+    alone.symlink_to(recorder.binary)
+    python.write_text("#!/bin/sh\nexec sleep 600\n")
+    python.chmod(0o755)
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    running = recorder.spawn(alone, "ray", "collect", env=env)
+    (child,) = wait_until(lambda: children(running.pid))
+    assert [path.stat().st_mode & 0o777 for path in recorder.folder.iterdir()] == [0o700] * 2
+    assert_dies(running)
+    os.kill(int(child), signal.SIGKILL)
+    assert contents(recorder.folder) == {}
+
+
 def test_a_server_that_takes_an_upload_records_and_runs_a_query(recorder):
     target = recorder.spawn(*program("steps"))
     server, url = serve(recorder, EXAMPLE, "--allow-record")

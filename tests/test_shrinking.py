@@ -105,7 +105,7 @@ def test_under_a_query_in_place(recorder, tracewell, meddler):
     shutil.copy(path, recorder.folder / "whole.parquet")
     env = cutting(meddler, path, 100, "seek")
     done = recorder.command("query", ".", "--sql", "select sum(dur) from slice", env=env).finish()
-    assert_fails(done, f"{path.name}: cannot be read")
+    assert_fails(done, f"{path.name}: cannot be read", "it has changed since it was opened")
 
 
 def test_a_live_view_keeps_its_picture(recorder):

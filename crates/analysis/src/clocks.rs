@@ -30,10 +30,7 @@ pub fn align(trace: &mut Trace) {
     let of_track = |track: u32| shifts.get(&trace.process_of(track).source).copied().unwrap_or(0);
     (trace.span, trace.extent) =
         (moved(trace, trace.span, &of_track), moved(trace, trace.extent, &of_track));
-    for process in &mut trace.processes {
-        let shift = shifts.get(&process.source).copied().unwrap_or(0);
-        process.clock_offset_ns = process.clock_offset_ns.saturating_add(shift);
-    }
+    trace.shift_sources(|source| shifts.get(&source).copied());
 }
 
 /// What one trace can tell of its clocks.

@@ -57,10 +57,7 @@ pub struct Setting {
 impl Setting {
     /// Puts a part on the common timeline, and selects from it.
     pub fn select(&self, mut trace: Trace, selection: &Selection) -> Trace {
-        for process in &mut trace.processes {
-            let by = self.offsets.get(process.source as usize).copied().unwrap_or(0);
-            process.clock_offset_ns = process.clock_offset_ns.saturating_add(by);
-        }
+        trace.shift_sources(|source| self.offsets.get(source as usize).copied());
         trace.span = self.span;
         trace.select_part(selection, &self.steps)
     }
@@ -88,13 +85,8 @@ impl Whole {
             let earlier = own.take_while(|it| it.source == part.name && it.kind != "loose_flow");
             let (earlier, later) = part.problems.split_at(earlier.count());
             problems.extend_from_slice(earlier);
-            problems.extend(offset.map(|_| Problem {
-                source: part.name.clone(),
-                severity: Severity::Note,
-                kind: "no_wall_clock".into(),
-                count: 1,
-                offset: None,
-                message: NO_WALL_CLOCK.into(),
+            problems.extend(offset.map(|_| {
+                Problem::new(part.name.clone(), Severity::Note, "no_wall_clock", NO_WALL_CLOCK)
             }));
             problems.extend_from_slice(later);
             marks.push((&part.marks, part.spans.len(), offset.unwrap_or(0)));

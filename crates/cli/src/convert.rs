@@ -1,16 +1,17 @@
 //! `tracewell convert`.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
 use tracewell_formats::Progress;
 use tracewell_formats::export::{Compression, Stacks, Target};
 use tracewell_server::Format;
 
 use crate::input::{self, Input};
-use crate::place::Place;
+use crate::place::{Place, buffered};
 use crate::{parts, terminal};
 
 #[derive(clap::Args)]
@@ -33,32 +34,13 @@ pub struct Arguments {
     scale: parts::Flags,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Weighed {
     Samples,
     Slices,
 }
 
-/// The first that a name ends in counts.
-const SUFFIXES: [(&str, Format); 16] = [
-    (".speedscope.json", Format::Speedscope),
-    (".speedscope", Format::Speedscope),
-    (".json", Format::Chrome),
-    (".pftrace", Format::Perfetto),
-    (".perfetto-trace", Format::Perfetto),
-    (".perfetto", Format::Perfetto),
-    (".folded", Format::Folded),
-    (".collapsed", Format::Folded),
-    (".txt", Format::Folded),
-    (".pprof", Format::Pprof),
-    (".prof", Format::Pprof),
-    (".pb", Format::Pprof),
-    (".svg", Format::Svg),
-    (".parquet", Format::Parquet),
-    (".pq", Format::Parquet),
-    (".html", Format::Html),
-];
-
+/// The longest suffix that a name ends in counts.
 fn format_of(path: &Path) -> (Option<Format>, Option<Compression>) {
     let name = path.to_string_lossy().to_lowercase();
     let (name, compression) = match name.rsplit_once('.') {
@@ -66,8 +48,12 @@ fn format_of(path: &Path) -> (Option<Format>, Option<Compression>) {
         Some((name, "zst")) => (name, Some(Compression::Zstd)),
         _ => (&*name, None),
     };
-    let known = SUFFIXES.iter().find(|(suffix, _)| name.ends_with(suffix));
-    (known.map(|&(_, format)| format), compression)
+    let all = Format::value_variants()
+        .iter()
+        .flat_map(|&format| format.suffixes().iter().map(move |suffix| (suffix, format)));
+    let known =
+        all.filter(|(suffix, _)| name.ends_with(*suffix)).max_by_key(|(suffix, _)| suffix.len());
+    (known.map(|(_, format)| format), compression)
 }
 
 impl Arguments {
@@ -113,7 +99,7 @@ pub fn target_of(path: &Path) -> Result<(Target, Option<Compression>)> {
     let (format, compression) = format_of(path);
     let target = format.unwrap_or(Format::Parquet).target();
     Ok((
-        target.ok_or_else(|| anyhow!("write Parquet first, and convert that to a page"))?,
+        target.ok_or_else(|| anyhow::anyhow!("write Parquet first, and convert that to a page"))?,
         compression,
     ))
 }
@@ -135,7 +121,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         !(to_stdout && is_binary && io::stdout().is_terminal()),
         "this format is binary; send it to a file or a pipe"
     );
-    let failed = |error: io::Error| anyhow!("cannot write {}: {error}", path.display());
     // A place that cannot be written is better known before a long load.
     let place = if to_stdout { None } else { Some(Place::new(path, &input.paths)?) };
 
@@ -143,15 +128,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     input::warn(&trace);
     input.check(&trace)?;
     let title = &input.title();
-    let write = |out: &mut (dyn Write + Send)| {
-        let mut out = BufWriter::with_capacity(256 << 10, out);
-        let left_out = format.write(&trace, title, stacks, compression, &mut out)?;
-        out.flush().map(|()| left_out)
-    };
+    let write =
+        |out: &mut (dyn Write + Send)| format.write(&trace, title, stacks, compression, out);
     let left_out = match place {
-        Some(place) => place.fill(write).map_err(failed)?,
-        None if io::stdout().is_terminal() => write(&mut terminal::escaping())?,
-        None => write(&mut terminal::stdout())?,
+        Some(place) => place.fill(write)?,
+        None if io::stdout().is_terminal() => buffered(terminal::escaping(), write)?,
+        None => buffered(terminal::stdout(), write)?,
     };
     if !left_out.is_empty() {
         let parts: Vec<String> = left_out

@@ -8,9 +8,9 @@ use anyhow::{Result, anyhow, ensure};
 use tracewell_analysis::diff::{Change, Diff, Incomparable};
 use tracewell_formats::Progress;
 
-use crate::explain::Report;
 use crate::input::{self, Input};
-use crate::stats::table::Table;
+use crate::place::Place;
+use crate::table::Table;
 use crate::{selection, terminal};
 
 const MOST_CHANGES: usize = 12;
@@ -47,7 +47,7 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let Arguments { before, after, strict, selection, .. } = arguments;
     let paths = [before.clone(), after.clone()];
-    let report = Report::to(arguments.output.as_deref(), &paths)?;
+    let report = arguments.output.as_deref().map(|path| Place::new(path, &paths)).transpose()?;
     let inputs = paths.map(|path| Input {
         paths: vec![path],
         strict: *strict,
@@ -69,7 +69,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         )
     })?;
     if let Some(report) = report {
-        report.write(&tracewell_report::diff_page(&format!("{first} → {second}"), &diff))?;
+        let page = tracewell_report::diff_page(&format!("{first} → {second}"), &diff);
+        report.fill(|out| out.write_all(page.as_bytes()))?;
     }
     let mut out = terminal::output();
     let written = match arguments.json {

@@ -19,6 +19,7 @@ mod record;
 mod remote;
 mod selection;
 mod stats;
+mod table;
 mod terminal;
 mod view;
 
@@ -26,7 +27,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{FromArgMatches, Parser, Subcommand};
-use tracewell_formats::container::Temporary;
+use tracewell_formats::Temporary;
 
 /// Records any program, and opens any trace, however big or damaged.
 ///
@@ -176,7 +177,7 @@ fn main() -> ExitCode {
     };
     let command = cli.command.unwrap_or(Command::View(cli.view));
     if let Some(mistake) = command.mistake() {
-        clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{mistake}\n")).exit();
+        terminal::refuse(mistake);
     }
     // Without that, a signal only leaves more behind.
     #[cfg(target_os = "linux")]

@@ -13,6 +13,11 @@ pub fn say(message: &str) {
     }
 }
 
+/// Exits as for any wrong usage.
+pub fn refuse(message: &str) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{message}\n")).exit()
+}
+
 /// Standard output, for results. A pipe gets them unchanged.
 pub fn output() -> Box<dyn Write> {
     if io::stdout().is_terminal() {
@@ -95,6 +100,11 @@ pub fn describe(problem: &Problem) -> String {
 /// A number with commas between its thousands.
 pub fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
+}
+
+/// As in "1 slice" and "2,000 slices".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
 /// Nanoseconds in the unit that suits them.

@@ -246,14 +246,12 @@ fn events(trace: &Trace) -> usize {
 /// What is left of a recording that was cut short while it was followed.
 fn last_picture(shown: &Trace, input: &Input, cause: &str) -> Trace {
     let mut trace = shown.excerpt(i64::MIN..i64::MAX, &vec![true; shown.tracks.len()]);
-    let loss = Problem {
-        source: input.title(),
-        severity: Severity::Loss,
-        kind: "shrank".into(),
-        count: 1,
-        offset: None,
-        message: format!("only what was last read of the recording is shown: {cause}"),
-    };
+    let loss = Problem::new(
+        input.title(),
+        Severity::Loss,
+        "shrank",
+        format!("only what was last read of the recording is shown: {cause}"),
+    );
     trace.problems.insert(0, loss);
     trace
 }

@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tracewell_formats::Temporary;
 
 #[derive(rust_embed::Embed)]
 #[folder = "driver"]
@@ -68,14 +69,14 @@ impl Cluster {
         mut request: Value,
         hear: &mut dyn FnMut(News),
     ) -> Result<T, Error> {
-        let folder = tempfile::tempdir()?;
-        unpack(folder.path())?;
+        let folder = Temporary::folder()?;
+        unpack(&folder)?;
         request["operation"] = operation.into();
         request["address"] = json!(self.address);
         request["binary"] = std::env::current_exe()?.to_string_lossy().into();
-        let log = folder.path().join("log");
+        let log = folder.join("log");
         let mut child = Command::new(&self.python)
-            .arg(folder.path().join("reach_ray.py"))
+            .arg(folder.join("reach_ray.py"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(fs::File::create(&log)?)

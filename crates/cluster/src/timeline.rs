@@ -118,14 +118,9 @@ pub(crate) fn build(
     }
     let trace = Trace::build(drafts.into_iter().map(|draft| draft.1).collect());
     let mut trace = trace.map_err(|error| Error::Refused(error.to_string()))?;
-    let told = warnings.into_iter().map(|message| tracewell_model::Problem {
-        source: "Ray".into(),
-        severity: Severity::Note,
-        kind: "cluster".into(),
-        count: 1,
-        offset: None,
-        message,
-    });
+    let told = warnings
+        .into_iter()
+        .map(|message| tracewell_model::Problem::new("Ray", Severity::Note, "cluster", message));
     trace.problems.extend(told);
     Ok(Some(trace))
 }

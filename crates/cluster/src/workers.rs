@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tracewell_formats::Temporary;
 use tracewell_model::Trace;
 
 use crate::{Cluster, Error, News, timeline};
@@ -124,8 +125,8 @@ impl Cluster {
         mut request: Value,
         hear: &mut dyn FnMut(News),
     ) -> Result<Option<Trace>, Error> {
-        let (folder, mut warnings) = (tempfile::tempdir()?, Vec::new());
-        request["into"] = folder.path().to_string_lossy().into();
+        let (folder, mut warnings) = (Temporary::folder()?, Vec::new());
+        request["into"] = folder.to_string_lossy().into();
         let gathered = self.ask(operation, request, &mut |news| {
             if let News::Warning(text) = &news {
                 warnings.push(text.clone());

@@ -140,6 +140,12 @@ impl Builder {
         }
     }
 
+    /// Stands for a stack that a sample names and the file never defines.
+    pub fn unknown_stack(&mut self, id: impl std::fmt::Display) -> u32 {
+        let function = self.unknown_function(id);
+        self.call(NONE, function)
+    }
+
     /// Stands for a function that a sample names and the file never defines.
     pub fn unknown_function(&mut self, id: impl std::fmt::Display) -> Function {
         let known = self.functions.len();

@@ -1,7 +1,5 @@
 //! Takes compression and text encoding off a stream, going by its first bytes.
 
-mod temporary;
-
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Write};
 use std::ops::Deref;
@@ -9,10 +7,9 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytes;
 
-pub use self::temporary::Temporary;
-use crate::Cause;
 use crate::archive::Budget;
 use crate::gzip::Inflater;
+use crate::{Cause, Temporary};
 
 /// Any source of bytes.
 pub type Stream<'a> = Box<dyn Read + Send + 'a>;

@@ -99,10 +99,7 @@ fn build(mut profile: Profile, builder: &mut Builder) {
     });
     let mut times = deltas.chain(profile.timestamps.iter().map(|ts| (ts * 1000.0) as i64));
     for node in &profile.samples {
-        let frame = *frames.entry(*node).or_insert_with(|| {
-            let function = builder.unknown_function(node);
-            builder.call(NONE, function)
-        });
+        let frame = *frames.entry(*node).or_insert_with(|| builder.unknown_stack(node));
         let ts = times.next();
         builder.sample(if ts.is_some() { timed } else { untimed }, ts, frame, 1, Unit::Count);
     }

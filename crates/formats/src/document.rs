@@ -8,14 +8,14 @@ use crate::Cause;
 use crate::builder::Builder;
 use crate::chrome::syntax::{Portable, expect, peek, skip_space, value};
 use crate::container::Content;
-use crate::lines::BYTE_ORDER_MARK;
+use crate::lines::without_mark;
 
 /// How often a document is cut back to an error before it is given up.
 const MOST_MENDS: usize = 8;
 
 /// Whether the object that `head` starts has a member `key` whose text, as far as it goes, holds `sign`.
 pub(crate) fn has_member(head: &[u8], key: &str, sign: &str) -> bool {
-    let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head);
+    let text = without_mark(head);
     let mut next = expect(text, 0, b'{');
     let mut found = false;
     while let Ok((name, start)) = next.and_then(|at| value::key(text, skip_space(text, at))) {
@@ -41,7 +41,7 @@ impl Document {
     pub fn read(content: Content, builder: &mut Builder) -> Result<Self, Cause> {
         let (mut bytes, error) = content.into_bytes()?;
         builder.stopped(bytes.len(), error);
-        let skipped = if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        let skipped = bytes.len() - without_mark(&bytes).len();
         bytes.drain(..skipped);
         let text = String::from_utf8(bytes)
             .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned());

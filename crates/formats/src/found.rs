@@ -56,13 +56,8 @@ impl Found {
 
     pub fn into_opened(self) -> Result<Opened, Problem> {
         let severity = if self.is_unrelated() { Severity::Note } else { Severity::Loss };
-        self.result.map_err(|cause| Problem {
-            source: self.name,
-            severity,
-            kind: "skipped_file".into(),
-            count: 1,
-            offset: None,
-            message: format!("skipped: it {cause}"),
+        self.result.map_err(|cause| {
+            Problem::new(self.name, severity, "skipped_file", format!("skipped: it {cause}"))
         })
     }
 }
@@ -172,13 +167,6 @@ pub(crate) fn lose(found: &mut [Found], name: &str, kind: &'static str, message:
     let Some(opened) = found.iter_mut().rev().find_map(|it| it.result.as_mut().ok()) else {
         return false;
     };
-    opened.problems().stored.push(Problem {
-        source: name.into(),
-        severity: Severity::Loss,
-        kind: kind.into(),
-        count: 1,
-        offset: None,
-        message: message.into(),
-    });
+    opened.problems().stored.push(Problem::new(name, Severity::Loss, kind, message));
     true
 }

@@ -35,6 +35,7 @@ mod pprof;
 mod progress;
 mod registry;
 mod speedscope;
+mod temporary;
 mod wire;
 mod xplane;
 
@@ -51,6 +52,7 @@ pub use journal::latest;
 pub use load::load;
 pub use parquet::{Rows, Stored};
 pub use progress::Progress;
+pub use temporary::Temporary;
 
 /// How to divide the work. No option changes the result.
 #[derive(Clone, Copy, Debug)]

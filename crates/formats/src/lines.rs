@@ -17,12 +17,14 @@ pub(crate) struct Line<'a> {
     pub is_ended: bool,
 }
 
+/// The start of a file, less its byte order mark.
+pub(crate) fn without_mark(head: &[u8]) -> &[u8] {
+    head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head)
+}
+
 /// The lines of the start of a file, with white space taken off their ends.
 pub(crate) fn of_head(head: &[u8]) -> impl Iterator<Item = &[u8]> {
-    head.strip_prefix(BYTE_ORDER_MARK)
-        .unwrap_or(head)
-        .split(|&byte| byte == b'\n')
-        .map(<[u8]>::trim_ascii_end)
+    without_mark(head).split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end)
 }
 
 /// Gives `visit` every line, with white space taken off its end. Returns how many bytes were
@@ -33,8 +35,7 @@ pub(crate) fn each(
 ) -> (usize, Option<io::Error>) {
     let (mut window, mut length, mut passed) = (vec![0; WINDOW_BYTES], 0, 0);
     let mut give = |text: &[u8], offset: usize, is_ended| {
-        let text =
-            if offset == 0 { text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text) } else { text };
+        let text = if offset == 0 { without_mark(text) } else { text };
         visit(Line { text: text.trim_ascii_end(), offset: offset as u64, is_ended });
     };
     let error = loop {

@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 use crate::container::HEAD_BYTES;
-use crate::lines::BYTE_ORDER_MARK;
+use crate::lines::without_mark;
 
 /// The bytes that a file starts with, and what such a file is.
 const MAGICS: &[(&[u8], &str)] = &[
@@ -17,7 +17,7 @@ const MAGICS: &[(&[u8], &str)] = &[
 
 /// What a file is that starts so, if it is surely no trace.
 pub(crate) fn of(head: &[u8]) -> Option<&'static str> {
-    let head = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head);
+    let head = without_mark(head);
     let text = head.trim_ascii_start();
     if text.is_empty() {
         return (head.len() < HEAD_BYTES / 2).then_some("empty");

@@ -27,7 +27,7 @@ pub use ending::{Ending, FailedCall, Fault, InFlight, Launched};
 pub use kind::{FlowKind, Kind, TrackKind, Unit};
 pub use names::{Label, Names, Strings};
 pub use problem::{Problem, Problems, Severity};
-pub use select::{Choices, Clipped, Selection, Unselectable};
+pub use select::{Choices, Clipped, Selection, Unselectable, merged};
 pub use trace::{
     Counters, Flows, Frame, Ids, Process, Row, Samples, Slices, Source, TimeSpan, Trace, Track,
 };

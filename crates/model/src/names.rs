@@ -10,7 +10,7 @@ use hashbrown::HashTable;
 use crate::Kind;
 
 /// Distinct texts in one buffer, numbered in order of first use.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Strings {
     text: String,
     offsets: Vec<usize>,
@@ -84,7 +84,7 @@ pub struct Label {
 }
 
 /// The texts and labels of a draft or a trace.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Names {
     /// Names, categories and file names.
     pub strings: Strings,

@@ -44,6 +44,19 @@ pub struct Problem {
     pub message: String,
 }
 
+impl Problem {
+    /// One that happened once, at no place in particular.
+    pub fn new(
+        source: impl Into<String>,
+        severity: Severity,
+        kind: impl Into<Cow<'static, str>>,
+        message: impl Into<String>,
+    ) -> Self {
+        let (source, kind, message) = (source.into(), kind.into(), message.into());
+        Self { source, severity, kind, count: 1, offset: None, message }
+    }
+}
+
 /// Gathers the problems of one source into a list that stays short however bad the file is.
 #[derive(Debug, Default)]
 pub struct Problems {
@@ -86,14 +99,7 @@ impl Problems {
 
     /// Adds a note whose kind the file gives.
     pub fn add_note(&mut self, kind: &str, message: &str) {
-        self.rows.push(Problem {
-            source: String::new(),
-            severity: Severity::Note,
-            kind: kind.to_owned().into(),
-            count: 1,
-            offset: None,
-            message: message.into(),
-        });
+        self.rows.push(Problem::new("", Severity::Note, kind.to_owned(), message));
     }
 
     /// Notes what the profiler itself reported. The first distinct messages get a row each.
@@ -102,14 +108,7 @@ impl Problems {
         let mut quoted = self.rows.iter_mut().filter(|row| row.kind == KIND).zip(1..);
         match quoted.find(|(row, place)| row.message == message || *place == LISTED_LOSSES) {
             Some((row, _)) => row.count += 1,
-            None => self.rows.push(Problem {
-                source: String::new(),
-                severity: Severity::Note,
-                kind: KIND.into(),
-                count: 1,
-                offset: None,
-                message,
-            }),
+            None => self.rows.push(Problem::new("", Severity::Note, KIND, message)),
         }
     }
 

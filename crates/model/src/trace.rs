@@ -6,7 +6,7 @@ use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use serde::{Deserialize, Serialize};
 
 use crate::args::Args;
-use crate::{Clipped, Ending, FlowKind, Label, Names, Problem, Severity, TrackKind, Unit};
+use crate::{Clipped, Ending, FlowKind, Label, NO_TIME, Names, Problem, Severity, TrackKind, Unit};
 
 /// An immutable snapshot of one or more sources. Its tables refer to one another by index.
 #[derive(Debug)]
@@ -74,6 +74,32 @@ impl Trace {
     /// The process of the track with this index.
     pub fn process_of(&self, track: u32) -> &Process {
         &self.processes[self.tracks[track as usize].process as usize]
+    }
+
+    /// Whether a track holds samples that have times.
+    pub fn is_timed(&self, track: &Track) -> bool {
+        track.kind == TrackKind::Samples && self.samples.ts[track.content.start] != NO_TIME
+    }
+
+    /// The id that users know a slice by.
+    pub fn shown_id(&self, slice: u32) -> u32 {
+        self.ids.as_ref().map_or(slice, |ids| ids.slices[slice as usize])
+    }
+
+    /// The slice that users know by `id`, if it is here.
+    pub fn slice_of(&self, id: u32) -> Option<u32> {
+        match &self.ids {
+            Some(ids) => ids.slices.binary_search(&id).ok().map(|at| at as u32),
+            None => ((id as usize) < self.slices.ts.len()).then_some(id),
+        }
+    }
+
+    /// Moves each source's clock by what `by` gives for its index. The spans stay as they are.
+    pub fn shift_sources(&mut self, by: impl Fn(u32) -> Option<i64>) {
+        for process in &mut self.processes {
+            let by = by(process.source).unwrap_or(0);
+            process.clock_offset_ns = process.clock_offset_ns.saturating_add(by);
+        }
     }
 
     /// The indexes of a track's slices.
@@ -195,7 +221,7 @@ pub struct Track {
 }
 
 /// The slices at one depth of one lane of a track. They never overlap.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Row {
     /// An index into [`Trace::tracks`].
     pub track: u32,
@@ -215,7 +241,7 @@ impl Row {
 }
 
 /// The columns of the slices: 44 bytes and a bit each.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Slices {
     /// Start.
     pub ts: ScalarBuffer<i64>,
@@ -238,7 +264,7 @@ pub struct Slices {
 }
 
 /// The columns of the counter values. A counter's name is its track's.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Counters {
     /// When the value took force.
     pub ts: ScalarBuffer<i64>,
@@ -249,9 +275,9 @@ pub struct Counters {
 }
 
 /// The columns of the stack samples. Those of one track share a unit, and all or none have a time.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Samples {
-    /// When it was taken, or [`NO_TIME`](crate::NO_TIME).
+    /// When it was taken, or [`NO_TIME`].
     pub ts: ScalarBuffer<i64>,
     /// An index into [`Trace::tracks`].
     pub track: ScalarBuffer<u32>,
@@ -277,7 +303,7 @@ pub struct Frame {
 }
 
 /// The columns of the links between slices.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Flows {
     /// Where it starts.
     pub slice_out: ScalarBuffer<u32>,

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use axum::body::Body;
 use foldhash::HashMap;
-use tracewell_formats::container::Temporary;
+use tracewell_formats::Temporary;
+use tracewell_formats::export::LeftOut;
 
 use crate::Format;
 use crate::queries::area::Area;
@@ -23,7 +24,7 @@ pub struct Export {
     pub name: String,
     pub bytes: u64,
     /// How many there are of each thing that the format has no place for.
-    pub left_out: Vec<(usize, &'static str)>,
+    pub left_out: LeftOut,
     /// Whether its token alone fetches it.
     pub is_shared: bool,
 }
@@ -58,16 +59,7 @@ impl Export {
         format: Format,
         is_shared: bool,
     ) -> io::Result<Self> {
-        let suffix = match format {
-            Format::Chrome => "json",
-            Format::Perfetto => "pftrace",
-            Format::Speedscope => "speedscope.json",
-            Format::Folded => "folded",
-            Format::Pprof => "pprof",
-            Format::Svg => "svg",
-            Format::Parquet => "parquet",
-            Format::Html => "html",
-        };
+        let suffix = format.suffixes()[0];
         let is_whole = *area == Area::default();
         let trace = match is_whole {
             true => snapshot.trace.clone(),
@@ -90,7 +82,7 @@ impl Export {
         let stem = title.split('.').find(|part| !part.is_empty()).unwrap_or("trace");
         let stem: String =
             stem.chars().take(80).map(|it| if is_plain(it) { it } else { '_' }).collect();
-        let name = format!("{stem}{}.{suffix}", if is_whole { "" } else { "-selection" });
+        let name = format!("{stem}{}{suffix}", if is_whole { "" } else { "-selection" });
         Ok(Self { bytes: file.metadata()?.len(), file, name, left_out, is_shared })
     }
 

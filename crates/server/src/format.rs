@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use serde::Deserialize;
-use tracewell_formats::export::{self, Compression, Request, Stacks, Target};
+use tracewell_formats::export::{self, Compression, LeftOut, Request, Stacks, Target};
 use tracewell_model::Trace;
 
 /// What `--to` and `api/export` choose from.
@@ -23,6 +23,20 @@ pub enum Format {
 }
 
 impl Format {
+    /// What its files' names end in, the usual one first.
+    pub fn suffixes(self) -> &'static [&'static str] {
+        match self {
+            Self::Chrome => &[".json"],
+            Self::Perfetto => &[".pftrace", ".perfetto-trace", ".perfetto"],
+            Self::Speedscope => &[".speedscope.json", ".speedscope"],
+            Self::Folded => &[".folded", ".collapsed", ".txt"],
+            Self::Pprof => &[".pprof", ".prof", ".pb"],
+            Self::Svg => &[".svg"],
+            Self::Parquet => &[".parquet", ".pq"],
+            Self::Html => &[".html"],
+        }
+    }
+
     /// A page is no export.
     pub fn target(self) -> Option<Target> {
         match self {
@@ -45,7 +59,7 @@ impl Format {
         stacks: Option<Stacks>,
         compression: Option<Compression>,
         out: &mut (dyn Write + Send),
-    ) -> io::Result<Vec<(usize, &'static str)>> {
+    ) -> io::Result<LeftOut> {
         match self.target() {
             Some(target) => {
                 export::write(trace, Request { target, stacks, compression, title }, out)

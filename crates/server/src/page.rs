@@ -137,7 +137,7 @@ fn tracks(snapshot: &Snapshot) -> Vec<Value> {
                 json!({"start": times(id, &trace.counters.ts[content]), "value": values})
             }
             TrackKind::Samples => {
-                let ids = if samples.ts[content.start] == NO_TIME { 0..0 } else { content };
+                let ids = if trace.is_timed(track) { content } else { 0..0 };
                 let leaf = |at: usize| {
                     trace.frames.get(samples.frame[at] as usize).map_or(0, |it| it.name)
                 };

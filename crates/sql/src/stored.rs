@@ -51,10 +51,7 @@ impl Files {
         if is_surveyed {
             let survey = self.surveyed.get_or_init(&self.surveyor).as_ref();
             let survey = survey.map_err(|error| DataFusionError::Execution(error.clone()))?;
-            for process in &mut trace.processes {
-                let by = survey.offsets.get(process.source as usize).copied().unwrap_or(0);
-                process.clock_offset_ns = process.clock_offset_ns.saturating_add(by);
-            }
+            trace.shift_sources(|source| survey.offsets.get(source as usize).copied());
             trace.problems.clone_from(&survey.problems);
         }
         Ok(Arc::new(trace))

@@ -9,9 +9,8 @@ use std::sync::OnceLock;
 use tracewell_model::{Clipped, Kind, NONE, Trace, TrackKind};
 
 use self::intervals::union;
-pub(crate) use self::intervals::{length, merged, overlap};
+pub(crate) use self::intervals::{length, overlap};
 pub(crate) use self::workers::Worker;
-pub(crate) use crate::figures::{median, share};
 use crate::roles::{self, Role, Shape};
 
 /// No sum of a few times overflows, as none is further than this (two years) from the start.
@@ -94,7 +93,7 @@ impl<'a> Reading<'a> {
 
     /// The id that users know a slice by.
     pub fn id(&self, slice: u32) -> u32 {
-        self.trace.ids.as_ref().map_or(slice, |ids| ids.slices[slice as usize])
+        self.trace.shown_id(slice)
     }
 
     pub fn slices_on(&self, track: u32) -> Range<u32> {

@@ -61,7 +61,8 @@ struct Micros(i64);
 #[cfg(target_os = "linux")]
 impl std::fmt::Display for Micros {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{}.{:03}", self.0 / 1000, self.0 % 1000)
+        let (sign, ns) = (if self.0 < 0 { "-" } else { "" }, self.0.unsigned_abs());
+        write!(out, "{sign}{}.{:03}", ns / 1000, ns % 1000)
     }
 }
 
@@ -94,5 +95,16 @@ impl Tool {
             #[cfg(target_os = "linux")]
             Self::Viztracer(words) => viztracer::run(words),
         }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::Micros;
+
+    #[test]
+    fn microseconds_keep_their_sign() {
+        let shown = [1500, 7, -7, -1500].map(|ns| Micros(ns).to_string());
+        assert_eq!(shown, ["1.500", "0.007", "-0.007", "-1.500"]);
     }
 }

@@ -1,6 +1,6 @@
 //! Records into a journal, and then writes another tool's file from it.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
@@ -21,16 +21,12 @@ pub fn record(
     write: impl FnOnce(&Trace, &Outcome, &mut (dyn Write + Send)) -> io::Result<()>,
 ) -> Result<(Outcome, Trace)> {
     let place = Place::new(output, &[])?;
-    let folder = match &place {
-        Place::File(path) => std::path::absolute(path)?.with_file_name(""),
-        Place::Stream(_) => std::env::temp_dir(),
+    let folder = match place.file() {
+        Some(path) => std::path::absolute(path)?.with_file_name(""),
+        None => std::env::temp_dir(),
     };
     record_in(options, target, &folder, least_ns, |trace, outcome| {
-        let written = place.fill(|out| {
-            let mut out = BufWriter::with_capacity(256 << 10, out);
-            write(trace, outcome, &mut out).and_then(|()| out.flush())
-        });
-        written.map_err(|error| anyhow!("cannot write {}: {error}", output.display()))
+        place.fill(|out| write(trace, outcome, out))
     })
 }
 

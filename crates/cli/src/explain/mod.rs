@@ -3,9 +3,9 @@
 mod screen;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use tracewell_analysis::explain::{Evidence, Explanation};
 use tracewell_formats::Progress;
 use tracewell_model::{Ending, Problem};
@@ -29,26 +29,12 @@ pub struct Arguments {
     scale: parts::Flags,
 }
 
-/// Where a report goes. That is checked before the trace is read.
-pub struct Report<'a>(&'a Path, Place);
-
-impl<'a> Report<'a> {
-    pub fn to(path: Option<&'a Path>, inputs: &[PathBuf]) -> Result<Option<Self>> {
-        path.map(|path| Ok(Self(path, Place::new(path, inputs)?))).transpose()
-    }
-
-    pub fn write(self, page: &str) -> Result<()> {
-        let written = self.1.fill(|out| out.write_all(page.as_bytes()));
-        written.map_err(|error| anyhow!("cannot write {}: {error}", self.0.display()))
-    }
-}
-
 pub fn run(arguments: &Arguments) -> Result<()> {
     let Arguments { input, output, scale, .. } = arguments;
     // With Ray, an input may lie only on other nodes.
     let here: Vec<PathBuf> =
         input.paths.iter().filter(|it| scale.ray.is_none() || it.exists()).cloned().collect();
-    let report = Report::to(output.as_deref(), &here)?;
+    let report = output.as_deref().map(|path| Place::new(path, &here)).transpose()?;
     if let Some(mut all) = scale.run(input, Work::Explain { for_report: report.is_some() })? {
         let (explanation, slices) = all.explanation();
         return show(
@@ -71,7 +57,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 fn show(
     Arguments { input, json, .. }: &Arguments,
-    report: Option<Report>,
+    report: Option<Place>,
     explanation: &Explanation,
     slices: &dyn Fn(u32) -> Option<Evidence>,
     problems: &[Problem],
@@ -80,12 +66,8 @@ fn show(
     let ending =
         endings::report(&explanation.endings.iter().collect::<Vec<_>>(), Ending::is_abnormal);
     if let Some(report) = report {
-        report.write(&tracewell_report::explain_page(
-            &input.title(),
-            slices,
-            explanation,
-            &ending,
-        ))?;
+        let page = tracewell_report::explain_page(&input.title(), slices, explanation, &ending);
+        report.fill(|out| out.write_all(page.as_bytes()))?;
     }
     let mut out = terminal::output();
     if *json {

@@ -7,7 +7,7 @@ use tracewell_analysis::explain::{Device, Explanation, HotPath};
 use tracewell_analysis::text::{percent, span};
 use tracewell_model::text::printable;
 
-use crate::stats::table::Table;
+use crate::table::Table;
 use crate::terminal;
 
 const MOST_FINDINGS: usize = 3;

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use tracewell_formats::container::Temporary;
+use tracewell_formats::Temporary;
 use tracewell_model::{Severity, Trace};
 
 use super::{Flags, Work, task};

@@ -1,9 +1,8 @@
 //! What is done with one file, here or on the node that holds it.
 
-use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tracewell_analysis::clocks;
 use tracewell_analysis::explain::Digest;
@@ -153,12 +152,6 @@ fn stored_name(name: &str, file: usize, files: usize, member: usize) -> String {
 pub fn store(trace: &Trace, pending: &Path, name: &str) -> Result<()> {
     let target = export::Target::Parquet;
     let request = export::Request { target, stacks: None, compression: None, title: "" };
-    let written = Place::File(pending.join(name)).fill(|out| {
-        let mut out = BufWriter::with_capacity(256 << 10, out);
-        export::write(trace, request, &mut out)?;
-        out.flush()
-    });
-    written.map_err(|error| {
-        anyhow!("cannot write {}: {error}", pending.with_file_name(name).display())
-    })
+    let place = Place::known_as(&pending.with_file_name(name), pending.join(name));
+    place.fill(|out| export::write(trace, request, out).map(drop))
 }

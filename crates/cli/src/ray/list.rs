@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use tracewell_cluster::{Listing, Placed};
 
-use crate::stats::table::Table;
+use crate::table::Table;
 use crate::terminal;
 
 /// Enough to tell nodes, actors and tasks apart. Ray makes the first half of each id at random.

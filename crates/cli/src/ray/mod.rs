@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use tracewell_cluster::{Choice, Cluster, Dump, News};
 use tracewell_formats::export::{self, Request};
 use tracewell_model::Trace;
 use tracewell_model::text::printable;
 
-use crate::place::Place;
+use crate::place::{self, Place};
 use crate::record::dump::DumpFlags;
 use crate::record::{self, SampleFlags};
 use crate::{convert, endings, python, terminal, view};
@@ -129,10 +129,7 @@ fn tell(news: News) {
             // The driver gets a Ctrl-C too, and gathers what there is.
             // SAFETY: no handler is involved.
             unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
-            terminal::say(&format!(
-                "recording {count} worker{}",
-                if count == 1 { "" } else { "s" }
-            ));
+            terminal::say(&format!("recording {}", terminal::counted(count as u64, "worker")));
         }
         News::Item(_) => {}
     }
@@ -158,8 +155,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
             output.write(|| Ok(cluster.collect(&choice, &mut tell)?))
         }
         Command::View { address, output, listening, sites } => {
-            std::fs::create_dir_all(&output)
-                .map_err(|error| anyhow!("cannot make {}: {error}", output.display()))?;
+            place::make_folder(&output)?;
             view::cluster(address.cluster(), &output, listening, sites)
         }
         Command::Worker(arguments) => return worker::run(arguments),
@@ -176,20 +172,16 @@ impl Output {
         let trace = make()?;
         let title = &tracewell_formats::name_of(path.file_name().map_or(&path, Path::new));
         let request = Request { target, stacks: None, compression, title };
-        let write = |out: &mut (dyn Write + Send)| {
-            let mut out = std::io::BufWriter::new(out);
-            export::write(&trace, request, &mut out).and_then(|_| out.flush())
-        };
-        place.fill(write).map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
+        place.fill(|out| export::write(&trace, request, out))?;
         for line in endings::report(&trace.endings().collect::<Vec<_>>(), |it| {
             it.signal.is_some_and(|signal| signal != libc::SIGTERM)
         }) {
             terminal::say(&printable(&line));
         }
-        let (shown, count) = (path.to_string_lossy(), trace.sources.len());
-        let noun = if count == 1 { "worker" } else { "workers" };
+        let (shown, workers) =
+            (path.to_string_lossy(), terminal::counted(trace.sources.len() as u64, "worker"));
         terminal::say(&format!(
-            "recorded {count} {noun}; `tracewell {}` shows it",
+            "recorded {workers}; `tracewell {}` shows it",
             shell_words::quote(&shown)
         ));
         Ok(())

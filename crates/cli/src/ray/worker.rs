@@ -55,8 +55,7 @@ pub fn run(Arguments { flag, record, check, raylet, command }: Arguments) -> Res
     // Beside the raylet's `sockets`, where `ray collect` looks.
     let session = Path::new(given("--raylet-name")?).ancestors().nth(2).unwrap_or(Path::new("."));
     let folder = session.join("tracewell").join(given("--node-id")?).join("workers");
-    std::fs::create_dir_all(&folder)
-        .with_context(|| format!("cannot make {}", folder.display()))?;
+    crate::place::make_folder(&folder)?;
     // The leave to be sampled outlasts an exec but not a fork, so the recorder's child must give it.
     let us = std::env::current_exe()?;
     let mut recorder = Command::new(&us);

@@ -193,6 +193,25 @@ pub fn prefixes(paths: &[PathBuf]) -> Vec<String> {
     all
 }
 
+/// What keeps `trigger` from ever opening.
+pub fn lack(
+    trigger: Option<Trigger>,
+    runtimes: Runtimes,
+    nvtx_capture: Option<&str>,
+) -> Option<&'static str> {
+    match trigger? {
+        Trigger::Profiler => {
+            (!runtimes.has(Runtime::Cuda)).then_some("that capture range needs cuda in --trace")
+        }
+        Trigger::Nvtx if !runtimes.has(Runtime::Nvtx) => {
+            Some("that capture range needs nvtx in --trace")
+        }
+        Trigger::Nvtx => nvtx_capture
+            .is_none()
+            .then_some("that capture range needs --nvtx-capture for the program"),
+    }
+}
+
 impl Arguments {
     pub fn mistake(&self) -> Option<&'static str> {
         let is_outside = self.pid.is_some() && !self.invited;
@@ -202,13 +221,8 @@ impl Arguments {
                 "--calls needs a command to start; in a running program, use tracewell.record(calls=True)",
             ),
             Some(_) if is_outside => Some("--capture-range needs a command to start"),
-            Some((Trigger::Profiler, _)) if !trace.has(Runtime::Cuda) => {
-                Some("that capture range needs cuda in --trace")
-            }
-            Some((Trigger::Nvtx, _)) if !trace.has(Runtime::Nvtx) => {
-                Some("that capture range needs nvtx in --trace")
-            }
-            _ => None,
+            Some((trigger, name)) => lack(Some(*trigger), *trace, name.as_deref()),
+            None => None,
         }
     }
 

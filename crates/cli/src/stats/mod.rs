@@ -1,7 +1,5 @@
 //! `tracewell stats`.
 
-pub mod table;
-
 use std::io::{self, Write};
 
 use anyhow::Result;
@@ -10,10 +8,10 @@ use tracewell_analysis::text::{bytes, time};
 use tracewell_formats::Progress;
 use tracewell_model::{Kind, Problem, Unit, legion};
 
-use self::table::Table;
 use crate::input::{self, Input};
 use crate::parts::{self, Work};
-use crate::terminal::{self, grouped};
+use crate::table::Table;
+use crate::terminal::{self, counted, grouped};
 
 const TOP: usize = 10;
 
@@ -60,10 +58,6 @@ fn show(arguments: &Arguments, mut stats: Stats, problems: &[Problem]) -> Result
 
 fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
 fn write(stats: &Stats, out: &mut dyn Write) -> io::Result<()> {

@@ -26,7 +26,7 @@ use memchr::memmem;
 pub(crate) use self::stacks::break_cycles;
 pub use self::syntax::MAX_NESTING;
 pub(crate) use self::write::write;
-use crate::lines::BYTE_ORDER_MARK;
+use crate::lines::{BYTE_ORDER_MARK, without_mark};
 use crate::registry::Format;
 
 /// The most bytes that one event may take.
@@ -36,7 +36,7 @@ pub(crate) const FORMAT: Format = Format { name: "chrome", sniff, read: chunks::
 
 /// Any JSON may be a trace, since other members of any size can come before the events.
 fn sniff(head: &[u8]) -> bool {
-    let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head).trim_ascii_start();
+    let text = without_mark(head).trim_ascii_start();
     matches!(text.first(), None | Some(b'{' | b'['))
         || memmem::find(head, br#""traceEvents""#).is_some()
         || memmem::find(head, br#""ph":"#).is_some()

@@ -70,7 +70,7 @@ impl Writer<'_> {
                 TrackKind::Samples => Written::Samples {
                     tid: lanes[0].tid,
                     unit: trace.samples.unit[track.content.start],
-                    timed: trace.samples.ts[track.content.start] != NO_TIME,
+                    timed: trace.is_timed(track),
                 },
                 TrackKind::Counter => Written::Counter(self.counter_names[index].clone()),
             };

@@ -3,7 +3,7 @@
 use std::io;
 
 use tracewell_model::calls::CallTree;
-use tracewell_model::{NO_TIME, Trace, Unit};
+use tracewell_model::{Trace, Unit};
 
 use super::{LeftOut, Request, Stacks, Target, nothing};
 
@@ -24,9 +24,7 @@ impl<'a> Weights<'a> {
         let (slices, samples) = (trace.slices.ts.len(), trace.samples.ts.len());
         let mut profiles = trace.profiles();
         if request.stacks == Some(Stacks::UntimedFirst) {
-            let is_timed = |&track: &u32| {
-                trace.samples.ts[trace.tracks[track as usize].content.start] != NO_TIME
-            };
+            let is_timed = |&track: &u32| trace.is_timed(&trace.tracks[track as usize]);
             profiles.sort_by_key(|profile| profile.tracks.iter().all(is_timed));
         }
         let (tree, unit, measure) = match (request.stacks, profiles.first()) {

@@ -194,10 +194,10 @@ impl Reader<'_> {
         let (times, weights) = (samples.times(), samples.column::<f64>("weight"));
         for (row, stack) in samples.column::<usize>("stack").0.into_iter().enumerate() {
             let frame = stack.map_or(NONE, |stack| {
-                frames.get(stack).copied().unwrap_or_else(|| {
-                    let function = self.builder.unknown_function(format_args!("of stack {stack}"));
-                    self.builder.call(NONE, function)
-                })
+                frames
+                    .get(stack)
+                    .copied()
+                    .unwrap_or_else(|| self.builder.unknown_stack(format_args!("of stack {stack}")))
             });
             let ts = times.get(row).map(|ts| ts.saturating_add(shift));
             let weight = (weights.get(row).unwrap_or(1.0) * scale).round() as i64;

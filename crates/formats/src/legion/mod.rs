@@ -26,10 +26,10 @@ use memchr::memmem;
 use tracewell_model::{Draft, TooManyEvents};
 
 pub(crate) use self::log::Log;
-use crate::lines::BYTE_ORDER_MARK;
+use crate::lines::without_mark;
 
 pub(crate) fn is_log(head: &[u8]) -> bool {
-    head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head).starts_with(header::MAGIC)
+    without_mark(head).starts_with(header::MAGIC)
 }
 
 /// Whether this is what `-lg:serializer ascii` writes.

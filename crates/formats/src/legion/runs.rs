@@ -40,14 +40,12 @@ pub(super) fn group(mut logs: Vec<Log>) -> Vec<Vec<Log>> {
         {
             let message =
                 format!("skipped: it repeats the log of node {} in {}", log.node.id, original.name);
-            original.problems.stored.push(Problem {
-                source: log.name,
-                severity: Severity::Note,
-                kind: "skipped_file".into(),
-                count: 1,
-                offset: None,
+            original.problems.stored.push(Problem::new(
+                log.name,
+                Severity::Note,
+                "skipped_file",
                 message,
-            });
+            ));
             continue;
         }
         let objection = |run: &[Log]| {

@@ -5,8 +5,9 @@ use std::process::{Command, Stdio};
 
 use tracewell_model::Draft;
 
+use crate::Temporary;
 use crate::builder::Builder;
-use crate::container::{Content, Temporary};
+use crate::container::Content;
 use crate::registry::Format;
 use crate::{Cause, Options};
 

@@ -171,25 +171,32 @@ impl Stored {
     pub fn read(&self, rows: Rows, columns: &[&str]) -> Result<RecordBatch, Error> {
         let Member { input, rewritten, groups, .. } = &self.files[rows.file];
         let place = groups[rows.group].1.clone();
+        let unreadable = |error| failed(input, io::Error::other(error));
+        if let Some(file) = rewritten {
+            let metadata = checkpoint::metadata(&file[place]);
+            return metadata
+                .and_then(|it| checkpoint::rows(file.clone(), it, columns))
+                .map_err(unreadable);
+        }
         let read = || -> Result<RecordBatch, ParquetError> {
-            if let Some(file) = rewritten {
-                return checkpoint::rows(
-                    file.clone(),
-                    checkpoint::metadata(&file[place])?,
-                    columns,
-                );
-            }
             let (mut file, mut footer) = (File::open(&input.absolute)?, vec![0; place.len()]);
-            let now = file.metadata()?;
-            if (Some(now.len()), now.modified().ok()) != (input.size, input.modified) {
-                return Err(io::Error::other("it has changed since it was opened").into());
-            }
             file.seek(SeekFrom::Start(place.start as u64))?;
             file.read_exact(&mut footer)?;
             checkpoint::rows(file, checkpoint::metadata(&footer)?, columns)
         };
-        read().map_err(|error| failed(input, io::Error::other(error)))
+        check_unchanged(input)?;
+        let batch = read();
+        check_unchanged(input)?;
+        batch.map_err(unreadable)
     }
+}
+
+fn check_unchanged(input: &Input) -> Result<(), Error> {
+    let now = fs::metadata(&input.absolute).map_err(|error| failed(input, error))?;
+    if (Some(now.len()), now.modified().ok()) != (input.size, input.modified) {
+        return Err(failed(input, io::Error::other("it has changed since it was opened")));
+    }
+    Ok(())
 }
 
 fn failed(input: &Input, error: io::Error) -> Error {

@@ -44,8 +44,7 @@ fn leaf(stack: u64, Scope { builder, sequence, .. }: &mut Scope) -> u32 {
         return leaf;
     }
     let Some(frames) = sequence.get(table::CALLSTACKS, stack) else {
-        let function = builder.unknown_function(format_args!("of stack {stack}"));
-        return builder.call(NONE, function);
+        return builder.unknown_stack(format_args!("of stack {stack}"));
     };
     let function = |id| {
         let Some(frame) = sequence.get(table::FRAMES, id) else {

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Kept, Periods, subset};
+use crate::Trace;
 use crate::args::{Args, Writer};
-use crate::{Counters, Flows, Names, Row, Samples, Slices, Trace};
 
 impl Trace {
     /// A copy of what touches `window`, on the corrected clock, on the tracks that are chosen.
@@ -40,49 +40,17 @@ impl Trace {
 
     /// Shares the columns, and copies the small tables.
     fn without_args(&self) -> Self {
-        let mut names = Names::default();
-        for id in self.names.strings.ids() {
-            names.strings.intern(self.names.strings.get(id));
-        }
-        for &label in self.names.labels() {
-            names.intern_label(label);
-        }
-        let Self { slices, counters, samples, flows, .. } = self;
         Self {
             sources: self.sources.clone(),
             processes: self.processes.clone(),
             tracks: self.tracks.clone(),
-            rows: self.rows.iter().map(|row| Row { slices: row.slices.clone(), ..*row }).collect(),
-            slices: Slices {
-                ts: slices.ts.clone(),
-                dur: slices.dur.clone(),
-                self_dur: slices.self_dur.clone(),
-                label: slices.label.clone(),
-                track: slices.track.clone(),
-                depth: slices.depth.clone(),
-                parent: slices.parent.clone(),
-                event: slices.event.clone(),
-                unfinished: slices.unfinished.clone(),
-            },
-            counters: Counters {
-                ts: counters.ts.clone(),
-                track: counters.track.clone(),
-                value: counters.value.clone(),
-            },
-            samples: Samples {
-                ts: samples.ts.clone(),
-                track: samples.track.clone(),
-                frame: samples.frame.clone(),
-                weight: samples.weight.clone(),
-                unit: samples.unit.clone(),
-            },
+            rows: self.rows.clone(),
+            slices: self.slices.clone(),
+            counters: self.counters.clone(),
+            samples: self.samples.clone(),
             frames: self.frames.clone(),
-            flows: Flows {
-                slice_out: flows.slice_out.clone(),
-                slice_in: flows.slice_in.clone(),
-                kind: flows.kind.clone(),
-            },
-            names,
+            flows: self.flows.clone(),
+            names: self.names.clone(),
             args: Args::default(),
             problems: self.problems.clone(),
             ids: self.ids.clone(),

@@ -75,6 +75,17 @@ pub struct Clipped {
     pub self_dur: i64,
 }
 
+/// The same times, in order and without overlap.
+pub fn merged(mut times: Vec<Range<i64>>) -> Vec<Range<i64>> {
+    times.sort_by_key(|it| it.start);
+    times.dedup_by(|next, last| {
+        let joins = next.start <= last.end;
+        last.end = if joins { last.end.max(next.end) } else { last.end };
+        joins
+    });
+    times
+}
+
 /// Times on the corrected clock: disjoint, ascending and half-open.
 #[derive(Clone, Debug)]
 struct Periods(Vec<Range<i64>>);
@@ -82,13 +93,7 @@ struct Periods(Vec<Range<i64>>);
 impl Periods {
     fn new(mut periods: Vec<Range<i64>>) -> Self {
         periods.retain(|period| !period.is_empty());
-        periods.sort_unstable_by_key(|period| period.start);
-        periods.dedup_by(|next, last| {
-            let joins = next.start <= last.end;
-            last.end = if joins { last.end.max(next.end) } else { last.end };
-            joins
-        });
-        Self(periods)
+        Self(merged(periods))
     }
 
     /// The parts that lie within `range`.
@@ -206,7 +211,7 @@ impl Trace {
         for (track, _) in
             self.tracks.iter().zip(&kept.periods).filter(|(_, periods)| periods.is_some())
         {
-            if track.kind == TrackKind::Samples && self.samples.ts[track.content.start] == NO_TIME {
+            if track.kind == TrackKind::Samples && !self.is_timed(track) {
                 *counts.entry(self.processes[track.process as usize].source).or_default() +=
                     track.content.len() as u64;
             }
@@ -281,14 +286,7 @@ impl Trace {
 }
 
 fn note(source: String, kind: &'static str, count: u64, message: &str) -> Problem {
-    Problem {
-        source,
-        severity: Severity::Note,
-        kind: kind.into(),
-        count,
-        offset: None,
-        message: message.into(),
-    }
+    Problem { count, ..Problem::new(source, Severity::Note, kind, message) }
 }
 
 fn absent(what: &str, wanted: i64, present: impl Iterator<Item = i64>) -> Unselectable {

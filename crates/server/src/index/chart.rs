@@ -1,7 +1,7 @@
 //! Flame charts: samples in a row that share the start of their stacks become one call.
 
 use rayon::prelude::*;
-use tracewell_model::{NO_TIME, Trace, TrackKind, Unit};
+use tracewell_model::{NO_TIME, Trace, Unit};
 
 use super::layer::{Columns, Span};
 
@@ -10,10 +10,7 @@ use super::layer::{Columns, Span};
 const LONGEST_GAP: i64 = 3;
 
 pub fn calls(trace: &Trace) -> Columns {
-    let is_timed = |&track: &u32| {
-        let track = &trace.tracks[track as usize];
-        track.kind == TrackKind::Samples && trace.samples.ts[track.content.start] != NO_TIME
-    };
+    let is_timed = |&track: &u32| trace.is_timed(&trace.tracks[track as usize]);
     let tracks: Vec<u32> = (0..trace.tracks.len() as u32).filter(is_timed).collect();
     let charts: Vec<_> = tracks.par_iter().map(|&track| (track, rows(trace, track))).collect();
     Columns::new(charts.into_iter().flat_map(|(track, rows)| {

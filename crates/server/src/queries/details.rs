@@ -23,7 +23,7 @@ pub fn slice(snapshot: &Snapshot, id: u32, brief: bool) -> Option<Value> {
     let row = &trace.rows[trace.row_of(id)].slices;
     Some(json!({
         "id": id,
-        "sql_id": trace.ids.as_ref().map_or(id, |ids| ids.slices[at]),
+        "sql_id": trace.shown_id(id),
         "name": trace.name(id),
         "category": trace.names.category(slices.label[at]),
         "kind": trace.label(id).kind.as_str(),

@@ -19,10 +19,7 @@ pub fn of(snapshot: &Snapshot) -> Value {
     let trace = &snapshot.trace;
     let explanation = snapshot.explanation.get_or_init(|| Explanation::of(trace));
     let evidence = |&id: &u32| {
-        let at = trace
-            .ids
-            .as_ref()
-            .map_or(Some(id as usize), |ids| ids.slices.binary_search(&id).ok())?;
+        let at = trace.slice_of(id)? as usize;
         let rank = trace.process_of(trace.slices.track[at]).rank;
         Some(
             json!({"id": at, "name": short(trace.name(at as u32)), "dur": trace.slices.dur[at], "rank": rank}),

@@ -70,8 +70,7 @@ pub fn of(snapshot: &Snapshot) -> Outline<'_> {
         trace.processes.iter().map(|process| process_titles(trace, process)).unzip();
     let (kind, rows) =
         trace.tracks.iter().zip(0..).map(|(track, id)| shape(snapshot, track, id)).unzip();
-    let is_timed =
-        |&track: &u32| trace.samples.ts[trace.tracks[track as usize].content.start] != NO_TIME;
+    let is_timed = |&track: &u32| trace.is_timed(&trace.tracks[track as usize]);
     let (order, quiet) = order::of(snapshot);
     Outline {
         generation: snapshot.generation,

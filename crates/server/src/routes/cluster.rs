@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tempfile::{NamedTempFile, TempPath};
 use tracewell_cluster::{Choice, Cluster, Dump, Error, News};
-use tracewell_formats::container::Temporary;
+use tracewell_formats::Temporary;
 use tracewell_formats::export::{self, Request, Target};
 use tracewell_model::Trace;
 

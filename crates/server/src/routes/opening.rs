@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tracewell_formats::Options;
-use tracewell_formats::container::Temporary;
+use tracewell_formats::Temporary;
 
 use super::{Answer, Refusal, failure, refuse};
 use crate::app::App;

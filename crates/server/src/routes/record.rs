@@ -11,7 +11,7 @@ use axum::{Json, Router};
 use procfs::process::{Process, all_processes};
 use serde::Deserialize;
 use serde_json::json;
-use tracewell_formats::container::Temporary;
+use tracewell_formats::Temporary;
 
 use super::{Answer, Refusal, blocking, failure, opening, refuse};
 use crate::app::App;

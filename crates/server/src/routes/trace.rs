@@ -111,10 +111,7 @@ pub struct Item {
 pub async fn slice(chosen: Chosen, Query(item): Query<Item>) -> Answer {
     chosen
         .answer(move |snapshot| {
-            let id = match snapshot.trace.ids.as_ref().filter(|_| item.sql) {
-                Some(ids) => ids.slices.binary_search(&item.id).ok().map(|at| at as u32),
-                None => Some(item.id),
-            };
+            let id = if item.sql { snapshot.trace.slice_of(item.id) } else { Some(item.id) };
             found(id.and_then(|id| details::slice(snapshot, id, item.brief)))
         })
         .await

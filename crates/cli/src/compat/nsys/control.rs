@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use tracewell_journal::{Control, Runtime, Sign, State};
 
-use super::flags::{self, Choice, Collection, Start};
+use super::flags::{Choice, Collection, Start};
 use super::output::{self, Output};
 use super::session::Session;
 use crate::compat::warn_unhonoured;
@@ -16,7 +16,7 @@ pub fn start(Start { choice, collection }: &Start) -> Result<()> {
     let (journal, trigger, is_once) =
         (&session.journal, collection.trigger(), collection.is_once());
     let settings = journal.settings();
-    flags::lack(trigger, settings.runtimes, settings.nvtx_capture.as_deref())
+    crate::record::lack(trigger, settings.runtimes, settings.nvtx_capture.as_deref())
         .map_or(Ok(()), |lack| Err(anyhow!(lack)))?;
     let before = journal.change(|control| {
         // One that waits for this very range keeps its own word on how many to record.

@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::error::ErrorKind;
 use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use tracewell_journal::{Runtime, Runtimes, Trigger};
 
 use crate::compat::warn_unhonoured;
+use crate::terminal::refuse;
 
 /// Options that ask, with this value, for what is done in any case.
 const ALWAYS: [(&[&str], &str); 12] = [
@@ -262,29 +262,6 @@ impl Collection {
         }
         self.trigger().is_some() && is_once
     }
-}
-
-/// What keeps `trigger` from ever opening.
-pub fn lack(
-    trigger: Option<Trigger>,
-    runtimes: Runtimes,
-    nvtx_capture: Option<&str>,
-) -> Option<&'static str> {
-    match trigger? {
-        Trigger::Profiler => {
-            (!runtimes.has(Runtime::Cuda)).then_some("that capture range needs cuda in --trace")
-        }
-        Trigger::Nvtx if !runtimes.has(Runtime::Nvtx) => {
-            Some("that capture range needs nvtx in --trace")
-        }
-        Trigger::Nvtx => nvtx_capture
-            .is_none()
-            .then_some("that capture range needs --nvtx-capture for the program"),
-    }
-}
-
-pub fn refuse(message: &str) -> ! {
-    clap::Error::raw(ErrorKind::ValueValidation, format!("{message}\n")).exit()
 }
 
 pub fn parse(words: Vec<OsString>) -> Command {

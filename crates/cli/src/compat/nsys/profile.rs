@@ -10,10 +10,11 @@ use anyhow::Result;
 use tracewell_journal::{Journal, State};
 use tracewell_recorder::{Options, Recording, Target};
 
-use super::flags::{self, Collection, Kill, Profile, Program, Stats};
+use super::flags::{Collection, Kill, Profile, Program, Stats};
 use super::output::{self, Output};
 use super::session::{ID_VARIABLE, Own};
 use crate::record::{self, say};
+use crate::terminal;
 
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 
@@ -38,8 +39,8 @@ pub fn profile(profile: &Profile) -> Result<ExitCode> {
 fn run(profile: &Profile, is_profile: bool) -> Result<ExitCode> {
     let Profile { collection, program, delay, start_later, kill, .. } = profile;
     let (runtimes, trigger) = (program.runtimes(), collection.trigger());
-    if let Some(lack) = flags::lack(trigger, runtimes, program.nvtx_capture.as_deref()) {
-        flags::refuse(lack);
+    if let Some(lack) = record::lack(trigger, runtimes, program.nvtx_capture.as_deref()) {
+        terminal::refuse(lack);
     }
     let paused = !delay.is_zero() || *start_later && trigger.is_none();
     let session = Own::new(program.session_new.as_deref(), paused && is_profile)?;

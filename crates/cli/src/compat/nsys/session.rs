@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
+use tracewell_formats::Temporary;
 use tracewell_journal::{Control, Journal, State, is_live};
 use tracewell_model::text::printable;
 
@@ -58,17 +59,17 @@ impl Own {
             bail!("a session named {name} runs already");
         }
         // It gets its id only once it is locked, so that nobody takes it for one that has died.
-        let draft = tempfile::tempdir_in(&root)?;
-        let mut lock = File::create(draft.path().join(NAME))?;
+        let ((), draft) = Temporary::within(&root, |path| fs::create_dir(path))?;
+        let mut lock = File::create(draft.join(NAME))?;
         lock.lock()?;
         lock.write_all(name.unwrap_or_default().as_bytes())?;
-        symlink(std::env::current_exe()?, draft.path().join(PROGRAM))?;
+        symlink(std::env::current_exe()?, draft.join(PROGRAM))?;
         if is_delayed {
-            File::create(draft.path().join(DELAYED))?;
+            File::create(draft.join(DELAYED))?;
         }
         // Containers that share the folder may have the same pids.
         let mut id = std::process::id();
-        while let Err(error) = fs::rename(draft.path(), root.join(id.to_string())) {
+        while let Err(error) = fs::rename(&*draft, root.join(id.to_string())) {
             ensure!(
                 [ErrorKind::DirectoryNotEmpty, ErrorKind::AlreadyExists].contains(&error.kind()),
                 error

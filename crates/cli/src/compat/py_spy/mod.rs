@@ -3,7 +3,7 @@
 mod write;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use tracewell_recorder::{Lines, Options, Sampling, Target};
 use self::write::{Format, Layout};
 use super::{scratch, warn_unhonoured};
 use crate::record::{self, dump};
+use crate::terminal;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -228,7 +229,7 @@ impl Record {
             "the system refused to let {subject} be sampled"
         );
         writeln!(
-            io::stdout(),
+            terminal::stdout(),
             "py-spy> Wrote {what} to '{}'. Samples: {samples} Errors: {}",
             output.display(),
             count("torn_samples")

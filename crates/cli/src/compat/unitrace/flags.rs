@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::error::ErrorKind;
 use clap::{ArgAction, CommandFactory, Parser};
 
 use crate::compat::warn_unhonoured;
+use crate::terminal::refuse;
 
 /// The options that are only named, and whether each takes a value.
 const UNHONOURED: [(&[&str], bool); 2] = [
@@ -138,10 +138,6 @@ pub struct Flags {
     help: Option<bool>,
 }
 
-fn refuse(message: String) -> ! {
-    clap::Error::raw(ErrorKind::ValueValidation, message + "\n").exit()
-}
-
 impl Flags {
     /// The options, and the program with its arguments. Exits on wrong usage.
     pub fn split(mut words: &[OsString]) -> (Self, Vec<OsString>) {
@@ -154,12 +150,12 @@ impl Flags {
                 break;
             }
             if let Some((_, advice)) = REFUSED.iter().find(|it| it.0.contains(&option)) {
-                refuse(format!("{option} is not honoured; {advice}"));
+                refuse(&format!("{option} is not honoured; {advice}"));
             }
             let unhonoured = UNHONOURED.iter().find(|it| it.0.contains(&option));
             let has_value = unhonoured.map_or_else(|| Self::takes_value(option), |it| it.1);
             let Some(group) = words.split_off(..1 + usize::from(has_value)) else {
-                refuse(format!("{option} needs a value"));
+                refuse(&format!("{option} needs a value"));
             };
             match unhonoured {
                 None => own.extend(group),
@@ -169,7 +165,7 @@ impl Flags {
         }
         let mut flags = Self::parse_from(own);
         if words.is_empty() {
-            refuse("name a program to run; --help lists the options".into());
+            refuse("name a program to run; --help lists the options");
         }
         if !flags.has_timeline() && !flags.has_log() {
             (flags.host_timing, flags.device_timing) = (true, true);

@@ -7,11 +7,11 @@ mod lists;
 mod sums;
 
 use std::ffi::OsString;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use tracewell_journal::Runtime;
 use tracewell_model::Trace;
 use tracewell_recorder::{Options, Target};
@@ -19,7 +19,7 @@ use tracewell_recorder::{Options, Target};
 use self::activity::Activity;
 use self::flags::Flags;
 use super::scratch;
-use crate::place::Place;
+use crate::place::{self, Place};
 use crate::{record, terminal};
 
 #[derive(clap::Args)]
@@ -31,8 +31,7 @@ pub struct Words {
 pub fn run(Words { words }: Words) -> Result<ExitCode> {
     let (flags, command) = Flags::split(&words);
     let folder = flags.output_dir_path.clone().unwrap_or_default();
-    std::fs::create_dir_all(&folder)
-        .map_err(|error| anyhow!("cannot make {}: {error}", folder.display()))?;
+    place::make_folder(&folder)?;
     if let Some(output) = &flags.output {
         Place::new(&numbered(output, "PID"), &[])?;
     }
@@ -77,7 +76,7 @@ fn write(trace: &Trace, flags: &Flags, folder: &Path) -> Result<()> {
         match &flags.output {
             _ if !flags.has_log() => {}
             Some(output) => store("Log", &numbered(output, &activity.number()), log)?,
-            None => buffered(&mut io::stderr(), log)?,
+            None => place::buffered(io::stderr(), |out| log(out))?,
         }
         if flags.has_timeline() {
             let name = format!("{}.{}.json", activity.program(), activity.number());
@@ -95,21 +94,12 @@ fn numbered(path: &Path, number: &str) -> PathBuf {
     path.with_file_name(name)
 }
 
-fn buffered(
-    out: &mut dyn Write,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(256 << 10, out);
-    write(&mut out).and_then(|()| out.flush())
-}
-
 fn store(
     what: &str,
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
-    let written = Place::new(path, &[])?.fill(|out| buffered(out, write));
-    written.map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
+    Place::new(path, &[])?.fill(|out| write(out))?;
     terminal::say(&format!("[INFO] {what} is stored in {}", path.display()));
     Ok(())
 }

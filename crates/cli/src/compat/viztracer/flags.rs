@@ -3,11 +3,11 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
 use crate::compat::warn_unhonoured;
 use crate::selection;
+use crate::terminal::refuse;
 
 /// The options that are only named, and how many values each takes at most.
 const UNHONOURED: [(&str, usize); 22] = [
@@ -139,10 +139,6 @@ fn time(text: &str) -> Result<i64, String> {
     selection::time(&if text.parse::<f64>().is_ok() { format!("{text}us") } else { text.into() })
 }
 
-fn refuse(message: String) -> ! {
-    clap::Error::raw(ErrorKind::ValueValidation, message + "\n").exit()
-}
-
 impl Flags {
     /// The options, and the words that are the program's. Exits on wrong usage.
     pub fn split(words: &[OsString]) -> (Self, Vec<OsString>) {
@@ -157,7 +153,7 @@ impl Flags {
                 text.split_once('=').map_or((&*text, false), |(option, _)| (option, true));
             if let Some((_, advice)) = REFUSED.iter().find(|(options, _)| options.contains(&option))
             {
-                refuse(format!("{option} is not honoured; {advice}"));
+                refuse(&format!("{option} is not honoured; {advice}"));
             }
             let is_named = |known: &&clap::Arg| {
                 known.get_long().is_some_and(|long| option.strip_prefix("--") == Some(long))
@@ -178,7 +174,7 @@ impl Flags {
                         ["-m", "--module", "-c", "--cmd_string"].iter().any(|name| it == name)
                     })
                 {
-                    refuse(format!("{option} is no option of VizTracer"));
+                    refuse(&format!("{option} is no option of VizTracer"));
                 }
                 rest.push(word.clone());
                 continue;
@@ -202,10 +198,12 @@ impl Flags {
             .as_ref()
             .is_some_and(|file| file.extension().is_none_or(|it| it != "json" && it != "gz"))
         {
-            refuse("--output_file is honoured for .json and .gz, not for .html; `tracewell FILE` shows the JSON".into());
+            refuse(
+                "--output_file is honoured for .json and .gz, not for .html; `tracewell FILE` shows the JSON",
+            );
         }
         if rest.is_empty() && flags.module.is_none() && flags.cmd_string.is_none() {
-            refuse("name a script, or use -m or -c".into());
+            refuse("name a script, or use -m or -c");
         }
         if std::path::Path::new(".viztracerrc").exists() {
             warn_unhonoured(".viztracerrc");

@@ -16,7 +16,7 @@ use self::flags::Flags;
 use super::scratch;
 use crate::input::Input;
 use crate::python::{self, on_path};
-use crate::{record, view};
+use crate::{place, record, terminal, view};
 
 /// No call takes more of a journal, unless seconds pass between events.
 const ENTRY_BYTES: u64 = 16;
@@ -89,7 +89,7 @@ pub fn run(Words { words }: Words) -> Result<ExitCode> {
             input: Input::whole(&output),
             listening: view::Listening { port: None, host: view::HOST.into(), no_open: false },
         };
-        view::start(arguments, &mut io::stdout())?;
+        view::start(arguments, &mut terminal::stdout())?;
         signals.wait();
     }
     Ok(status)
@@ -113,7 +113,7 @@ fn output(flags: &Flags, rest: &[OsString]) -> Result<PathBuf> {
         )),
         _ => name,
     };
-    flags.output_dir.iter().try_for_each(std::fs::create_dir_all)?;
+    flags.output_dir.as_deref().map(place::make_folder).transpose()?;
     Ok(flags.output_dir.clone().unwrap_or_default().join(name))
 }
 
