@@ -14,7 +14,6 @@ import { mountNotice } from "./panels/notice.js";
 import { mountOverview } from "./panels/overview.js";
 import { mountProblems } from "./panels/problems.js";
 import { mountSearch } from "./panels/search.js";
-import { addShortcut } from "./panels/shortcuts.js";
 import { hideSplash, showEmpty, showFailure, showWaiting } from "./panels/splash.js";
 import { mountLiveSign, mountToolbar, showTitle } from "./panels/toolbar.js";
 import { mountTooltip } from "./panels/tooltip.js";
@@ -26,6 +25,7 @@ import { toggleTheme } from "./state/theme.js";
 import { mountCriticalPath } from "./timeline/critical-path.js";
 import { mountTimeline } from "./timeline/timeline.js";
 import { button, byId, signButton } from "./util/dom.js";
+import { addShortcut } from "./util/shortcuts.js";
 
 /**
  * @import { Offers, Trace } from "./data/answers.js"

@@ -1,9 +1,9 @@
 // Opens files that are chosen, or dropped on the page. They are sent to the server, which reads them as one trace.
 
 import { Server } from "../data/source.js";
-import { addShortcut } from "../panels/shortcuts.js";
 import { button, byId, input } from "../util/dom.js";
 import { formatBytes } from "../util/format.js";
+import { addShortcut } from "../util/shortcuts.js";
 import { openDialog, Outcome } from "./dialog.js";
 
 export function mountOpening() {

@@ -1,8 +1,8 @@
 // The panel below the timeline, with a tab each for the selected event, the selected area, SQL and the findings.
 
-import { addShortcut } from "../panels/shortcuts.js";
 import { clearSelection } from "../state/selection.js";
 import { button, byId, closeButton, element, onDrag } from "../util/dom.js";
+import { addShortcut } from "../util/shortcuts.js";
 import { mountAreaSummary } from "./area-summary.js";
 import { mountDetails } from "./details.js";
 import { mountFindings } from "./findings.js";

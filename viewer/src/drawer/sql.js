@@ -1,9 +1,9 @@
 // The tab for SQL. A row that holds a slice's id leads to that slice.
 
-import { addShortcut } from "../panels/shortcuts.js";
 import { goTo } from "../state/selection.js";
 import { button, byId, choice, element } from "../util/dom.js";
 import { formatCount, formatDuration, messageOf } from "../util/format.js";
+import { addShortcut } from "../util/shortcuts.js";
 import { EXAMPLES } from "./sql-examples.js";
 
 /**

@@ -4,7 +4,7 @@ import { keepAnswered } from "../state/question.js";
 import { goTo } from "../state/selection.js";
 import { byId, element, input, signButton } from "../util/dom.js";
 import { formatNumber } from "../util/format.js";
-import { addShortcut } from "./shortcuts.js";
+import { addShortcut } from "../util/shortcuts.js";
 
 /**
  * @import { Server } from "../data/source.js"

@@ -4,7 +4,7 @@ import { ownTrackCount } from "../data/answers.js";
 import { hasTimeline } from "../state/store.js";
 import { button, byId } from "../util/dom.js";
 import { formatCount, formatDuration } from "../util/format.js";
-import { addShortcut } from "./shortcuts.js";
+import { addShortcut } from "../util/shortcuts.js";
 
 /**
  * @import { Trace } from "../data/answers.js"

@@ -3,7 +3,7 @@
 import { fit } from "../state/time-window.js";
 import { filterTracks, foldAll, unfoldAll } from "../state/track-list.js";
 import { button, byId, input } from "../util/dom.js";
-import { addShortcut } from "./shortcuts.js";
+import { addShortcut } from "../util/shortcuts.js";
 
 /** @import { Store } from "../state/store.js" */
 

@@ -1,6 +1,6 @@
 // Keys that work in every view.
 
-import { isTyped } from "../util/dom.js";
+import { isTyped } from "./dom.js";
 
 /** @type {Map<string, () => void>} */
 const commands = new Map();
