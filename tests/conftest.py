@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("peers", "reference")
+pytest.register_assert_rewrite("first_steps", "peers", "reference")
 pytest_plugins = ["cuda_double", "level_zero", "recorder", "cluster", "recordings"]
 
 DEFAULT_BINARY = Path(__file__).parents[1] / "target/release/tracewell"

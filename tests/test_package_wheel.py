@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from first_steps import take_first_steps
 from recorder import every_version
 from reference import EXAMPLE
 from test_package_support import oldest_and_newest, pip_install, wheel
@@ -36,6 +37,10 @@ def assert_runs_on_glibc_2_28(path):
 def test_one_wheel_serves_every_python():
     assert wheel().stem.split("-")[2:4] == ["py3", "none"]
     assert wheel().stem.split("-")[4] in ("manylinux_2_28_x86_64", "manylinux_2_28_aarch64")
+
+
+def test_a_new_user_records_explains_and_views(package, tmp_path):
+    take_first_steps(package.python("3.13").with_name("tracewell"), tmp_path)
 
 
 def test_the_binary_needs_only_an_old_glibc(package):
