@@ -63,10 +63,9 @@ const fn method(name: &'static CStr, function: Fastcall) -> Method {
     Method { name: name.as_ptr(), function: Some(function), flags: FASTCALL, doc: null() }
 }
 
-static METHODS: Static<[Method; 9]> = Static([
+static METHODS: Static<[Method; 8]> = Static([
     method!(c"attach", attach),
     method!(c"detach", detach),
-    method!(c"journal", journal),
     method!(c"hide", hide),
     method!(c"begin", begin),
     method!(c"end", end),
@@ -146,12 +145,6 @@ fn detach(python: Python, []: [Owned; 0]) -> Option<Object> {
     // This lets go of the thread's chunk, and with it of the file.
     thread::with(|_| ());
     Some(python.none())
-}
-
-fn journal(python: Python, []: [Owned; 0]) -> Option<Object> {
-    let path =
-        session::current().and_then(|session| python.string(session.path.as_os_str().as_bytes()));
-    Some(path.map_or_else(|| python.none(), Owned::into_raw))
 }
 
 fn hide(python: Python, [folder]: [Owned; 1]) -> Option<Object> {
