@@ -3,17 +3,14 @@
 //! A block holds a run of consecutive events, each as its raw JSON (maybe nothing) and a zero byte.
 //! An event's number is therefore all that a slice needs to find its arguments.
 
+mod pack;
 mod search;
 
-use lz4::block::{CompressionMode, compress_bound, compress_to_buffer, decompress_to_buffer};
-
+use self::pack::Packer;
 use crate::json;
 
 /// Larger blocks compress better; smaller ones make a single look-up cheaper.
-const BLOCK_BYTES: usize = 32 << 10;
-
-/// How much compression LZ4 gives up for speed.
-const ACCELERATION: i32 = 8;
+const BLOCK_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 struct Block {
@@ -24,8 +21,19 @@ struct Block {
 
 #[derive(Debug)]
 enum Packed {
-    Lz4 { size: usize, bytes: Box<[u8]> },
+    Own(pack::Packed),
     Foreign(Box<dyn Unpack>),
+}
+
+impl Block {
+    /// Puts each event's JSON and a zero byte in place of what `raw` held.
+    fn unpack(&self, raw: &mut Vec<u8>) {
+        raw.clear();
+        match &self.packed {
+            Packed::Own(packed) => packed.unpack(raw),
+            Packed::Foreign(packed) => packed.unpack(raw),
+        }
+    }
 }
 
 /// A block that a reader holds in a compact form already, and that is kept that way.
@@ -96,54 +104,38 @@ pub struct Writer {
     args: Args,
     first: u32,
     end: u32,
-    raw: Vec<u8>,
-    scratch: Vec<u8>,
+    packer: Packer,
 }
 
 impl Writer {
     /// Stores `json`, which holds no zero byte, for an event later than all that came before.
     #[inline]
     pub fn push(&mut self, event: u32, json: &[u8]) {
-        if self.raw.is_empty() {
+        if self.packer.size() == 0 {
             (self.first, self.end) = (event, event);
         }
         if event > self.end {
-            self.raw.resize(self.raw.len() + (event - self.end) as usize, 0);
+            self.packer.skip((event - self.end) as usize);
         }
-        self.raw.extend_from_slice(json);
-        self.raw.push(0);
+        self.packer.push(json);
         self.end = event + 1;
-        if self.raw.len() >= BLOCK_BYTES {
+        if self.packer.size() >= BLOCK_BYTES {
             self.finish();
         }
     }
 
     /// Compresses what is pending, and lends out all that was written.
     pub fn finish(&mut self) -> &mut Args {
-        if !self.raw.is_empty() {
-            let length = compress_bound(self.raw.len()).and_then(|room| {
-                self.scratch.resize(room.max(self.scratch.len()), 0);
-                compress_to_buffer(
-                    &self.raw,
-                    Some(CompressionMode::FAST(ACCELERATION)),
-                    false,
-                    &mut self.scratch,
-                )
-            });
-            let length = length.expect("a block is far below LZ4's limit of 2 GB");
-            self.args.blocks.push(Block {
-                first: self.first,
-                end: self.end,
-                packed: Packed::Lz4 { size: self.raw.len(), bytes: self.scratch[..length].into() },
-            });
-            self.raw.clear();
+        if self.packer.size() > 0 {
+            let packed = Packed::Own(self.packer.finish());
+            self.args.blocks.push(Block { first: self.first, end: self.end, packed });
         }
         &mut self.args
     }
 
     /// Forgets all that was written.
     pub fn clear(&mut self) {
-        self.raw.clear();
+        self.packer.clear();
         self.args.blocks.clear();
     }
 }
@@ -202,17 +194,7 @@ impl OpenBlock {
                 return None;
             }
             self.first = block.first;
-            match &block.packed {
-                Packed::Lz4 { size, bytes } => {
-                    self.raw.resize(*size, 0);
-                    decompress_to_buffer(bytes, Some(*size as i32), &mut self.raw)
-                        .expect("the block was compressed by this module");
-                }
-                Packed::Foreign(packed) => {
-                    self.raw.clear();
-                    packed.unpack(&mut self.raw);
-                }
-            }
+            block.unpack(&mut self.raw);
             self.ends.clear();
             self.ends.extend(memchr::memchr_iter(0, &self.raw));
             self.ends.resize((block.end - block.first) as usize, self.raw.len());

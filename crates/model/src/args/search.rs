@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Args, Packed, decompress_to_buffer};
+use super::Args;
 
 impl Args {
     /// For each event, whether `find` finds something in its arguments as the file spelled them.
@@ -17,17 +17,7 @@ impl Args {
             (block, part)
         });
         parts.collect::<Vec<_>>().into_par_iter().for_each_init(Vec::new, |raw, (block, found)| {
-            match &block.packed {
-                Packed::Lz4 { size, bytes } => {
-                    raw.resize(*size, 0);
-                    decompress_to_buffer(bytes, Some(*size as i32), raw)
-                        .expect("the block was compressed by this module");
-                }
-                Packed::Foreign(packed) => {
-                    raw.clear();
-                    packed.unpack(raw);
-                }
-            }
+            block.unpack(raw);
             let (mut rest, mut event) = (&raw[..], 0);
             while let Some(at) = find(rest) {
                 event += memchr::memchr_iter(0, &rest[..at]).count();

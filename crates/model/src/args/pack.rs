@@ -1,0 +1,188 @@
+//! Packs a block of arguments.
+//!
+//! Most events repeat an earlier one's arguments but for an id or two, and so have the same length. Such an event
+//! is kept as an *edit*: the 8-byte words in which it differs. Only the others, the *texts*, go through LZ4,
+//! which would otherwise be a quarter of the load of a PyTorch trace.
+//!
+//! An edit is two offsets into the texts (where it belongs, and where its model lies), a bit for each of its
+//! words, and the words whose bit is set. The last word overlaps the one before, unless the length is a multiple of 8.
+
+use std::ops::RangeInclusive;
+
+use lz4::block::{CompressionMode, compress_bound, compress_to_buffer, decompress};
+
+/// How much compression LZ4 gives up for speed.
+const ACCELERATION: i32 = 8;
+
+const WORD: usize = 8;
+/// The lengths that may be edits. One `u64` has a bit for each word.
+const EDITABLE: RangeInclusive<usize> = 2 * WORD..=64 * WORD;
+
+/// Each event's JSON and a zero byte, packed.
+#[derive(Debug)]
+pub(super) struct Packed {
+    /// The compressed texts, and then the edits.
+    bytes: Box<[u8]>,
+    edits_at: u32,
+    text_bytes: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Packer {
+    texts: Vec<u8>,
+    edits: Vec<u8>,
+    /// By length, where the latest such text starts.
+    models: Vec<Option<u16>>,
+    /// The size of it all, unpacked.
+    size: usize,
+    scratch: Vec<u8>,
+}
+
+impl Packer {
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Adds this many events without arguments.
+    pub fn skip(&mut self, events: usize) {
+        self.texts.resize(self.texts.len() + events, 0);
+        self.size += events;
+    }
+
+    #[inline]
+    pub fn push(&mut self, json: &[u8]) {
+        self.size += json.len() + 1;
+        if let Ok(place) = u16::try_from(self.texts.len())
+            && EDITABLE.contains(&json.len())
+        {
+            self.models.resize(EDITABLE.end() + 1, None);
+            if self.models[json.len()].is_some_and(|model| self.edit(json, place, model)) {
+                return;
+            }
+            self.models[json.len()] = Some(place);
+        }
+        self.texts.extend_from_slice(json);
+        self.texts.push(0);
+    }
+
+    /// Adds `json` as an edit, unless more than half of it differs from the model.
+    #[inline]
+    fn edit(&mut self, json: &[u8], place: u16, model: u16) -> bool {
+        let old = &self.texts[model.into()..][..json.len()];
+        let (words, mut changed) = (json.len().div_ceil(WORD), 0_u64);
+        changed |= u64::from(json.last_chunk::<WORD>() != old.last_chunk()) << (words - 1);
+        for (bit, (new, old)) in
+            json.as_chunks::<WORD>().0.iter().zip(old.as_chunks().0).enumerate()
+        {
+            changed |= u64::from(new != old) << bit;
+        }
+        if 2 * changed.count_ones() as usize > words + 1 {
+            return false;
+        }
+        self.edits.extend_from_slice(&(u32::from(place) | u32::from(model) << 16).to_le_bytes());
+        let end = self.edits.len() + words.div_ceil(8);
+        self.edits.extend_from_slice(&changed.to_le_bytes());
+        self.edits.truncate(end);
+        for at in word_starts(changed, json.len()) {
+            self.edits.extend_from_slice(&json[at..at + WORD]);
+        }
+        true
+    }
+
+    /// Takes out all that was added.
+    pub fn finish(&mut self) -> Packed {
+        let length = compress_bound(self.texts.len()).and_then(|room| {
+            self.scratch.resize(room.max(self.scratch.len()), 0);
+            let mode = Some(CompressionMode::FAST(ACCELERATION));
+            compress_to_buffer(&self.texts, mode, false, &mut self.scratch)
+        });
+        let length = length.expect("a block is far below LZ4's limit of 2 GB");
+        let packed = Packed {
+            bytes: [&self.scratch[..length], &self.edits].concat().into(),
+            edits_at: length as u32,
+            text_bytes: self.texts.len() as u32,
+        };
+        self.clear();
+        packed
+    }
+
+    pub fn clear(&mut self) {
+        self.texts.clear();
+        self.edits.clear();
+        self.models.clear();
+        self.size = 0;
+    }
+}
+
+impl Packed {
+    /// Appends what was packed.
+    pub fn unpack(&self, raw: &mut Vec<u8>) {
+        const OURS: &str = "the block was packed by this module";
+        let (texts, mut edits) = self.bytes.split_at(self.edits_at as usize);
+        let texts = decompress(texts, Some(self.text_bytes as i32)).expect(OURS);
+        let mut done = 0;
+        while let Some(&[a, b, c, d]) = edits.split_off(..4) {
+            let [place, model] = [[a, b], [c, d]].map(|it| usize::from(u16::from_le_bytes(it)));
+            raw.extend_from_slice(&texts[done..place]);
+            done = place;
+            let (start, length) = (raw.len(), memchr::memchr(0, &texts[model..]).expect(OURS));
+            raw.extend_from_slice(&texts[model..=model + length]);
+            let bits = edits.split_off(..length.div_ceil(8 * WORD)).expect(OURS);
+            let changed = bits.iter().rfold(0, |all, &byte| all << 8 | u64::from(byte));
+            for at in word_starts(changed, length) {
+                raw[start + at..][..WORD].copy_from_slice(edits.split_off(..WORD).expect(OURS));
+            }
+        }
+        raw.extend_from_slice(&texts[done..]);
+    }
+}
+
+/// Where each word starts whose bit is set, in a text of this length.
+#[inline]
+fn word_starts(mut bits: u64, length: usize) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some((WORD * bit).min(length - WORD))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unpacked(packed: &Packed) -> Vec<u8> {
+        let mut raw = Vec::new();
+        packed.unpack(&mut raw);
+        raw
+    }
+
+    #[test]
+    fn a_change_of_any_byte_at_any_length_comes_back() {
+        let mut packer = Packer::default();
+        for length in 1..=EDITABLE.end() + 9 {
+            let (model, mut expected) = (vec![b'a'; length], Vec::new());
+            for at in 0..=length {
+                let mut json = model.clone();
+                json[..at].iter_mut().rev().take(1).for_each(|byte| *byte = b'b');
+                packer.push(&json);
+                packer.skip(at % 3);
+                expected.extend(json.into_iter().chain(vec![0; 1 + at % 3]));
+            }
+            assert_eq!(packer.edits.is_empty(), !EDITABLE.contains(&length), "{length}");
+            assert_eq!(packer.size(), expected.len());
+            assert_eq!(unpacked(&packer.finish()), expected, "{length}");
+        }
+    }
+
+    #[test]
+    fn unlike_texts_and_those_past_the_reach_of_an_offset_stay_texts() {
+        let (mut packer, [a, b]) = (Packer::default(), [[b'a'; 40], [b'b'; 40]]);
+        [a, b].iter().for_each(|json| packer.push(json));
+        packer.skip(1 << 16);
+        packer.push(&b);
+        assert!(packer.edits.is_empty());
+        let expected = [&a[..], &[0], &b, &[0; 1 + (1 << 16)], &b, &[0]].concat();
+        assert_eq!(unpacked(&packer.finish()), expected);
+    }
+}
