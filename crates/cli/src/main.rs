@@ -6,6 +6,8 @@ mod diff;
 mod endings;
 mod explain;
 mod help;
+#[cfg(target_os = "linux")]
+mod huge_pages;
 mod info;
 mod input;
 mod parts;
