@@ -14,10 +14,10 @@ export class Painter {
   bars = new Bars();
   #ratio = 1;
   #font = "";
-  /** The width of each character, by font. @type {Map<string, Map<string, number>>} */
+  /** The width of each code point, by font. @type {Map<string, number[]>} */
   #fonts = new Map();
-  /** @type {Map<string, number>} */
-  #widths = new Map();
+  /** @type {number[]} */
+  #widths = [];
 
   /** @param {HTMLCanvasElement} canvas @param {() => void} redraw */
   constructor(canvas, redraw) {
@@ -109,7 +109,7 @@ export class Painter {
     this.context.fillStyle = colour;
     if (font === this.#font) return;
     this.context.font = this.#font = font;
-    this.#widths = this.#fonts.get(font) ?? new Map();
+    this.#widths = this.#fonts.get(font) ?? [];
     this.#fonts.set(font, this.#widths);
   }
 
@@ -118,39 +118,44 @@ export class Painter {
    * @param {string} text @param {number} x @param {number} y
    */
   text(text, x, y, room = Infinity) {
-    const roomBeforeEllipsis = room - this.#widthOf(ELLIPSIS);
-    let width = 0;
-    let kept = 0;
-    for (const character of text) {
-      width += this.#widthOf(character);
-      if (width > room) break;
-      if (width <= roomBeforeEllipsis) kept += character.length;
+    let { length, width } = this.#fit(text, room);
+    if (length < text.length) {
+      const ellipsis = this.measure(ELLIPSIS);
+      ({ length, width } = this.#fit(text, room - ellipsis));
+      if (length < 2) return 0;
+      text = text.slice(0, length) + ELLIPSIS;
+      width += ellipsis;
     }
-    if (width > room && kept < 2) return 0;
-    const baseline = Math.round((y + 4) * this.#ratio) / this.#ratio;
-    const shown = width > room ? text.slice(0, kept) + ELLIPSIS : text;
-    this.context.fillText(shown, x, baseline);
-    return width > room ? this.measure(shown) : width;
+    this.context.fillText(text, x, Math.round((y + 4) * this.#ratio) / this.#ratio);
+    return width;
   }
 
   /** Like `text`, for the longest form of a name that fits. @param {string} name @param {number} x @param {number} y @param {number} room */
   label(name, x, y, room) {
     const forms = formsOf(name);
-    const fitting = forms.find((form, i) => i === forms.length - 1 || this.measure(form) <= room);
+    const fitting = forms.find(
+      (form, i) => i === forms.length - 1 || this.#fit(form, room).length === form.length,
+    );
     return this.text(fitting ?? name, x, y, room);
   }
 
   /** @param {string} text */
   measure(text) {
-    let width = 0;
-    for (const character of text) width += this.#widthOf(character);
-    return width;
+    return this.#fit(text, Infinity).width;
   }
 
-  /** @param {string} character */
-  #widthOf(character) {
-    let width = this.#widths.get(character);
-    if (width === undefined) this.#widths.set(character, (width = this.context.measureText(character).width));
-    return width;
+  /** The longest start of `text` that fits. A kernel's name can be a hundred times its bar's width. @param {string} text @param {number} room */
+  #fit(text, room) {
+    const widths = this.#widths;
+    let length = 0;
+    let width = 0;
+    while (length < text.length) {
+      const code = text.codePointAt(length) ?? 0;
+      const next = width + (widths[code] ??= this.context.measureText(String.fromCodePoint(code)).width);
+      if (next > room) break;
+      width = next;
+      length += code > 0xffff ? 2 : 1;
+    }
+    return { length, width };
   }
 }

@@ -127,3 +127,23 @@ fn the_flame_graph_prefers_what_the_timeline_cannot_show() {
     assert_eq!(viewer.json("api/trace")["samples"], 3);
     assert!(String::from_utf8(viewer.get("flame.svg").body).unwrap().contains("<title>untimed"));
 }
+
+#[test]
+fn a_search_steps_through_its_matches_in_order_of_time() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut event = |at: i64| {
+        let (tid, name) = (random.u8(..4), random.choice(["hit", "miss"]).unwrap());
+        json!({"ph": "X", "name": name, "pid": 1, "tid": tid, "ts": at / 3 - 20, "dur": random.u8(..9)})
+    };
+    let scratch = Scratch::new(json!((0..120).map(&mut event).collect::<Vec<_>>()).to_string());
+    let sql = "select id, ts + 20000 as start from slice where name = 'hit' order by ts, id";
+    let rows = scratch.run(&["query", "trace.json", "--sql", sql, "--format", "json"]).1;
+    let rows: Vec<serde_json::Value> = serde_json::from_str(&rows).unwrap();
+    let viewer = scratch.view();
+    let first = rows.iter().position(|row| row["start"].as_i64() >= Some(10_000)).unwrap();
+    for step in -3..rows.len() as isize {
+        let found = viewer.json(&format!("api/search?q=hit&from=10000&step={step}"));
+        let index = (first as isize + step).rem_euclid(rows.len() as isize) as usize;
+        assert_eq!((&found["index"], &found["match"]["id"]), (&json!(index), &rows[index]["id"]));
+    }
+}

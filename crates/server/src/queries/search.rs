@@ -93,22 +93,55 @@ impl Matches {
         let Some(step) = step.filter(|_| count > 0) else {
             return json!({"count": count, "index": null, "match": null});
         };
-        let layers = [snapshot.slices(), snapshot.calls()];
-        let mut all: Vec<(i64, u8, u32)> = Vec::with_capacity(count);
-        for (layer, which) in layers.into_iter().zip(0..) {
+        let mut runs = Vec::new();
+        for layer in [snapshot.slices(), snapshot.calls()] {
             let mut rest = self.on(layer);
             while let Some(&first) = rest.first() {
                 let row = layer.row_of(first as usize);
-                let (here, later) = rest.split_at(rest.partition_point(|&at| at < row.slices.end));
-                let shift = snapshot.relative(row.track, 0);
-                let time = |at: u32| layer.ts[at as usize].saturating_add(shift);
-                all.extend(here.iter().map(|&at| (time(at), which, at)));
-                rest = later;
+                let matches;
+                (matches, rest) = rest.split_at(rest.partition_point(|&at| at < row.slices.end));
+                runs.push(Run { layer, shift: snapshot.relative(row.track, 0), matches });
             }
         }
-        let earlier = from.map_or(0, |from| all.iter().filter(|it| it.0 < from).count());
-        let index = (earlier as i128 + i128::from(step)).rem_euclid(count as i128) as usize;
-        let (_, which, at) = *all.select_nth_unstable(index).1;
-        json!({"count": count, "index": index, "match": Event::of(layers[which as usize], at as usize)})
+        let before = |from: i64| runs.iter().map(|run| run.before(from)).sum::<usize>();
+        let index = (from.map_or(0, before) as i128 + i128::from(step)).rem_euclid(count as i128);
+        json!({"count": count, "index": index as usize, "match": nth(runs, index as usize)})
+    }
+}
+
+/// The matches in one row, which are in order of time.
+struct Run<'a> {
+    layer: Layer<'a>,
+    shift: i64,
+    matches: &'a [u32],
+}
+
+impl Run<'_> {
+    fn time(&self, at: u32) -> i64 {
+        self.layer.ts[at as usize].saturating_add(self.shift)
+    }
+
+    fn before(&self, time: i64) -> usize {
+        self.matches.partition_point(|&at| self.time(at) < time)
+    }
+}
+
+/// The match at `index` in order of time. It halves the time that holds it, so no list of all is needed.
+fn nth(mut runs: Vec<Run>, mut index: usize) -> Option<Event> {
+    loop {
+        let first = runs.iter().map(|run| run.time(run.matches[0])).min()?;
+        let last = runs.iter().map(|run| run.time(run.matches[run.matches.len() - 1])).max()?;
+        if first == last {
+            let mut all = runs.iter().flat_map(|run| run.matches.iter().map(|&at| (run.layer, at)));
+            return all.nth(index).map(|(layer, at)| Event::of(layer, at as usize));
+        }
+        let middle = first.midpoint(last).max(first + 1);
+        let earlier: usize = runs.iter().map(|run| run.before(middle)).sum();
+        runs.retain_mut(|run| {
+            let (early, late) = run.matches.split_at(run.before(middle));
+            run.matches = if index < earlier { early } else { late };
+            !run.matches.is_empty()
+        });
+        index = index.checked_sub(earlier).unwrap_or(index);
     }
 }
