@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from harness import answers, tiles
+from harness import answers, large, tiles
 from harness.common import MB, BenchError
 from harness.ours import Tracewell
 from harness.process import Limits, run
-from reference import EXAMPLE, Reference
+from reference import EXAMPLE, FIXTURES, Reference
 
 LIMITS = Limits(memory_bytes=2000 * MB, seconds=60)
 
@@ -58,3 +58,11 @@ def test_measuring_the_example(binary):
         times = tiles.zoom(server.client, requests=300)
     assert times.requests >= 300
     assert times.empty < times.requests / 10
+
+
+def test_a_repeated_trace_is_viewed_and_explained(binary):
+    seed = FIXTURES / "pytorch/rank0.json.gz"
+    section = large.measure("pytorch", seed, 2, Tracewell(binary, LIMITS))
+    assert not section.failures
+    # No program fits in half of so small a file.
+    assert [verdict.met for verdict in section.verdicts] == [False] * 3

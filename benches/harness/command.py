@@ -23,9 +23,9 @@ def exit_status(run: Callable[[argparse.Namespace], int], args: argparse.Namespa
         return 130
 
 
-def add_shared_options(parser: argparse.ArgumentParser) -> None:
+def add_shared_options(parser: argparse.ArgumentParser, size_mb: int = 1000) -> None:
     add = parser.add_argument
-    add("--size", type=positive, default=1000, metavar="MB", help="of the large trace (1000)")
+    add("--size", type=positive, default=size_mb, metavar="MB", help="of the trace (%(default)s)")
     add("--binary", type=Path, metavar="PATH", help="a built tracewell; skips cargo")
     add(
         "--pytorch-trace",

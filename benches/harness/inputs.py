@@ -58,7 +58,7 @@ def pytorch(size_mb: int, seed: Path, limits: Limits) -> Workload:
         if not path.exists():
             log(f"Making {path}")
             with whole_or_nothing(path) as partial:
-                copies = factor * _units(size_mb, _inflated_size(seed))
+                copies = factor * _units(size_mb, inflated_size(seed))
                 run([sys.executable, program, seed, partial, str(copies)], limits)
     origin = f"`{seed.name}`, repeated and shifted in time"
     return Workload("PyTorch", origin, small, large)
@@ -92,7 +92,7 @@ def _units(size_mb: int, unit_bytes: float) -> int:
     return max(1, round(size_mb * MB / SCALE / unit_bytes))
 
 
-def _inflated_size(path: Path) -> int:
+def inflated_size(path: Path) -> int:
     try:
         with gzip.open(path) as file:
             return file.seek(0, 2)

@@ -21,6 +21,7 @@ class Server:
     client: Client
     load: Usage
     slices: int
+    child: Child
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Tracewell:
                 with closing(Client(url)) as client:
                     _wait_until_ready(client)
                     slices = client.get_json("api/trace")["slices"]
-                    yield Server(client, child.usage_so_far(), slices)
+                    yield Server(client, child.usage_so_far(), slices, child)
             except BenchError as error:
                 raise child.failure(str(error)) from error
 

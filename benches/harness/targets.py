@@ -42,7 +42,7 @@ def _load(results: Results) -> Iterator[Verdict]:
     if not (load := results.median(Task.LOAD)):
         return
     measure = "Load, ready to draw"
-    yield _race(results, measure, load.wall_s, Task.SIMDJSON, "simdjson, one thread", 1)
+    yield _race(results, measure, load.wall_s, Task.SIMDJSON, "simdjson, one thread", 2)
     yield _race(results, measure, load.wall_s, Task.PERFETTO, _PERFETTO, 10)
     yield _race(results, measure, load.wall_s, Task.DUCKDB, Task.DUCKDB, None)
     share = load.peak_bytes / results.large_bytes

@@ -27,7 +27,7 @@ pub(crate) struct Reading<'a> {
     kinds: Vec<Kind>,
     /// The clock offset of each track.
     offsets: Vec<i64>,
-    /// The outermost operator at or around each slice, or `NONE`.
+    /// The outermost operator at or around each slice, or `NONE`. Empty if there is none.
     operators: OnceLock<Vec<u32>>,
 }
 
@@ -128,10 +128,13 @@ impl<'a> Reading<'a> {
     #[inline]
     pub fn operator(&self, slice: u32) -> u32 {
         let operators = self.operators.get_or_init(|| self.find_operators());
-        Some(operators[slice as usize]).filter(|&it| it != NONE).unwrap_or(slice)
+        operators.get(slice as usize).copied().filter(|&it| it != NONE).unwrap_or(slice)
     }
 
     fn find_operators(&self) -> Vec<u32> {
+        if self.roles.iter().all(|it| it.0 != Shape::Operator) {
+            return Vec::new();
+        }
         let mut operators: Vec<u32> = Vec::with_capacity(self.trace.slices.parent.len());
         for (&parent, slice) in self.trace.slices.parent.iter().zip(0..) {
             operators.push(match operators.get(parent as usize) {

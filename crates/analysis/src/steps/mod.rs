@@ -122,32 +122,31 @@ fn is_regular(steps: &[Range<i64>]) -> bool {
 
 /// From the order of the launches, or else from the outermost calls that repeat.
 fn inferred(reading: &Reading, worker: &Worker) -> Vec<Range<i64>> {
-    let cut = |events: &[(Range<i64>, u32)]| -> Vec<Range<i64>> {
-        let names: Vec<u32> = events.iter().map(|it| it.1).collect();
-        let bounds = repetition::bounds(&names);
-        let mut reached = bounds.first().map_or(0, |&first| events[first].0.start);
+    let cut = |slices: &[u32], names: &[u32]| -> Vec<Range<i64>> {
+        let bounds = repetition::bounds(names);
+        let mut reached = bounds.first().map_or(0, |&first| reading.times(slices[first]).start);
         let step = |&end: &usize| {
             let start = reached;
-            reached = reached.max(events[end - 1].0.end);
+            reached = reached.max(reading.times(slices[end - 1]).end);
             start..reached
         };
         let steps: Vec<_> = bounds.iter().skip(1).map(step).filter(|it| !it.is_empty()).collect();
         if is_regular(&steps) { steps } else { Vec::new() }
     };
-    let mut launches: Vec<(Range<i64>, u32)> = (worker.launched.iter())
+    let mut launches: Vec<(u32, u32)> = (worker.launched.iter())
         .filter(|it| reading.kind(it.0) != Kind::Memset)
-        .map(|&(work, call)| {
-            (reading.times(if call == NONE { work } else { call }), reading.label(work))
-        })
+        .map(|&(work, call)| (if call == NONE { work } else { call }, reading.label(work)))
         .collect();
-    launches.sort_by_key(|it| it.0.start);
-    let steps = cut(&launches);
+    launches.sort_by_cached_key(|it| reading.times(it.0).start);
+    let (calls, names): (Vec<u32>, Vec<u32>) = launches.into_iter().unzip();
+    let steps = cut(&calls, &names);
     let Some(main) = worker.main.filter(|_| steps.len() < 2) else { return steps };
     let whole = length(&reading.extent([main].into_iter()));
     let rows = &reading.trace.rows[reading.trace.tracks[main as usize].content.clone()];
     let of_row = |row: &tracewell_model::Row| {
-        let calls = row.slices.clone().map(|slice| (reading.times(slice), reading.label(slice)));
-        cut(&calls.filter(|it| !it.0.is_empty()).collect::<Vec<_>>())
+        let calls = row.slices.clone().filter(|&slice| !reading.times(slice).is_empty());
+        let (calls, names): (Vec<u32>, Vec<u32>) = calls.map(|it| (it, reading.label(it))).unzip();
+        cut(&calls, &names)
     };
     let rows = rows.iter().take(DEEPEST);
     let is_main_loop = |steps: &Vec<Range<i64>>| 3 * steps.iter().map(length).sum::<i64>() > whole;

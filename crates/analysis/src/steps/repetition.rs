@@ -16,21 +16,23 @@ const ALIKE: f64 = 0.6;
 /// Each name is tried as a mark that comes once a period. The best cuts the sequence into parts that
 /// hold the same names equally often. So a layer, which repeats only for a while, loses to a step.
 pub(super) fn bounds(names: &[u32]) -> Vec<usize> {
-    let mut places: HashMap<u32, Vec<usize>> = HashMap::default();
+    let mut places: HashMap<u32, Vec<u32>> = HashMap::default();
     let mut sums = vec![0u64];
     for (at, &name) in names.iter().enumerate() {
-        places.entry(name).or_default().push(at);
+        places.entry(name).or_default().push(at as u32);
         let mixed = (u64::from(name) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         sums.push(sums[at].wrapping_add((mixed ^ mixed >> 29).wrapping_mul(mixed)));
     }
-    let mut candidates: Vec<Vec<usize>> = (places.into_values())
-        .filter(|it| it.len() >= FEWEST && 2 * (it[it.len() - 1] + 1 - it[0]) >= names.len())
+    let mut candidates: Vec<Vec<u32>> = (places.into_values())
+        .filter(|it| {
+            it.len() >= FEWEST && 2 * (it[it.len() - 1] + 1 - it[0]) as usize >= names.len()
+        })
         .collect();
     candidates.sort_unstable_by_key(|marks| (marks.len(), marks[0]));
     let mut best = (ALIKE, None);
     for marks in candidates.iter().take(CANDIDATES) {
         let mut alike: BTreeMap<u64, (usize, usize)> = BTreeMap::new();
-        for pair in marks.windows(2) {
+        for pair in marks.windows(2).map(|pair| [pair[0] as usize, pair[1] as usize]) {
             let (events, periods) =
                 alike.entry(sums[pair[1]].wrapping_sub(sums[pair[0]])).or_default();
             (*events, *periods) = (*events + pair[1] - pair[0], *periods + 1);
@@ -42,6 +44,7 @@ pub(super) fn bounds(names: &[u32]) -> Vec<usize> {
         }
     }
     let Some(marks) = best.1 else { return Vec::new() };
+    let marks: Vec<usize> = marks.iter().map(|&mark| mark as usize).collect();
     // A period starts where the repetition does, which may be well before its mark.
     let last = marks[marks.len() - 1];
     let period = last - marks[marks.len() - 2];

@@ -1,0 +1,8 @@
+"""Loads, views and explains traces of 10 GB. See `python3 benches/large.py --help`."""
+
+import sys
+
+from harness.large import main
+
+if __name__ == "__main__":
+    sys.exit(main())
