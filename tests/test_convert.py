@@ -119,3 +119,10 @@ def test_a_write_that_is_ended_by_a_signal_leaves_nothing(binary, tmp_path):
     )
     assert done.returncode == -signal.SIGXFSZ
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "earlier"
+
+
+def test_speedscope_opens_on_the_samples(tracewell, tmp_path):
+    written = json.loads(tracewell(BOTH).convert(tmp_path / "a.speedscope.json").read_text())
+    kinds = [profile["type"] for profile in written["profiles"]]
+    assert kinds[0] == "evented"
+    assert written["activeProfileIndex"] == kinds.index("sampled")

@@ -84,11 +84,12 @@ fn of_call(name: &str) -> Role {
         "clCreateBuffer",
         "clReleaseMemObject",
     ];
-    const COMPILE: [&str; 6] = [
+    const COMPILE: [&str; 7] = [
         "ModuleLoad",
         "ModuleCreate",
         "rtcCompile",
         "BuildProgram",
+        "ProgramBuild",
         "CompileProgram",
         "GraphInstantiate",
     ];
@@ -194,7 +195,14 @@ pub(crate) fn is_library(file: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::{Role, of_code};
+    use super::{Role, of_call, of_code};
+
+    #[test]
+    fn each_runtime_builds_its_kernels_under_a_name_of_its_own() {
+        for name in ["cuModuleLoadData", "zeModuleCreate", "clBuildProgram", "urProgramBuildExp"] {
+            assert_eq!(of_call(name), Role::Compile, "{name}");
+        }
+    }
 
     #[test]
     fn a_name_that_only_resembles_a_role_has_none() {

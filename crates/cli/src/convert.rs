@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use tracewell_formats::Progress;
-use tracewell_formats::export::{Compression, Stacks, Target};
+use tracewell_formats::export::{Compression, Stacks};
 use tracewell_server::Format;
 
 use crate::input::{self, Input};
@@ -95,7 +95,7 @@ impl Arguments {
 
 /// What a file of this name should hold. Parquet, which loses nothing, unless the name says otherwise.
 #[cfg(target_os = "linux")]
-pub fn target_of(path: &Path) -> Result<(Target, Option<Compression>)> {
+pub fn target_of(path: &Path) -> Result<(tracewell_formats::export::Target, Option<Compression>)> {
     let (format, compression) = format_of(path);
     let target = format.unwrap_or(Format::Parquet).target();
     Ok((

@@ -30,6 +30,7 @@ pub struct Input {
 
 impl Input {
     /// All of one file.
+    #[cfg(target_os = "linux")]
     pub fn whole(path: &Path) -> Self {
         Self { paths: vec![path.into()], strict: false, selection: selection::Flags::default() }
     }

@@ -141,6 +141,7 @@ pub fn run(shown: Arguments) -> Result<()> {
 }
 
 /// Writes the link to `out`, and goes on serving in the background. What ends that is sent to the result.
+#[cfg(target_os = "linux")]
 pub fn start(shown: Arguments, out: &mut dyn Write) -> Result<mpsc::Receiver<anyhow::Error>> {
     Flags { shown, page: PageFlags::default() }.start(out)
 }

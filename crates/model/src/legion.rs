@@ -1,4 +1,4 @@
-//! The categories of a Legion log's slices that analyses go by.
+//! The categories and names of a Legion log's slices that analyses go by.
 
 /// An application's task; for a GPU task, its host side.
 pub const TASK: &str = "task";
@@ -18,3 +18,7 @@ pub const MAPPER_CALL: &str = "mapper call";
 pub const RUNTIME_CALL: &str = "runtime call";
 /// A stretch of the critical path.
 pub const CRITICAL_PATH: &str = "critical path";
+/// The name of such a stretch in which a message travels between nodes.
+pub const IN_TRANSIT: &str = "(message in transit)";
+/// The name of one in which an event is on its way to what waits for it.
+pub const EVENT_LATENCY: &str = "(event latency)";

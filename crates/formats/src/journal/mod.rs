@@ -25,9 +25,14 @@ pub(crate) const FORMAT: Format = Format {
     name: "tracewell",
     sniff: tracewell_journal::is_journal,
     read: |content, _| {
+        let is_live = content.path.as_deref().is_some_and(tracewell_journal::is_live);
         let contents =
             Contents::read(content).map_err(|error| Cause::Unsupported(error.to_string()))?;
-        draft(&contents, false)
+        let mut draft = draft(&contents, is_live)?;
+        draft.problems.add(Severity::Note, "live", is_live.into(), None, || {
+            "is still being recorded; this is what it holds so far".into()
+        });
+        Ok(draft)
     },
 };
 
@@ -108,7 +113,7 @@ fn report_status(contents: &Contents, gaps: Gaps, is_live: bool, builder: &mut B
             builder.lose(
                 "ends_early",
                 None,
-                "no recorder has finished the recording: it was killed, or still runs",
+                "no recorder has finished the recording: it was killed, or this is an early copy",
             );
         }
         _ => {}

@@ -44,8 +44,8 @@ impl Spent {
         match self {
             Self::Running => "(running)",
             Self::Queued => "(ready, not yet run)",
-            Self::Signalling => "(event latency)",
-            Self::InTransit => "(message in transit)",
+            Self::Signalling => category::EVENT_LATENCY,
+            Self::InTransit => category::IN_TRANSIT,
             Self::Unexplained => "(cause not logged)",
         }
     }

@@ -55,6 +55,8 @@ pub(crate) fn write(trace: &Trace, title: &str, out: &mut dyn Write) -> io::Resu
         .iter()
         .zip(&layout.lanes)
         .flat_map(|(track, lanes)| lanes.iter().map(move |lane| (track, lane)));
+    // Beside samples, slices are often only tasks and annotations, which have no stacks.
+    let shown = lanes.clone().position(|(track, _)| track.kind == TrackKind::Samples).unwrap_or(0);
     for (at, (track, lane)) in lanes.enumerate() {
         let process =
             layout.titles[track.process as usize].as_deref().filter(|_| trace.processes.len() > 1);
@@ -114,7 +116,7 @@ pub(crate) fn write(trace: &Trace, title: &str, out: &mut dyn Write) -> io::Resu
         }
         out.write_all(b"]}")?;
     }
-    out.write_all(b"\n]}\n")
+    writeln!(out, "\n],\"activeProfileIndex\":{shown}}}")
 }
 
 fn comma(index: usize) -> &'static str {

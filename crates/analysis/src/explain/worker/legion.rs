@@ -113,8 +113,8 @@ pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary
     let mut path = Times::default();
     for slice in path_track.into_iter().flat_map(|it| reading.slices_on(it)) {
         let cause = match trace.name(slice) {
-            "(message in transit)" => Cause::Communication,
-            "(event latency)" => Cause::LaunchBound,
+            legion::IN_TRANSIT => Cause::Communication,
+            legion::EVENT_LATENCY => Cause::LaunchBound,
             name => by_name.get(name).copied().unwrap_or(Cause::HostCompute),
         };
         path.add(cause, trace.name(slice), length(&reading.times(slice)), slice);
