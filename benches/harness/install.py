@@ -22,6 +22,11 @@ def tracewell() -> tuple[Path, Path]:
     return release / "tracewell", release / "examples/inflate"
 
 
+def binary(given: Path | None) -> Path:
+    """The one that the user names, or else a fresh build."""
+    return (given or tracewell()[0]).absolute()
+
+
 def python() -> Path:
     """An interpreter that has the packages in `benches/requirements.txt`."""
     requirements = ROOT / "benches/requirements.txt"

@@ -30,7 +30,7 @@ def main() -> int:
 def _run(args: argparse.Namespace) -> int:
     host = machine.describe()
     limits = command.limits(args, host)
-    binary = (args.binary or install.tracewell()[0]).absolute()
+    binary = install.binary(args.binary)
     print(f"Machine: {host}.")
     for name in args.workloads:
         workload = (

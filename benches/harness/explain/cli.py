@@ -18,7 +18,7 @@ def main() -> int:
 
 def _run(args: argparse.Namespace) -> int:
     host = machine.describe()
-    us = Tracewell((args.binary or install.tracewell()[0]).absolute(), command.limits(args, host))
+    us = Tracewell(install.binary(args.binary), command.limits(args, host))
     sections = [speed.growth(args.pytorch_trace.absolute(), args.size, us, args.repeats)]
     if args.ranks:
         sections.append(speed.race(args.ranks, us, args.peer or speed.install_peer(), args.repeats))

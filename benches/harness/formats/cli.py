@@ -23,7 +23,7 @@ def main() -> int:
 def _run(args: argparse.Namespace) -> int:
     host = machine.describe()
     limits = command.limits(args, host)
-    us = Tracewell((args.binary or install.tracewell()[0]).absolute(), limits)
+    us = Tracewell(install.binary(args.binary), limits)
     chosen = {part for name in args.only for part in _GROUPS.get(name, (name,))}
     sections: list[Section] = []
 

@@ -27,7 +27,7 @@ def _run(args: argparse.Namespace) -> int:
         raise BenchError(f"no such log: {args.log}")
     host = machine.describe()
     limits = command.limits(args, host)
-    us = Tracewell((args.binary or install.tracewell()[0]).absolute(), limits)
+    us = Tracewell(install.binary(args.binary), limits)
     theirs = (args.peer or peer.install()).absolute()
     section = race.measure(args.log or _record(limits), us, theirs, args.repeats)
     print(

@@ -33,7 +33,7 @@ def main() -> int:
 
 def _run(args: argparse.Namespace) -> int:
     host = machine.describe()
-    us = Tracewell((args.binary or install.tracewell()[0]).absolute(), command.limits(args, host))
+    us = Tracewell(install.binary(args.binary), command.limits(args, host))
     print(
         f"Machine: {host}.\n\n"
         f"Peers: {', '.join(map(' '.join, peers.VERSIONS.items()))}.\n\n"

@@ -30,7 +30,7 @@ def main() -> int:
 
 
 def _run(args: argparse.Namespace) -> int:
-    us = Tracewell((args.binary or install.tracewell()[0]).absolute(), _LIMITS)
+    us = Tracewell(install.binary(args.binary), _LIMITS)
     host, tools = machine.describe(), ROOT / "target/venv/bin"
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
         trace = Path(scratch, "out.parquet")

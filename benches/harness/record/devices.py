@@ -30,7 +30,7 @@ def main() -> int:
 
 
 def _run(args: argparse.Namespace) -> int:
-    us = Tracewell((args.binary or install.tracewell()[0]).absolute(), _LIMITS)
+    us = Tracewell(install.binary(args.binary), _LIMITS)
     figures = Figures(f"Machine: {machine.describe()}. {args.calls:,} calls in each run.", [], [])
     WORK.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="partial-", dir=WORK) as folder:

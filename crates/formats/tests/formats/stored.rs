@@ -75,3 +75,15 @@ fn version_1_opens_whole() {
     assert_eq!((host.name.as_deref(), host.pid.as_deref()), (Some("python"), Some("1")));
     assert_eq!((device.device, device.stream), (Some(0), Some(7)));
 }
+
+#[test]
+fn a_stored_clock_offset_that_no_time_can_bear_is_left_out() {
+    let file = written(&trace(&["'ph':'X','name':'a','ts':1,'dur':2"]), Target::Chrome).unwrap();
+    let text = String::from_utf8(file).unwrap();
+    for offset in [i64::MIN, i64::MAX, 1 << 62 | 1 << 61] {
+        let changed = format!(r#""clock_offset_ns":{offset}"#);
+        let trace = read(text.replace(r#""clock_offset_ns":0"#, &changed));
+        assert_eq!(slices(&trace), ["a 1..3"]);
+        assert_eq!(problems(&trace), ["repair clock_offset x1"]);
+    }
+}

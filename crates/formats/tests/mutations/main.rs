@@ -1,7 +1,8 @@
 //! Whatever is done to a file, it is refused, or gives a sound trace that every analysis and writer takes.
 //!
-//! `MUTATIONS` sets the number of inputs, and `xtask/mutate` runs a million. An input that panics, hangs or passes the
-//! cap on memory is left in Cargo's folder for tests' files, where any command can be tried on it.
+//! `MUTATIONS` sets the number of inputs, and `xtask/mutate` runs a million. `SEEDS` keeps only those
+//! from the seeds that it names. An input that panics, hangs or passes the cap on memory is left in Cargo's folder
+//! for tests' files, where any command can be tried on it.
 
 mod mutate;
 mod seeds;
@@ -53,8 +54,12 @@ fn every_reader_survives() {
     _ = fs::remove_dir_all(&folder);
     fs::create_dir_all(&folder).unwrap();
 
-    let seeds = seeds::all();
+    let mut seeds = seeds::all();
     let shares: u64 = seeds.iter().map(|seed| seed.share).sum();
+    if let Ok(names) = std::env::var("SEEDS") {
+        seeds.retain(|seed| names.split(' ').any(|name| name == seed.name));
+        assert!(!seeds.is_empty(), "no seed is named {names}");
+    }
     let run = |seed: &Seed| watched(seed, (inputs * seed.share).div_ceil(shares), &folder);
     let failures: Vec<String> =
         pool(THREADS).install(|| seeds.iter().par_bridge().flat_map_iter(run).collect());

@@ -10,7 +10,7 @@ use super::outliers::{self, Coverage};
 use super::pair::{Paired, pair};
 use crate::draft::{DraftTrack, FlowPoint, Span};
 use crate::names::Renumbering;
-use crate::{Draft, MAX_TIME, Names, Problems, Severity, TrackKind};
+use crate::{Draft, MAX_TIME, Names, Problems, Severity, TimeSpan, TrackKind};
 
 /// A draft whose slices all have a length and a row, and whose tracks are in time order.
 pub(super) struct Prepared {
@@ -68,6 +68,9 @@ pub(super) fn prepare(mut draft: Draft) -> Prepared {
     });
     let coverage = coverage.map(|coverage| rebase(coverage, &mut draft.base_ns, problems));
     unfinished.append(&mut draft.unfinished);
+    if let Some(Coverage { extent, .. }) = coverage {
+        drop_impossible_offsets(&mut draft, extent);
+    }
     Prepared { draft, nestings, unfinished, points, coverage }
 }
 
@@ -123,4 +126,17 @@ fn rebase(coverage: Coverage, base_ns: &mut i64, problems: &mut Problems) -> Cov
         return coverage;
     }
     Coverage { span: coverage.span.shifted(*base_ns), extent, ..coverage }
+}
+
+/// `extent` includes the clock offsets, which the trace's own times will not.
+fn drop_impossible_offsets(draft: &mut Draft, extent: TimeSpan) {
+    for offset in draft.processes.iter_mut().map(|process| &mut process.clock_offset_ns) {
+        let fits = |ts: i64| (-MAX_TIME..=MAX_TIME).contains(&ts.saturating_sub(*offset));
+        if !(fits(extent.start) && fits(extent.end)) {
+            draft.problems.add(Severity::Repair, "clock_offset", 1, None, || {
+                format!("the clock offset {offset} would put events out of range, and is left out")
+            });
+            *offset = 0;
+        }
+    }
 }

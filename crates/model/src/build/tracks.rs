@@ -82,7 +82,7 @@ impl<'a> Tables<'a> {
             let track = std::mem::take(&mut draft.tracks[at]);
             if std::mem::replace(&mut last_process, track.process) != track.process {
                 let process = std::mem::take(&mut draft.processes[track.process as usize]);
-                base_ns = draft.base_ns - process.clock_offset_ns;
+                base_ns = draft.base_ns.saturating_sub(process.clock_offset_ns);
                 self.processes.push(Process {
                     source: (first_source + process.source).min(self.sources.len() as u32 - 1),
                     host: process.host.or_else(|| draft.host.clone()),
