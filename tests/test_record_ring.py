@@ -92,4 +92,5 @@ def test_a_ring_can_be_read_while_it_turns(recorder):
             f"select distinct s.name, depth, lane from {SLICES} where s.name = 'second' or lane > 0"
         )
         assert rows == [("second", 3, 0)]
-        assert problems(recorder.trace).keys() == {"ring", "live"}
+        assert problems(recorder.trace).keys() == {"ring", "ends_early", "unfinished"}
+    assert b"still being recorded" in recorder.trace.output("info")

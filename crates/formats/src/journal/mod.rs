@@ -28,20 +28,27 @@ pub(crate) const FORMAT: Format = Format {
         let is_live = content.path.as_deref().is_some_and(tracewell_journal::is_live);
         let contents =
             Contents::read(content).map_err(|error| Cause::Unsupported(error.to_string()))?;
-        let mut draft = draft(&contents, is_live)?;
-        draft.problems.add(Severity::Note, "live", is_live.into(), None, || {
-            "is still being recorded; this is what it holds so far".into()
-        });
-        Ok(draft)
+        draft(&contents, if is_live { Extent::SoFar } else { Extent::All })
     },
 };
 
 /// The latest part of a recording that may still grow: about `bytes` of it, and all that is open.
 pub fn latest(path: &Path, bytes: usize) -> io::Result<Trace> {
     let contents = Contents::latest(path, bytes / tracewell_journal::CHUNK)?;
-    let draft = draft(&contents, true).map_err(io::Error::other)?;
+    let draft = draft(&contents, Extent::Latest).map_err(io::Error::other)?;
     Trace::build(vec![Draft { path: name_of(path), format: FORMAT.name, ..draft }])
         .map_err(io::Error::other)
+}
+
+/// What has been read of a recording.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extent {
+    /// All, and its writers are gone.
+    All,
+    /// All that its writers have written yet. It is not complete.
+    SoFar,
+    /// The part for a live view.
+    Latest,
 }
 
 /// How often a thread's events break off, and for how long before the end none do.
@@ -50,7 +57,7 @@ struct Gaps {
     whole_ns: i64,
 }
 
-fn draft(contents: &Contents, is_live: bool) -> Result<Draft, Cause> {
+fn draft(contents: &Contents, extent: Extent) -> Result<Draft, Cause> {
     let mut builder = Builder::default();
     builder.draft.host = Some(contents.settings.host.clone()).filter(|host| !host.is_empty());
     report_faults(contents, &mut builder);
@@ -64,8 +71,8 @@ fn draft(contents: &Contents, is_live: bool) -> Result<Draft, Cause> {
         count: replay.gaps,
         whole_ns: replay.latest_ts().saturating_sub(replay.whole_since),
     };
-    let mut builder = replay.finish(is_finished, is_live);
-    report_status(contents, gaps, is_live, &mut builder);
+    let mut builder = replay.finish(is_finished, extent == Extent::Latest);
+    report_status(contents, gaps, extent, &mut builder);
     // That nothing had been recorded when the writers died is an answer too.
     if contents.faults.is_empty() { Ok(builder.finish_anyway()) } else { builder.finish() }
 }
@@ -91,7 +98,8 @@ fn report_faults(contents: &Contents, builder: &mut Builder) {
     }
 }
 
-fn report_status(contents: &Contents, gaps: Gaps, is_live: bool, builder: &mut Builder) {
+fn report_status(contents: &Contents, gaps: Gaps, extent: Extent, builder: &mut Builder) {
+    let is_live = extent == Extent::Latest;
     let status = contents.status.unwrap_or_default();
     if let Some(errno) = status.errno {
         let error = io::Error::from_raw_os_error(errno);
@@ -110,11 +118,13 @@ fn report_status(contents: &Contents, gaps: Gaps, is_live: bool, builder: &mut B
             );
         }
         None if contents.status.is_some() && !is_live && !status.is_ended => {
-            builder.lose(
-                "ends_early",
-                None,
-                "no recorder has finished the recording: it was killed, or this is an early copy",
-            );
+            let message = match extent {
+                Extent::SoFar => "it is still being recorded; this is what it holds so far",
+                _ => {
+                    "no recorder has finished the recording: it was killed, or this is an early copy"
+                }
+            };
+            builder.lose("ends_early", None, message);
         }
         _ => {}
     }

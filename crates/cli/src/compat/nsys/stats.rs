@@ -120,7 +120,12 @@ pub fn run(Stats { report, format, quiet, file }: &Stats) -> Result<()> {
         report.iter().filter_map(find).collect()
     };
     ensure!(!reports.is_empty(), "the reports are {}", REPORTS.map(|it| it.names[0]).join(", "));
-    let trace = Input::whole(&recording(file)).load(&Progress::default())?;
+    let path = recording(file);
+    let mut trace = Input::whole(&path).load(&Progress::default())?;
+    // After `stop`, the file is open for as long as the program runs.
+    if tracewell_journal::is_live(&path) {
+        trace.problems.retain(|problem| problem.kind != "ends_early");
+    }
     input::warn(&trace);
     let (database, mut out) = (Database::new(Arc::new(trace))?, terminal::output());
     for report in reports {
