@@ -105,3 +105,61 @@ def test_an_ordinary_exit_has_nothing_in_flight(recorder, code):
     assert (ending["exit_code"], ending["signal"], ending["in_flight"]) == (code, None, [])
     assert "<module>" not in done.stderr
     assert recorder.trace.query("select name from slice where unfinished") == []
+
+
+@pytest.mark.parametrize(
+    ("helper", "sent", "status", "stay", "is_routine"),
+    [
+        ("shell", 0, 0, "long", True),
+        ("shell", 0, 2, "long", True),
+        ("python", 0, 0, "long", True),
+        ("python", 0, 2, "long", False),
+        ("shell", 0, 0, "briefly", False),
+        ("shell", signal.SIGPIPE, 2, "long", True),
+        ("python", signal.SIGTERM, 0, "briefly", True),
+        ("python", signal.SIGTERM, 2, "long", False),
+        ("shell", signal.SIGKILL, 0, "long", False),
+    ],
+)
+def test_a_helper_that_ends_as_helpers_do_is_no_crash(
+    recorder, tracewell, helper, sent, status, stay, is_routine
+):
+    running = recorder.start(["--calls"], program("employer", helper, int(sent), status, stay))
+    pid = str(running.read())
+    wait_until(lambda: counter(recorder.trace, "Memory", pid))
+    running.process.stdin.write(b"\n")
+    wait_until(lambda: recorder.trace.info()["endings"])
+    done = running.finish()
+    assert done.returncode == status
+    assert (pid in done.stderr) == (bool(sent) and not is_routine)
+
+    stored = recorder.folder / "run.parquet"
+    recorder.trace.convert(stored)
+    for trace in (recorder.trace, tracewell(stored)):
+        (ending,) = [it for it in trace.info()["endings"] if it["pid"] == pid]
+        assert (ending["exit_code"], ending["signal"]) == ((None, sent) if sent else (1, None))
+        assert ending["routine"] == is_routine
+        explanation = trace.explain()
+        assert any(it["pid"] == pid for it in explanation["endings"]) != is_routine
+        has_crash = any(it["cause"] == "crash" for it in explanation["findings"])
+        assert has_crash == (status != 0 or not is_routine)
+
+
+@pytest.mark.parametrize("status", [0, 2])
+def test_a_program_that_succeeds_may_kill_its_helpers_as_it_leaves(recorder, status):
+    code = (
+        "import os, subprocess, sys\n"
+        "helpers = [subprocess.Popen(['sleep', '100']) for _ in range(2)]\n"
+        "print([it.pid for it in helpers], flush=True); os.read(0, 1)\n"
+        "for it in helpers: it.kill(); os.waitid(os.P_PID, it.pid, os.WEXITED | os.WNOWAIT)\n"
+        f"sys.stdin.read(); sys.exit({status})"
+    )
+    running = recorder.start([], snippet(code))
+    pids = running.read()
+    wait_until(lambda: all(counter(recorder.trace, "Memory", pid) for pid in pids))
+    running.process.stdin.write(b"\n")
+    wait_until(lambda: len(recorder.trace.info()["endings"]) == 2)
+    assert ("SIGKILL" in running.finish().stderr) == bool(status)
+    killed = [it for it in recorder.trace.info()["endings"] if it["signal"] == signal.SIGKILL]
+    assert [it["routine"] for it in killed] == [not status] * 2
+    assert len(recorder.trace.explain()["endings"]) == (3 if status else 0)

@@ -14,7 +14,7 @@ const MOST_LISTED: usize = 8;
 pub fn report(endings: &[&Ending], is_wanted: fn(&Ending) -> bool) -> Vec<String> {
     let mut endings: Vec<_> = endings.iter().filter(|ending| is_wanted(ending)).collect();
     // A launcher ends its other workers with SIGTERM once one has crashed.
-    endings.sort_by_key(|it| (it.signal.is_none(), it.signal == Some(15), !it.is_abnormal()));
+    endings.sort_by_key(|it| (!it.is_abnormal(), it.signal.is_none(), it.signal == Some(15)));
     let mut lines = Vec::new();
     for ending in endings.iter().take(MOST_PROCESSES) {
         lines.push(ending.summary());
@@ -22,7 +22,7 @@ pub fn report(endings: &[&Ending], is_wanted: fn(&Ending) -> bool) -> Vec<String
             lines.push(format!("  {}, in", fault.summary()));
             stack(&mut lines, &fault.stack);
         }
-        if ending.exit_code != Some(0) {
+        if ending.exit_code != Some(0) && !ending.routine {
             threads(&mut lines, ending);
         }
         unfinished(&mut lines, ending);

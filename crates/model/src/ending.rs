@@ -23,6 +23,8 @@ pub struct Ending {
     pub exit_code: Option<i32>,
     /// If one killed it.
     pub signal: Option<i32>,
+    /// Whether its error or signal is how a helper ends in a healthy run.
+    pub routine: bool,
     /// What its threads were in.
     pub in_flight: Vec<InFlight>,
     /// The deadly signal that one of them took, if the probe saw it.
@@ -110,9 +112,14 @@ impl FailedCall {
 }
 
 impl Ending {
-    /// Whether it was killed, or exited with an error.
+    /// Whether it was killed, or exited with an error, and that is not routine.
     pub fn is_abnormal(&self) -> bool {
-        self.signal.is_some() || self.exit_code.is_some_and(|code| code != 0)
+        !self.routine && (self.signal.is_some() || self.exit_code.is_some_and(|code| code != 0))
+    }
+
+    /// Whether a failure cost it device work. Healthy programs fail calls as they look for devices, but no launches.
+    pub fn has_lost_work(&self) -> bool {
+        self.failed.iter().any(|call| call.kernel.is_some() || self.unfinished_count > 0)
     }
 
     /// One sentence.

@@ -347,16 +347,12 @@ pub fn report(path: &Path, outcome: &Outcome) {
     }
 }
 
-/// Healthy programs fail calls as they look for devices, but no launches.
 fn is_worth_telling(ending: &Ending) -> bool {
-    let has_lost_work =
-        ending.failed.iter().any(|call| call.kernel.is_some() || ending.unfinished_count > 0);
     let has_traces =
         !(ending.in_flight.is_empty() && ending.failed.is_empty() && ending.unfinished.is_empty());
-    ending.signal.is_some()
-        || ending.fault.is_some()
-        || has_lost_work
-        || ending.is_abnormal() && has_traces
+    ending.fault.is_some()
+        || ending.has_lost_work()
+        || ending.is_abnormal() && (ending.signal.is_some() || has_traces)
 }
 
 pub fn exit_code(outcome: &Outcome) -> ExitCode {

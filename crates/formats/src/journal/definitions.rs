@@ -44,6 +44,8 @@ pub(super) struct Fault {
 /// Its index is that of its process in the draft.
 #[derive(Default)]
 pub(super) struct Process {
+    /// Its start in the kernel's ticks, and its pid. The recorded command has the least.
+    pub birth: (u64, u64),
     pub is_watched: bool,
     /// When, and the status that `wait` gave, if that is known.
     pub ending: Option<(u64, Option<i32>)>,
@@ -115,6 +117,12 @@ impl<'a> Definitions<'a> {
         }
     }
 
+    /// The names of a stack, from its leaf.
+    pub fn stack(&self, leaf: u64) -> impl Iterator<Item = &Name<'a>> {
+        std::iter::successors(self.frames.get(&leaf), |frame| self.frames.get(&frame.0))
+            .filter_map(|frame| self.names.get(&frame.1))
+    }
+
     fn add_processes(&mut self, records: &[Record], builder: &mut Builder) {
         let mut index = HashMap::default();
         for record in records {
@@ -122,7 +130,7 @@ impl<'a> Definitions<'a> {
                 continue;
             };
             let at = *index.entry((pid, started)).or_insert_with(|| {
-                self.processes.push(Process::default());
+                self.processes.push(Process { birth: (started, pid), ..Default::default() });
                 let sort_index = self.processes.len() as i64;
                 builder.process(DraftProcess {
                     pid: Some(pid.to_string()),

@@ -6,9 +6,10 @@ use foldhash::HashMap;
 use tracewell_journal::Category;
 use tracewell_model::{Ending, FailedCall, Fault, InFlight, Launched, Severity};
 
-use super::definitions::{Definitions, Name};
+use super::definitions::Name;
 use super::devices::{Failure, Work};
 use super::events::{Open, Replay};
+use super::routine;
 
 /// A stack is cut to this many frames from its leaf.
 const MOST_FRAMES: usize = 200;
@@ -63,7 +64,8 @@ pub(super) fn settle(replay: &mut Replay, unfinished: Vec<Work>, is_finished: bo
     }
 
     let now = replay.latest_ts();
-    for ((mut left, process), index) in processes.into_iter().zip(&definitions.processes).zip(0..) {
+    let mut endings = Vec::new();
+    for ((left, process), index) in processes.iter_mut().zip(&definitions.processes).zip(0..) {
         left.failures.sort_unstable();
         for place in left.threads.values_mut() {
             place.open.sort_by_key(|&open| std::cmp::Reverse((replay.span(open).ts, open.at)));
@@ -75,17 +77,17 @@ pub(super) fn settle(replay: &mut Replay, unfinished: Vec<Work>, is_finished: bo
             None => (is_finished && !process.is_watched && last_ts != i64::MIN)
                 .then_some((last_ts, None)),
         };
-        if let Some((end, status)) = ended {
-            let ending = ending(replay, index, end, status, &left);
-            replay.builder.draft.endings.push(ending);
-        }
+        endings.push(ended.map(|(end, status)| (end, ending(replay, index, end, status, left))));
+    }
+    routine::mark(replay, &mut endings, now);
+
+    for ((left, ended), last_ts) in processes.into_iter().zip(endings).zip(last_ts) {
         // The last call to begin needs a length to lie within the others.
-        let end = ended.map_or(now, |ended| ended.0).max(last_ts.saturating_add(1));
+        let end = ended.as_ref().map_or(now, |ended| ended.0).max(last_ts.saturating_add(1));
         let open: Vec<Open> = left.threads.into_values().flat_map(|place| place.open).collect();
         open.iter().for_each(|&open| replay.leave_unfinished(open, end));
         // A healthy worker leaves by `os._exit`, and a daemon thread never leaves at all.
-        let is_fault =
-            ended.map_or(!is_finished, |ended| ended.1.is_some_and(|status| status != 0));
+        let is_fault = ended.as_ref().map_or(!is_finished, |ended| ended.1.is_abnormal());
         let severity = if is_fault { Severity::Repair } else { Severity::Note };
         let count = |count: usize| if is_live && ended.is_none() { 0 } else { count as u64 };
         let problems = &mut replay.builder.draft.problems;
@@ -96,6 +98,7 @@ pub(super) fn settle(replay: &mut Replay, unfinished: Vec<Work>, is_finished: bo
             "device work was launched and not seen to finish; it is marked unfinished, at its launch"
                 .into()
         });
+        replay.builder.draft.endings.extend(ended.map(|ended| ended.1));
     }
 }
 
@@ -121,7 +124,7 @@ fn ending(replay: &mut Replay, index: u32, end: i64, status: Option<i32>, left: 
     let in_flight = |(&tid, place): (&u64, &Place)| {
         let open = || place.open.iter().filter_map(|open| definitions.names.get(&open.name));
         let is_api = |name: &&Name| name.category == Category::Api;
-        let is_python = |leaf| stack(definitions, leaf).any(|it| it.category == Category::Python);
+        let is_python = |leaf| definitions.stack(leaf).any(|it| it.category == Category::Python);
         let (has_faulted, has_api) =
             (fault.is_some_and(|fault| fault.tid == tid), open().any(|name| is_api(&name)));
         // A program that exits has left the stack of its last sample. A native one is older than a fault or a call.
@@ -130,7 +133,7 @@ fn ending(replay: &mut Replay, index: u32, end: i64, status: Option<i32>, left: 
                 && !open().any(Name::has_source)
                 && (!(fault.is_some() || has_api) || is_python(leaf))
         });
-        let sampled = seen.into_iter().flat_map(|(_, leaf)| stack(definitions, leaf));
+        let sampled = seen.into_iter().flat_map(|(_, leaf)| definitions.stack(leaf));
         let inner = open().enumerate().filter(|it| is_api(&it.1)).last().map_or(0, |it| it.0 + 1);
         let names = open().take(inner).chain(sampled).chain(open().skip(inner));
         let names: Vec<&Name> = names.take(MOST_FRAMES).collect();
@@ -163,12 +166,13 @@ fn ending(replay: &mut Replay, index: u32, end: i64, status: Option<i32>, left: 
         rank: process.rank,
         exit_code: status.filter(|_| signal.is_none()).map(|status| status >> 8 & 0xff),
         signal,
+        routine: false,
         in_flight: threads.into_iter().map(|thread| thread.1).collect(),
         fault: fault.map(|fault| Fault {
             track: track(fault.tid),
             signal: fault.signal as i32,
             address: fault.address.map(|address| format!("{address:#x}")),
-            stack: stack(definitions, fault.frame).take(MOST_FRAMES).map(spell).collect(),
+            stack: definitions.stack(fault.frame).take(MOST_FRAMES).map(spell).collect(),
         }),
         unfinished_count: left.work.len() as u64,
         // The oldest is the one that a hung queue is stuck at, and the others wait behind it.
@@ -178,13 +182,6 @@ fn ending(replay: &mut Replay, index: u32, end: i64, status: Option<i32>, left: 
             .collect(),
         failed: left.failures.iter().rev().take(MOST_LISTED).rev().map(failed).collect(),
     }
-}
-
-fn stack<'a>(definitions: &'a Definitions, leaf: u64) -> impl Iterator<Item = &'a Name<'a>> {
-    let frames = std::iter::successors(definitions.frames.get(&leaf), |frame| {
-        definitions.frames.get(&frame.0)
-    });
-    frames.filter_map(|frame| definitions.names.get(&frame.1))
 }
 
 fn spell(whole @ Name { name, file, line, .. }: &Name) -> String {

@@ -7,6 +7,7 @@ mod devices;
 mod endings;
 mod events;
 mod names;
+mod routine;
 
 use std::io;
 use std::path::Path;
