@@ -1,6 +1,7 @@
 """The viewer through OpenSSH's tunnel, and Ray's page behind nginx. Both servers are real."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -35,6 +36,9 @@ def test_the_printed_tunnel_works_from_another_local_port(recorder, tracewell):
         f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nPidFile none\nStrictModes no\n"
         f"AuthorizedKeysFile {folder}/user.pub\nAuthenticationMethods publickey\n"
     )
+    if os.geteuid() == 0:
+        # Debian's server needs this of root, and only its service makes it.
+        os.makedirs("/run/sshd", exist_ok=True)
     recorder.spawn(shutil.which("sshd", path=SYSTEM), "-D", "-e", "-f", folder / "sshd")
     wait_until(lambda: listens(port))
     ssh = ["ssh", "-F", "none", "-i", folder / "user", f"-oUserKnownHostsFile={folder}/known"]

@@ -10,7 +10,9 @@ try {
   const page = await context.newPage();
   const click = (name) => page.getByRole("button", { name }).click();
   await page.goto(process.argv[2]);
-  await click("Record: Ranker (ranker)");
+  await click("Record: Ranker (ranker)").catch(async (error) => {
+    throw new Error(`The page says: ${await page.innerText("body")}`, { cause: error });
+  });
   await page.getByLabel("Duration").fill("3");
   await click("Start recording");
   await click("Show timeline");
