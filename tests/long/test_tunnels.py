@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 from recorder import wait_until
 from reference import FIXTURES, PROGRAMS, ROOT
@@ -38,7 +39,7 @@ def test_the_printed_tunnel_works_from_another_local_port(recorder, tracewell):
     )
     if os.geteuid() == 0:
         # Debian's server needs this of root, and only its service makes it.
-        os.makedirs("/run/sshd", exist_ok=True)
+        Path("/run/sshd").mkdir(exist_ok=True)
     recorder.spawn(shutil.which("sshd", path=SYSTEM), "-D", "-e", "-f", folder / "sshd")
     wait_until(lambda: listens(port))
     ssh = ["ssh", "-F", "none", "-i", folder / "user", f"-oUserKnownHostsFile={folder}/known"]
