@@ -45,6 +45,11 @@ fn image(stat: &Stat) -> (u64, u64, String) {
     (stat.startcode, stat.startstack, stat.comm.clone())
 }
 
+/// The process may be gone since `stat` was read. Without its start, it would count as another one.
+fn identify(stat: &Stat) -> Identity {
+    Identity { started: stat.starttime, ..Identity::of(stat.pid as u32) }
+}
+
 impl Member {
     pub fn new(pid: u32, sampling: Sampling, log: &Log) -> Option<Self> {
         let process = Process::new(pid as i32).ok()?;
@@ -54,7 +59,7 @@ impl Member {
             (number >= 0).then(|| OwnedFd::from_raw_fd(number as i32))
         };
         let stat = process.stat().ok()?;
-        let (image, identity) = (image(&stat), Identity::of(pid));
+        let (image, identity) = (image(&stat), identify(&stat));
         Some(Self {
             id: log.journal.define(|id| identity.record(id, true)).into(),
             identity,
@@ -102,13 +107,12 @@ impl Member {
     /// Returns whether it still runs the same program.
     pub fn follow_exec(&mut self, log: &Log) -> bool {
         // An exiting process has no addresses.
-        let Some(now) = self.stat().map(|stat| image(&stat)).filter(|now| now.0 != 0) else {
-            return false;
-        };
+        let Some(stat) = self.stat().filter(|stat| stat.startcode != 0) else { return false };
+        let now = image(&stat);
         let is_same = (now.0, now.1) == (self.image.0, self.image.1);
         if now != self.image {
             self.image = now;
-            self.identity = Identity::of(self.identity.pid);
+            self.identity = identify(&stat);
             self.origin.1 = self.process.cmdline().unwrap_or_default().join(" ");
             log.journal.state_fact(self.identity.record(self.id, true));
         }
@@ -305,5 +309,23 @@ impl Member {
         let answer =
             unsafe { libc::ioctl(self.pidfd.as_ref()?.as_raw_fd(), GET_INFO, info.as_mut_ptr()) };
         (answer == 0 && info[0] & EXIT != 0).then_some(info[15] as i32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_process_that_is_reaped_while_it_is_read_keeps_its_start() {
+        let mut child = Command::new("true").spawn().unwrap();
+        let stat = Process::new(child.id() as i32).unwrap().stat().unwrap();
+        let before = Identity::of(child.id());
+        child.wait().unwrap();
+        let after = identify(&stat);
+        assert_ne!(before.started, 0);
+        assert_eq!((after.pid, after.started), (before.pid, before.started));
     }
 }
