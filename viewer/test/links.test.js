@@ -18,6 +18,7 @@ test("a reload returns to the same timeline", (t) => {
   const jobs = repeat(40, (i) => slice(`job ${i}`, 0, 100_000, { tid: 10 + i }));
   return view(t, [...shop.traceEvents, ...jobs], async (viewer) => {
     await viewer.page.mouse.click(212, (await viewer.label("thread 12")).y);
+    await viewer.settled();
     await viewer.clickLabel("render");
     await viewer.shows("#details h2", /^render$/);
     await viewer.type("f", "m");

@@ -110,6 +110,10 @@ export class Viewer {
   }
 
   async clickLabel(wanted) {
+    // The last input may have moved the label, which shows only in the next frame.
+    await this.page.evaluate(async () => {
+      for (let frame = 0; frame < 2; frame++) await new Promise(requestAnimationFrame);
+    });
     await this.hoverLabel(wanted);
     await this.page.mouse.down();
     await this.page.mouse.up();
