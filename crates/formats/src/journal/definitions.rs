@@ -123,6 +123,11 @@ impl<'a> Definitions<'a> {
             .filter_map(|frame| self.names.get(&frame.1))
     }
 
+    /// Whether a stack has a frame of Python.
+    pub fn is_python(&self, leaf: u64) -> bool {
+        self.stack(leaf).any(|name| name.category == Category::Python)
+    }
+
     fn add_processes(&mut self, records: &[Record], builder: &mut Builder) {
         let mut index = HashMap::default();
         for record in records {

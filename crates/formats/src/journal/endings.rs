@@ -124,14 +124,13 @@ fn ending(replay: &mut Replay, index: u32, end: i64, status: Option<i32>, left: 
     let in_flight = |(&tid, place): (&u64, &Place)| {
         let open = || place.open.iter().filter_map(|open| definitions.names.get(&open.name));
         let is_api = |name: &&Name| name.category == Category::Api;
-        let is_python = |leaf| definitions.stack(leaf).any(|it| it.category == Category::Python);
         let (has_faulted, has_api) =
             (fault.is_some_and(|fault| fault.tid == tid), open().any(|name| is_api(&name)));
         // A program that exits has left the stack of its last sample. A native one is older than a fault or a call.
         let seen = place.seen.filter(|&(_, leaf)| {
             (signal.is_some() || fault.is_some())
                 && !open().any(Name::has_source)
-                && (!(fault.is_some() || has_api) || is_python(leaf))
+                && (!(fault.is_some() || has_api) || definitions.is_python(leaf))
         });
         let sampled = seen.into_iter().flat_map(|(_, leaf)| definitions.stack(leaf));
         let inner = open().enumerate().filter(|it| is_api(&it.1)).last().map_or(0, |it| it.0 + 1);

@@ -1,6 +1,5 @@
 //! Tells the errors and signals by which helpers end in a healthy run from those that harm it.
 
-use tracewell_journal::Category;
 use tracewell_model::Ending;
 
 use super::events::Replay;
@@ -72,8 +71,7 @@ fn lives(replay: &Replay, endings: &[Ended], now: i64) -> Vec<Life> {
         life.has_own_code |= !track.spans.is_empty();
     }
     for (&(process, _), &(_, leaf)) in &replay.seen {
-        lives[process as usize].has_own_code |=
-            replay.definitions.stack(leaf).any(|name| name.category == Category::Python);
+        lives[process as usize].has_own_code |= replay.definitions.is_python(leaf);
     }
     for (life, ended) in lives.iter_mut().zip(endings) {
         life.length = ended.as_ref().map_or(now, |it| it.0).saturating_sub(life.start).max(0);
