@@ -225,6 +225,8 @@ records! {
     7 "queue" Queue { id: u64, process: u64, device: u64, stream: u64, name: &'a str }
     /// A thread has taken a deadly signal, with this native stack; see [`Alarm`](crate::Alarm).
     8 "fault" Fault { process: u64, ticks: u64, tid: u64, signal: u64, address: u64, frame: u64 }
+    /// A Python exception that nothing caught is ending the process. `frame` is the leaf of its traceback.
+    9 "exception" Exception { process: u64, ticks: u64, tid: u64, class: &'a str, message: &'a str, frame: u64 }
     /// What follows is this thread's `run`th stretch of records, which starts `depth` calls deep.
     16 "enter" Enter { thread: u64, run: u64, depth: u64 }
     /// One of the calls that are open at the start of a run.
