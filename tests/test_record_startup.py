@@ -61,10 +61,40 @@ def test_an_isolated_interpreter_runs_unhooked_and_that_is_told(recorder, flag):
     assert flag in done.stderr
 
 
-def test_without_calls_nothing_is_loaded_into_the_program(recorder):
-    code = "import os, sys; print(sorted(sys.modules), os.environ.get('PYTHONPATH'))"
-    plain = recorder.spawn(*snippet(code)).succeed()
-    assert recorder.record([], snippet(code)).stdout == plain.stdout
+UNTOUCHED = """
+import faulthandler, gc, signal, subprocess, sys
+print(sorted(sys.modules), sys.path, sys.excepthook, sys.getprofile(), gc.callbacks)
+print(faulthandler.is_enabled(), signal.getsignal(signal.SIGSEGV), flush=True)
+subprocess.run([sys.executable, "-c", "import sys; print(sys.path)"], env={}, check=True)
+"""
+
+
+@every_version
+def test_without_calls_the_program_finds_nothing_changed(recorder, version):
+    plain = recorder.spawn(*snippet(UNTOUCHED, version)).succeed()
+    assert recorder.record([], snippet(UNTOUCHED, version)).stdout == plain.stdout
+
+
+def test_without_calls_an_isolated_interpreter_gets_no_note(recorder):
+    recorder.record([], [interpreter(), "-I", "-c", "pass"])
+    assert recorder.trace.info()["problems"] == []
+
+
+SUBINTERPRETERS = """
+import _testcapi, sys
+code = "import sys; sys._getframe().f_code, id(sys); print('ran', flush=True)"
+_testcapi.run_in_subinterp(code)
+if sys.version_info >= (3, 13):
+    import _interpreters
+    own_gil = _interpreters.create()
+    _interpreters.exec(own_gil, code)
+    _interpreters.destroy(own_gil)
+"""
+
+
+@pytest.mark.parametrize(("version", "count"), [("3.11", 1), ("3.13", 2)])
+def test_subinterpreters_run(recorder, version, count):
+    assert recorder.record([], snippet(SUBINTERPRETERS, version)).stdout == "ran\n" * count
 
 
 def test_the_probe_is_unpacked_into_a_private_cache(recorder):

@@ -15,7 +15,7 @@ use std::time::Duration;
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, sigaction, siginfo_t};
 use tracewell_journal::{Alarm, State, monotonic_ns};
 
-use crate::session;
+use crate::{session, signal_stack};
 
 const SIGNALS: [c_int; 6] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP];
 /// How long a thread waits for a recorder that may have been killed.
@@ -38,6 +38,7 @@ static EARLY: AtomicU32 = AtomicU32::new(0);
 static REPORTING: AtomicU32 = AtomicU32::new(0);
 
 pub fn watch() {
+    signal_stack::provide();
     if IS_WATCHING.swap(true, SeqCst) {
         return;
     }

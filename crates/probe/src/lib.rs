@@ -11,7 +11,9 @@ mod fault;
 mod name;
 mod ranges;
 mod session;
+mod signal_stack;
 mod thread;
+mod thread_end;
 
 mod cuda;
 mod itt;

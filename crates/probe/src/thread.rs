@@ -4,13 +4,14 @@ use std::cell::RefCell;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU64};
 
 use tracewell_journal::{Record, Runtime, State, Stream, Ticks};
 
 use crate::name::Name;
 use crate::session::{self, EPOCH, Session};
+use crate::thread_end::ThreadEnd;
 
 /// A chunk lists this many of the outermost open calls, as many of the innermost, and as many spans.
 const LISTED: usize = 160;
@@ -21,6 +22,7 @@ const SPAN_BATCH: u64 = 256;
 const PID_BITS: u32 = 22;
 
 static SPANS: AtomicU64 = AtomicU64::new(0);
+static DROP_STATE: ThreadEnd = ThreadEnd::new(drop_state);
 
 thread_local! {
     /// Rust would drop this before the exit handlers, in which runtimes still make calls and finish work.
@@ -68,22 +70,8 @@ pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
     THREAD.with(work)
 }
 
-/// Has this thread's state dropped when it ends, though not when the process exits.
-fn drop_at_end() {
-    static KEY: AtomicI64 = AtomicI64::new(-1);
-    unsafe extern "C" fn end(_: *mut c_void) {
-        THREAD.with(|cell| cell.try_borrow_mut().map(|mut slot| *slot = None).ok());
-    }
-    let mut key = 0;
-    // SAFETY: this library is never unloaded, and the value is never read. A race only wastes a key.
-    unsafe {
-        if KEY.load(Relaxed) < 0 && libc::pthread_key_create(&mut key, Some(end)) == 0 {
-            KEY.store(key.into(), Relaxed);
-        }
-        if let Ok(key) = KEY.load(Relaxed).try_into() {
-            libc::pthread_setspecific(key, std::ptr::dangling());
-        }
-    }
+unsafe extern "C" fn drop_state(_: *mut c_void) {
+    THREAD.with(|cell| cell.try_borrow_mut().map(|mut slot| *slot = None).ok());
 }
 
 /// A forked child is still inside its parent's calls, whose begins are the parent's.
@@ -95,7 +83,8 @@ fn renew(slot: &mut Option<Thread>, epoch: u32) {
         let name = inherited.clone().map(|old| &*old.name).collect();
         let calls = inherited.flat_map(|old| &old.calls).map(|&call| Call { since: 0, ..call });
         let max_depth = session.journal.settings().calls.as_ref().and_then(|calls| calls.max_depth);
-        drop_at_end();
+        DROP_STATE.request(std::ptr::dangling_mut());
+        crate::signal_stack::provide();
         Thread {
             epoch,
             pid: std::process::id(),

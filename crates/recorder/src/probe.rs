@@ -32,17 +32,18 @@ pub fn door(journal: &Journal, given: &[(OsString, OsString)]) -> Result<Door, E
         (JOURNAL_VARIABLE, journal.path().into()),
         ("TRACEWELL_PROBE", library.clone().into()),
     ];
-    if journal.settings().calls.is_some() || journal.settings().guest.is_some() {
-        let mut path = folder.into_os_string();
-        if let Some(rest) = std::env::var_os("PYTHONPATH").filter(|rest| !rest.is_empty()) {
-            path.extend([":".into(), rest]);
-        }
-        variables.push(("PYTHONPATH", path));
-    }
     let get = |name: &str| {
         let given = given.iter().rfind(|variable| variable.0 == name);
         given.map(|variable| variable.1.clone()).or_else(|| std::env::var_os(name))
     };
+    // Under another recording, this probe takes the place of that one's.
+    let before = get("PYTHONPATH").filter(|before| !before.is_empty());
+    let entries = before.iter().flat_map(std::env::split_paths);
+    let mut path = folder.into_os_string();
+    for entry in entries.filter(|entry| !entry.join(LIBRARY).exists()) {
+        path.extend([":".into(), entry.into_os_string()]);
+    }
+    variables.push(("PYTHONPATH", path));
     variables.extend(doors::variables(journal, &library, &get));
     Ok(Door { library, variables })
 }

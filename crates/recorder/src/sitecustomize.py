@@ -9,15 +9,14 @@ import sys
 
 def _attach(folder):
     # type: (str) -> None
-    """If this fails, the recorder says that no program loaded the probe."""
+    """If this fails and calls are wanted, the recorder says that no program loaded the probe."""
     try:
         if sys.implementation.name == "cpython":
             path = os.path.join(folder, "_tracewell.so")  # noqa: PTH118
             spec = sys.modules["_frozen_importlib"].ModuleSpec("_tracewell", None, origin=path)
             probe = sys.modules["_imp"].create_dynamic(spec)
-            sys.modules["_tracewell"] = probe
             probe.hide(folder)
-            probe.attach(os.environ["TRACEWELL_JOURNAL"])
+            probe.start(os.environ["TRACEWELL_JOURNAL"])
     except Exception:
         pass
 

@@ -17,6 +17,8 @@ pub enum Sign {
     Explained(Runtime),
     /// A call into a runtime has failed.
     Failure,
+    /// An uncaught exception is on file.
+    Exception,
 }
 
 impl Sign {
@@ -27,6 +29,7 @@ impl Sign {
             Self::Launched(runtime) => 8 + runtime as u32,
             Self::Explained(runtime) => 16 + runtime as u32,
             Self::Failure => 24,
+            Self::Exception => 25,
         }
     }
 }

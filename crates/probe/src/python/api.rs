@@ -14,6 +14,7 @@ pub type Object = *mut Head;
 pub type Fastcall = unsafe extern "C" fn(Object, *const Object, isize) -> Object;
 pub type Vectorcall = unsafe extern "C" fn(Object, *const Object, usize, Object) -> Object;
 pub type Profiler = unsafe extern "C" fn(Object, Object, c_int, Object) -> c_int;
+pub type AuditHook = unsafe extern "C" fn(*const c_char, Object, *mut c_void) -> c_int;
 
 /// `PyMethodDef`.
 #[repr(C)]
@@ -87,9 +88,11 @@ api! {
     PyCMethod_Type: Object;
     PyMethodDescr_Type: Object;
     PyModule_Type: Object;
+    PyTraceBack_Type: Object;
     PyType_Type: Object;
     PyExc_ImportError: *const Object;
     PyExc_OSError: *const Object;
+    PyExc_SystemExit: *const Object;
     PyExc_TypeError: *const Object;
     Py_GetVersion: unsafe extern "C" fn() -> *const c_char;
     Py_IncRef: unsafe extern "C" fn(Object);
@@ -101,14 +104,17 @@ api! {
     PyDict_GetItemString: unsafe extern "C" fn(Object, *const c_char) -> Object;
     PyDict_SetItemString: unsafe extern "C" fn(Object, *const c_char, Object) -> c_int;
     PyErr_Clear: unsafe extern "C" fn();
+    PyErr_GetExcInfo: unsafe extern "C" fn(*mut Object, *mut Object, *mut Object);
     PyErr_Occurred: unsafe extern "C" fn() -> Object;
     PyErr_SetString: unsafe extern "C" fn(Object, *const c_char);
     PyEval_EvalCode: unsafe extern "C" fn(Object, Object, Object) -> Object;
     PyEval_GetBuiltins: unsafe extern "C" fn() -> Object;
+    PyEval_GetFrame: unsafe extern "C" fn() -> Object;
     PyFloat_AsDouble: unsafe extern "C" fn(Object) -> f64;
     PyFrame_GetCode: unsafe extern "C" fn(Object) -> Object;
     PyImport_GetModuleDict: unsafe extern "C" fn() -> Object;
     PyInterpreterState_Get: unsafe extern "C" fn() -> *mut c_void;
+    PyInterpreterState_Main: unsafe extern "C" fn() -> *mut c_void;
     PyInterpreterState_ThreadHead: unsafe extern "C" fn(*mut c_void) -> *mut c_void;
     PyLong_AsUnsignedLongLong: unsafe extern "C" fn(Object) -> u64;
     PyLong_FromUnsignedLongLong: unsafe extern "C" fn(u64) -> Object;
@@ -116,8 +122,12 @@ api! {
     PyObject_CallFunctionObjArgs: unsafe extern "C" fn(Object, ...) -> Object;
     PyObject_GetAttrString: unsafe extern "C" fn(Object, *const c_char) -> Object;
     PyObject_GetItem: unsafe extern "C" fn(Object, Object) -> Object;
+    PyObject_Str: unsafe extern "C" fn(Object) -> Object;
+    PySys_AddAuditHook: unsafe extern "C" fn(AuditHook, *mut c_void) -> c_int;
+    PySys_GetObject: unsafe extern "C" fn(*const c_char) -> Object;
     PyThreadState_GetID: unsafe extern "C" fn(*mut c_void) -> u64;
     PyThreadState_Next: unsafe extern "C" fn(*mut c_void) -> *mut c_void;
+    PyTuple_GetItem: unsafe extern "C" fn(Object, isize) -> Object;
     PyType_IsSubtype: unsafe extern "C" fn(Object, Object) -> c_int;
     PyUnicode_AsEncodedString: unsafe extern "C" fn(Object, *const c_char, *const c_char) -> Object;
     PyUnicode_DecodeFSDefaultAndSize: unsafe extern "C" fn(*const u8, isize) -> Object;
@@ -198,6 +208,25 @@ impl Python {
         })
     }
 
+    pub fn is_main_interpreter(self) -> bool {
+        // SAFETY: the GIL is held.
+        unsafe { (self.PyInterpreterState_Get)() == (self.PyInterpreterState_Main)() }
+    }
+
+    /// An attribute of `sys`.
+    pub fn of_sys(self, name: &CStr) -> Option<Owned> {
+        // SAFETY: the call returns a borrowed reference, which `share` takes at once.
+        unsafe { self.share((self.PySys_GetObject)(name.as_ptr())) }
+    }
+
+    /// A module that has been imported.
+    pub fn module(self, name: &CStr) -> Option<Owned> {
+        // SAFETY: both calls return borrowed references, which `share` takes at once.
+        unsafe {
+            self.share((self.PyDict_GetItemString)((self.PyImport_GetModuleDict)(), name.as_ptr()))
+        }
+    }
+
     pub fn none(self) -> Object {
         // SAFETY: `None` never dies.
         unsafe { (self.Py_IncRef)(self._Py_NoneStruct) };
@@ -233,6 +262,16 @@ impl Owned {
     pub fn item(&self, key: &Self) -> Option<Self> {
         // SAFETY: as above.
         unsafe { self.1.own((self.1.PyObject_GetItem)(self.0, key.0)) }
+    }
+
+    pub fn at(&self, index: u64) -> Option<Self> {
+        self.item(&self.1.number(index)?)
+    }
+
+    /// What `str` makes of it.
+    pub fn to_text(&self) -> Option<String> {
+        // SAFETY: as above.
+        unsafe { self.1.own((self.1.PyObject_Str)(self.0)) }?.text()
     }
 
     pub fn call(&self) -> Option<Self> {

@@ -1,10 +1,13 @@
 //! The probe as the CPython extension module `_tracewell`.
 
 mod api;
+mod audit;
 mod breaker;
 mod hooks;
 mod names;
+mod new_threads;
 mod states;
+mod uncaught;
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, OsStr, c_char};
@@ -13,10 +16,10 @@ use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::Relaxed;
 
-use tracewell_journal::{Category, JOURNAL_VARIABLE, Journal, MOST_ARGS};
+use tracewell_journal::{Category, JOURNAL_VARIABLE, Journal, MOST_ARGS, OpenError};
 
 use self::api::{Fastcall, Head, Method, Object, Owned, Python};
-use crate::{cuda, door, session, thread};
+use crate::{cuda, door, fault, session, thread};
 
 /// The kind of our notes.
 const MISSING: &str = "calls_missing";
@@ -63,7 +66,8 @@ const fn method(name: &'static CStr, function: Fastcall) -> Method {
     Method { name: name.as_ptr(), function: Some(function), flags: FASTCALL, doc: null() }
 }
 
-static METHODS: Static<[Method; 8]> = Static([
+static METHODS: Static<[Method; 9]> = Static([
+    method!(c"start", start),
     method!(c"attach", attach),
     method!(c"detach", detach),
     method!(c"hide", hide),
@@ -97,15 +101,35 @@ pub unsafe extern "C" fn PyInit__tracewell() -> Object {
         return unsafe { (python.PyModuleDef_Init)(MODULE.0.get().cast()) };
     }
     let message = "calls and spans are recorded on CPython 3.9 and later, but not on its free-threaded builds";
+    let has_spans = python.is_some_and(|python| python.module(c"tracewell").is_some());
     if let Some(Ok(journal)) =
         std::env::var_os(JOURNAL_VARIABLE).map(|path| Journal::open(path.as_ref()))
+        && (has_spans || journal.settings().calls.is_some())
     {
         session::note(&journal, MISSING, message);
     }
     python.map_or(null_mut(), |python| python.raise(|api| api.PyExc_ImportError, message))
 }
 
+/// Joins the recording that Python has been started under, unless there is nothing to add to it.
+fn start(python: Python, [path]: [Owned; 1]) -> Option<Object> {
+    let is_wanted = match Journal::open(OsStr::from_bytes(&path.path()?).as_ref()) {
+        Ok(_) => true,
+        // Another machine gets a file of its own, which would stay empty.
+        Err(OpenError::OtherHost(settings)) => settings.calls.is_some(),
+        Err(_) => false,
+    };
+    if is_wanted && python.is_main_interpreter() {
+        attach(python, [path])
+    } else {
+        Some(python.none())
+    }
+}
+
 fn attach(python: Python, [path]: [Owned; 1]) -> Option<Object> {
+    fault::watch();
+    new_threads::watch(python);
+    audit::watch(python);
     let path = path.path()?;
     let path = Path::new(OsStr::from_bytes(&path));
     // A device runtime may have joined it first.

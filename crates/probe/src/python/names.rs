@@ -116,10 +116,15 @@ pub unsafe fn of_code(python: Python, code: Object) -> Function {
     }
 }
 
+/// The name is qualified since 3.11.
+pub fn name_and_file(code: &Owned) -> Option<(String, String)> {
+    let name = code.attribute(c"co_qualname").or_else(|| code.attribute(c"co_name"))?.text()?;
+    Some((name, code.attribute(c"co_filename")?.text()?))
+}
+
 #[cold]
 fn learn_code(python: Python, code: &Owned) -> Option<Function> {
-    let name = code.attribute(c"co_qualname").or_else(|| code.attribute(c"co_name"))?.text()?;
-    let file = code.attribute(c"co_filename")?.text()?;
+    let (name, file) = name_and_file(code)?;
     let line = code.attribute(c"co_firstlineno")?.integer().unwrap_or(0);
     let is_run = name.rsplit('.').next() == Some("run");
     let name =
@@ -243,13 +248,7 @@ unsafe fn owner(python: Python, callable: Object, name: &CStr) -> Option<String>
 
 /// What `threading` calls this thread.
 pub fn of_thread(python: Python) -> Option<String> {
-    // SAFETY: both calls return borrowed references, which `share` takes at once.
-    let threading = unsafe {
-        python.share((python.PyDict_GetItemString)(
-            (python.PyImport_GetModuleDict)(),
-            c"threading".as_ptr(),
-        ))
-    }?;
+    let threading = python.module(c"threading")?;
     // SAFETY: the call cannot fail.
     let ident = python.number(unsafe { libc::pthread_self() })?;
     threading.attribute(c"_active")?.item(&ident)?.attribute(c"_name")?.text()

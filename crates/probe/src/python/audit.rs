@@ -1,0 +1,60 @@
+//! The probe's audit hook, which the program can neither see nor replace.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::api::{Object, Owned, Python};
+use super::uncaught;
+
+static IS_ADDED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// What the probe reads while it handles an event raises events too.
+    static IS_BUSY: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn watch(python: Python) {
+    if !IS_ADDED.swap(true, Relaxed) {
+        // SAFETY: the GIL is held, and this library is never unloaded. Another hook may refuse ours.
+        unsafe {
+            (python.PySys_AddAuditHook)(hook, null_mut());
+            (python.PyErr_Clear)();
+        }
+    }
+}
+
+/// Every interpreter of the process calls this, each under its own GIL, and as often as at each `id()`.
+unsafe extern "C" fn hook(event: *const c_char, arguments: Object, _: *mut c_void) -> c_int {
+    // SAFETY: an event has a name and a tuple of arguments.
+    unsafe {
+        let python = Python::assume();
+        match CStr::from_ptr(event).to_bytes() {
+            b"sys.excepthook" => handle(python, arguments, uncaught::at_top_level),
+            b"object.__getattr__" => {
+                let object = (python.PyTuple_GetItem)(arguments, 0);
+                if object.as_ref().is_some_and(|object| object.class == python.PyTraceBack_Type) {
+                    handle(python, arguments, uncaught::at_traceback_read);
+                }
+            }
+            // A program that embeds Python may start it again.
+            b"cpython._PySys_ClearAuditHooks" => IS_ADDED.store(false, Relaxed),
+            _ => {}
+        }
+        (python.PyErr_Clear)();
+    }
+    0
+}
+
+/// # Safety
+/// `arguments` must be alive.
+#[cold]
+unsafe fn handle(python: Python, arguments: Object, handler: fn(Python, &Owned) -> Option<()>) {
+    if python.is_main_interpreter() && !IS_BUSY.replace(true) {
+        // SAFETY: by the caller's word.
+        unsafe { python.share(arguments) }.and_then(|arguments| handler(python, &arguments));
+        IS_BUSY.set(false);
+    }
+}
