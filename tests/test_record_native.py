@@ -98,3 +98,9 @@ def test_without_perf_events_blocking_still_samples(recorder, compiled):
     wait_for_samples(recorder.trace, 100)
     running.succeed()
     assert_nested_stacks(recorder.trace)
+
+
+def test_a_stack_that_is_too_long_to_copy_gets_no_false_root(recorder, compiled):
+    recorder.record([], [compiled / "deep"])
+    stacks = [stack for stack in weights_by_stack(recorder.trace) if stack[-1] == "descend"]
+    assert {stack[0] for stack in stacks} == {"[truncated]"}

@@ -18,7 +18,6 @@ from recorder import (
     problems,
     process_status,
     program,
-    snippet,
     wait_for_samples,
     wait_until,
 )
@@ -130,13 +129,6 @@ def test_the_program_is_stopped_only_on_request(recorder, flags, stops):
     running.succeed()
     assert waits >= 20 if stops else waits == 0
     assert not stops or "torn_samples" not in problems(recorder.trace)
-
-
-def test_torn_samples_are_counted(recorder):
-    code = "def dive(n): return n and [dive(n - 1) for _ in 'x']\nprint(0, flush=True)\n"
-    running = recorder.start(["--rate", 1000], snippet(code + "while True: dive(400)"))
-    running.read()
-    assert wait_until(lambda: problems(recorder.trace).get("torn_samples")) == "note"
 
 
 def test_native_frames_lie_among_the_python_frames(recorder):

@@ -10,14 +10,26 @@ const MOST_FRAMES: usize = 16;
 /// Of failed calls, and of unfinished work.
 const MOST_LISTED: usize = 8;
 
-/// A line for each wanted ending, the abnormal first, with indented lines for its devices and threads.
-pub fn report(endings: &[&Ending], is_wanted: fn(&Ending) -> bool) -> Vec<String> {
-    let mut endings: Vec<_> = endings.iter().filter(|ending| is_wanted(ending)).collect();
+/// What `record`, `ray record` and `explain` print: the endings that went wrong, or cost device work.
+pub fn report<'a>(endings: impl IntoIterator<Item = &'a Ending>) -> Vec<String> {
+    list(endings.into_iter().filter(|ending| ending.is_abnormal() || ending.has_lost_work()))
+}
+
+/// A line for each ending, the worst first, with indented lines for its devices and threads.
+pub fn list<'a>(endings: impl IntoIterator<Item = &'a Ending>) -> Vec<String> {
+    let mut endings: Vec<_> = endings.into_iter().collect();
     // A launcher ends its other workers with SIGTERM once one has crashed.
-    endings.sort_by_key(|it| (!it.is_abnormal(), it.signal.is_none(), it.signal == Some(15)));
+    endings.sort_by_key(|it| {
+        (!it.is_crash(), !it.is_abnormal(), it.signal == Some(15), it.signal.is_none())
+    });
     let mut lines = Vec::new();
     for ending in endings.iter().take(MOST_PROCESSES) {
-        lines.push(ending.summary());
+        let remark = if ending.routine { ", as helpers do in a healthy run" } else { "" };
+        lines.push(ending.summary() + remark);
+        if let Some(exception) = ending.exception.as_ref().filter(|it| !it.stack.is_empty()) {
+            lines.push(format!("  {} was raised in", exception.class));
+            stack(&mut lines, &exception.stack);
+        }
         if let Some(fault) = &ending.fault {
             lines.push(format!("  {}, in", fault.summary()));
             stack(&mut lines, &fault.stack);
@@ -49,7 +61,10 @@ fn threads(lines: &mut Vec<String>, ending: &Ending) {
         let who = format!("{noun}{}{}", thread.track, kernel.unwrap_or_default());
         lines.push(match thread.sampled_ns_before {
             Some(ns) => {
-                format!("  {who} was last seen {} earlier, in", terminal::duration(ns as u64))
+                format!(
+                    "  {who} was last sampled {} before the end, in",
+                    terminal::duration(ns as u64)
+                )
             }
             None => format!("  {who} was in"),
         });

@@ -114,7 +114,7 @@ impl<'a> Info<'a> {
         self.problems
             .iter()
             .try_for_each(|problem| line("problem", &terminal::describe(problem)))?;
-        for text in endings::report(&self.endings, |_| true) {
+        for text in endings::list(self.endings.iter().copied()) {
             line(if text.starts_with(' ') { "" } else { "ending" }, &printable(&text))?;
         }
         Ok(())

@@ -20,7 +20,7 @@ mod write;
 pub use cupti::{CUPTI_INSTALL, CUPTI_VARIABLE, cupti_candidates, is_old_cupti, loaded_cuptis};
 pub use layout::{CHUNK, Kind, State, VERSION};
 pub use read::{Chunk, Contents, Fault, Moment, Status, Unreadable, is_journal, is_live};
-pub use record::{Category, Decoder, Layouts, MOST_ARGS, Record, Ticks};
+pub use record::{Category, Decoder, Layouts, MOST_ARGS, Record, STILL_AT_WORK, Ticks};
 pub use runtime::{Runtime, Runtimes};
 #[cfg(target_os = "linux")]
 pub use search::paths_in;

@@ -6,6 +6,9 @@ const MOST_TEXT: usize = 8 << 10;
 /// The longest arguments that a record holds whole.
 pub const MOST_ARGS: usize = MOST_TEXT;
 
+/// The kind of the note that names the processes which were still at work when a recording ended.
+pub const STILL_AT_WORK: &str = "still_at_work";
+
 /// A reading of the journal's clock. A chunk of events stores the step from the one before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticks(pub u64);
@@ -227,6 +230,10 @@ records! {
     8 "fault" Fault { process: u64, ticks: u64, tid: u64, signal: u64, address: u64, frame: u64 }
     /// A Python exception that nothing caught is ending the process. `frame` is the leaf of its traceback.
     9 "exception" Exception { process: u64, ticks: u64, tid: u64, class: &'a str, message: &'a str, frame: u64 }
+    /// When the recorder first saw a process.
+    10 "start" Start { process: u64, ticks: u64 }
+    /// A process runs Python.
+    11 "python" Python { process: u64 }
     /// What follows is this thread's `run`th stretch of records, which starts `depth` calls deep.
     16 "enter" Enter { thread: u64, run: u64, depth: u64 }
     /// One of the calls that are open at the start of a run.

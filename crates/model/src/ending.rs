@@ -29,6 +29,8 @@ pub struct Ending {
     pub in_flight: Vec<InFlight>,
     /// The deadly signal that one of them took, if the probe saw it.
     pub fault: Option<Fault>,
+    /// The Python exception that ended it, if the probe saw one.
+    pub exception: Option<Exception>,
     /// Device work that was launched and not seen to finish: the oldest, and the latest.
     pub unfinished: Vec<Launched>,
     /// How much of that there is.
@@ -47,6 +49,18 @@ pub struct Fault {
     /// The memory that could not be reached, in hexadecimal.
     pub address: Option<String>,
     /// The thread's native frames, the innermost first.
+    pub stack: Vec<String>,
+}
+
+/// A Python exception that nothing caught.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Exception {
+    /// The name of its class.
+    #[serde(rename = "type")]
+    pub class: String,
+    /// What `str` gives for it.
+    pub message: String,
+    /// Its traceback, the innermost first, each frame with its place in the source.
     pub stack: Vec<String>,
 }
 
@@ -102,6 +116,20 @@ impl Fault {
     }
 }
 
+impl Exception {
+    /// Its class and the start of its message, on one line.
+    pub fn summary(&self) -> String {
+        const MAX_BYTES: usize = 300;
+        let message = self.message.trim();
+        let line = message.lines().next().unwrap_or_default();
+        match &line[..line.floor_char_boundary(MAX_BYTES)] {
+            "" => self.class.clone(),
+            start if start.len() < message.len() => format!("{}: {start} …", self.class),
+            all => format!("{}: {all}", self.class),
+        }
+    }
+}
+
 impl FailedCall {
     /// One sentence.
     pub fn summary(&self) -> String {
@@ -112,9 +140,17 @@ impl FailedCall {
 }
 
 impl Ending {
-    /// Whether it was killed, or exited with an error, and that is not routine.
+    /// Whether it crashed or exited with an error, and that is not routine. Every command reports these.
     pub fn is_abnormal(&self) -> bool {
-        !self.routine && (self.signal.is_some() || self.exit_code.is_some_and(|code| code != 0))
+        self.is_crash() || !self.routine && self.exit_code.is_some_and(|code| code != 0)
+    }
+
+    /// Whether it was killed, or ended by a fault, an uncaught exception or a failure that cost it
+    /// device work, and that is not routine. An exit status alone is the program's own answer.
+    pub fn is_crash(&self) -> bool {
+        let has_failed = self.exit_code.is_some_and(|code| code != 0) && self.has_lost_work();
+        let has_died = self.signal.is_some() || self.fault.is_some() || self.exception.is_some();
+        !self.routine && (has_died || has_failed)
     }
 
     /// Whether a failure cost it device work. Healthy programs fail calls as they look for devices, but no launches.
@@ -125,6 +161,10 @@ impl Ending {
     /// One sentence.
     pub fn summary(&self) -> String {
         let how = match (self.signal, self.exit_code) {
+            // Python ends itself with SIGINT after a KeyboardInterrupt.
+            (None | Some(2), _) if let Some(exception) = &self.exception => {
+                format!("was ended by an uncaught {}", exception.summary())
+            }
             (Some(signal), _) => format!("was killed by {}", signal_name(signal)),
             (None, Some(code)) => format!("exited with status {code}"),
             (None, None) => "ended".into(),

@@ -23,7 +23,7 @@ mod trace;
 
 pub use build::{NO_WALL_CLOCK, TooManyEvents, starting_offsets};
 pub use draft::Draft;
-pub use ending::{Ending, FailedCall, Fault, InFlight, Launched};
+pub use ending::{Ending, Exception, FailedCall, Fault, InFlight, Launched};
 pub use kind::{FlowKind, Kind, TrackKind, Unit};
 pub use names::{Label, Names, Strings};
 pub use problem::{Problem, Problems, Severity};

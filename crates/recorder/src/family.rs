@@ -33,6 +33,11 @@ impl Census {
         }
     }
 
+    /// Has the next call look at all processes, whenever the last one did.
+    pub fn hurry(&mut self) {
+        self.taken = None;
+    }
+
     fn is_due(&mut self) -> bool {
         let since = self.taken.map_or(Duration::MAX, |(when, _)| when.elapsed());
         if self.taken.is_some_and(|(_, took)| since < took * DUTY) {

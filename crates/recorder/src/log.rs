@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use py_spy::Frame;
 use tracewell_journal::{Category, Journal, Record, Stream, Ticks};
+
+use crate::Frame;
 
 pub struct Log {
     pub journal: Arc<Journal>,
@@ -51,7 +52,7 @@ impl Log {
     }
 
     /// The id of a stack that is given from its leaf.
-    pub fn stack(&mut self, frames: Vec<Frame>) -> u64 {
+    pub fn stack(&mut self, frames: &[Frame]) -> u64 {
         let Self { journal, names, frames: known, .. } = self;
         let name = |frame: &Frame| {
             let category = if frame.module.is_some() { Category::Native } else { Category::Python };
@@ -59,12 +60,14 @@ impl Log {
             let line = frame.line.max(0) as u64;
             journal.define(|id| Record::Name { id, category, name: &frame.name, file, line })
         };
-        let call = |parent: u32, frame: Frame| {
-            let name = *names.entry(frame).or_insert_with_key(name);
+        let call = |parent: u32, frame: &Frame| {
+            let known_name = names.get(frame).copied();
+            let name =
+                known_name.unwrap_or_else(|| *names.entry(frame.clone()).or_insert_with_key(name));
             let define = |id| Record::Frame { id, parent: parent.into(), name: name.into() };
             *known.entry((parent, name)).or_insert_with(|| journal.define(define))
         };
-        frames.into_iter().rev().fold(0, call).into()
+        frames.iter().rev().fold(0, call).into()
     }
 
     /// Every line that a stack has passed through.

@@ -1,6 +1,7 @@
 //! One recorded process: its name, counters, samples and end.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -8,9 +9,9 @@ use nix::unistd::Pid;
 use procfs::process::{Process, Stat};
 use tracewell_journal::{Alarm, Identity, Record};
 
-use crate::Sampling;
 use crate::log::Log;
 use crate::sample::{Binaries, Miss, Sampler, Stack};
+use crate::{Frame, Sampling};
 
 /// What has not changed is written again this often, since a ring forgets it.
 const REPEAT: Duration = Duration::from_secs(1);
@@ -29,13 +30,17 @@ pub struct Member {
     sampler: Sampler,
     threads: HashMap<u64, Thread>,
     cpu: Option<(Instant, Duration)>,
+    marked_cpu_time: Duration,
+    /// Whether the journal knows that it runs Python.
+    is_noted_python: bool,
     counters: [Option<(Instant, f64)>; 2],
 }
 
 struct Thread {
     id: u64,
-    name: Option<String>,
-    /// The stack that was last written, and when.
+    name: Option<Arc<str>>,
+    /// The stack that was last written, its id, and when.
+    frames: Arc<[Frame]>,
     frame: u64,
     written: Instant,
     seen: Instant,
@@ -60,8 +65,10 @@ impl Member {
         };
         let stat = process.stat().ok()?;
         let (image, identity) = (image(&stat), identify(&stat));
+        let id = log.journal.define(|id| identity.record(id, true)).into();
+        log.journal.state_fact(Record::Start { process: id, ticks: log.journal.now().0 });
         Some(Self {
-            id: log.journal.define(|id| identity.record(id, true)).into(),
+            id,
             identity,
             origin: (stat.ppid as u32, process.cmdline().unwrap_or_default().join(" ")),
             process,
@@ -70,6 +77,8 @@ impl Member {
             sampler: Sampler::new(pid, sampling),
             threads: HashMap::default(),
             cpu: None,
+            marked_cpu_time: Duration::ZERO,
+            is_noted_python: false,
             counters: [None; 2],
         })
     }
@@ -122,10 +131,36 @@ impl Member {
         is_same
     }
 
-    pub fn count(&mut self, log: &mut Log, is_last: bool) {
-        let now = Instant::now();
+    /// Its name and pid.
+    pub fn title(&self) -> String {
+        format!("{} (pid {})", self.identity.name, self.identity.pid)
+    }
+
+    fn cpu_time(&self) -> Option<Duration> {
         let clock = nix::time::clock_getcpuclockid(Pid::from_raw(self.identity.pid as i32));
-        let used = clock.and_then(|clock| clock.now()).ok().map(|used| (now, Duration::from(used)));
+        clock.and_then(|clock| clock.now()).ok().map(Duration::from)
+    }
+
+    pub fn mark_cpu_time(&mut self) {
+        self.marked_cpu_time = self.cpu_time().unwrap_or_default();
+    }
+
+    pub fn cpu_time_since_mark(&self) -> Duration {
+        self.cpu_time().unwrap_or_default().saturating_sub(self.marked_cpu_time)
+    }
+
+    /// States once that it runs Python, as soon as that is known.
+    fn note_python(&mut self, log: &Log) {
+        if !self.is_noted_python && self.is_python() {
+            self.is_noted_python = true;
+            log.journal.state_fact(Record::Python { process: self.id });
+        }
+    }
+
+    pub fn count(&mut self, log: &mut Log, is_last: bool) {
+        self.note_python(log);
+        let now = Instant::now();
+        let used = self.cpu_time().map(|used| (now, used));
         let cores = std::mem::replace(&mut self.cpu, used).zip(used).map(|(before, after)| {
             (100.0 * after.1.saturating_sub(before.1).div_duration_f64(after.0 - before.0)).round()
                 / 100.0
@@ -153,10 +188,7 @@ impl Member {
 
     pub fn prepare(&mut self, period: Duration, log: &mut Log) {
         if let Some((kind, message)) = self.sampler.prepare(period) {
-            log.note(
-                kind,
-                &format!("{} (pid {}): {message}", self.identity.name, self.identity.pid),
-            );
+            log.note(kind, &format!("{}: {message}", self.title()));
         }
     }
 
@@ -170,25 +202,18 @@ impl Member {
         self.sampler.rest();
     }
 
-    pub fn sample(
-        &mut self,
-        weight: Duration,
-        keeps_idle: bool,
-        binaries: &mut Binaries,
-        log: &mut Log,
-    ) {
-        let taken = match self.sampler.take(binaries) {
+    /// Takes the sample that stands for the last `due` periods.
+    pub fn sample(&mut self, due: u32, period: Duration, binaries: &mut Binaries, log: &mut Log) {
+        let taken = match self.sampler.take(due, period, binaries) {
             Ok(taken) => taken,
-            Err(Miss::Torn) => {
-                if self.follow_exec(log) {
-                    log.write(|time| Record::Torn { time });
-                }
+            Err(Miss::Gone) => {
+                self.follow_exec(log);
                 return;
             }
             Err(Miss::Refused(message)) => return log.note("sampling_refused", &message),
         };
         (0..taken.dropped).for_each(|_| log.write(|time| Record::Torn { time }));
-        self.write(taken.stacks, Some(weight), keeps_idle, log);
+        self.write(taken.stacks, false, log);
     }
 
     /// Notes where the process is, and calls `release` as soon as it may go on.
@@ -204,12 +229,8 @@ impl Member {
             self.follow_exec(log);
             addresses = self.sampler.unwind_fault(&mut alarm, binaries);
             let traces = self.sampler.python_stacks(binaries).into_iter();
-            self.write(
-                traces.map(|trace| Stack { trace, timed: None }).collect(),
-                None,
-                false,
-                log,
-            );
+            let stacks = traces.map(|trace| Stack { trace, weight_ns: 0, taken_at: None });
+            self.write(stacks.collect(), true, log);
             if !self.threads.contains_key(&alarm.tid) && !self.is_python() {
                 let name = self.sampler.thread_name(alarm.tid).unwrap_or_default();
                 log.journal.define(|id| Record::Thread {
@@ -222,22 +243,16 @@ impl Member {
         }
         release();
         let (Alarm { tid, signal, address, .. }, frame) =
-            (alarm, log.stack(self.sampler.frames(&addresses)));
+            (alarm, log.stack(&self.sampler.frames(&addresses)));
         log.journal.state_fact(Record::Fault { process, ticks, tid, signal, address, frame });
     }
 
-    /// Without a `weight` the stacks are no samples, and only say where the threads are.
-    fn write(
-        &mut self,
-        stacks: Vec<Stack>,
-        weight: Option<Duration>,
-        keeps_idle: bool,
-        log: &mut Log,
-    ) {
+    /// Unless `writes_all`, a stack that is no sample is written only if it is news.
+    fn write(&mut self, stacks: Vec<Stack>, writes_all: bool, log: &mut Log) {
         let (now, process) = (Instant::now(), self.id);
         for stack in stacks.into_iter().filter(|stack| !stack.trace.frames.is_empty()) {
-            let trace = stack.trace;
-            let tid = trace.os_thread_id.unwrap_or(trace.thread_id);
+            let Stack { trace, weight_ns: weight, taken_at } = stack;
+            let tid = u64::from(trace.os_thread_id);
             let define = |id| Record::Thread {
                 id,
                 process,
@@ -247,6 +262,7 @@ impl Member {
             let thread = self.threads.entry(tid).or_insert_with(|| Thread {
                 id: log.journal.define(define).into(),
                 name: trace.thread_name.clone(),
+                frames: Arc::default(),
                 frame: 0,
                 written: now,
                 seen: now,
@@ -255,17 +271,15 @@ impl Member {
                 log.journal.state_fact(define(thread.id));
                 thread.name = trace.thread_name;
             }
-            let (id, frame) = (thread.id, log.stack(trace.frames));
-            thread.seen = now;
-            if let Some(weight) = weight.filter(|_| trace.active || keeps_idle) {
-                let (weight, age) = match stack.timed {
-                    Some((period, at)) => {
-                        (period, tracewell_journal::monotonic_ns().saturating_sub(at))
-                    }
-                    None => (weight.as_nanos() as u64, 0),
-                };
+            let is_known = Arc::ptr_eq(&trace.frames, &thread.frames);
+            let (id, frame) =
+                (thread.id, if is_known { thread.frame } else { log.stack(&trace.frames) });
+            (thread.frames, thread.seen) = (trace.frames, now);
+            if weight > 0 {
+                let age =
+                    taken_at.map_or(0, |at| tracewell_journal::monotonic_ns().saturating_sub(at));
                 log.write(|time| Record::Sample { time, thread: id, frame, weight, age });
-            } else if frame != thread.frame || now - thread.written >= REPEAT {
+            } else if writes_all || frame != thread.frame || now - thread.written >= REPEAT {
                 log.write(|time| Record::Seen { time, thread: id, frame });
             } else {
                 continue;
@@ -282,7 +296,8 @@ impl Member {
     }
 
     /// Notes the end. `status` is what `wait` gave, if this is the recorder's child.
-    pub fn end(self, status: Option<i32>, log: &Log) -> Option<i32> {
+    pub fn end(mut self, status: Option<i32>, log: &Log) -> Option<i32> {
+        self.note_python(log);
         let ticks = log.journal.now().0;
         let status =
             status.or_else(|| self.status_of_zombie()).or_else(|| self.status_after_reaping());

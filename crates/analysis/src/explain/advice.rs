@@ -133,6 +133,9 @@ pub(super) fn on_ending(ending: &Ending) -> &'static str {
             "Unless someone killed it, it ran out of memory or of its time limit: see dmesg and the scheduler's log."
         }
         Some(1 | 2 | 15) => "It was told to stop, by a person, a launcher or a time limit.",
+        None if ending.exception.is_some() => {
+            "Fix the cause of the exception; its traceback is above."
+        }
         None => "Its own error output says why.",
         Some(_) => on(Cause::Crash, Framework::Other, false),
     }

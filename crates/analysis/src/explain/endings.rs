@@ -1,9 +1,10 @@
 //! Runs that crashed or hung. Either costs the whole run, so its saving is 1.
 
-use tracewell_model::Ending;
+use tracewell_model::{Ending, InFlight};
 
 use super::summary::{Framework, Summary};
 use super::{Cause, Finding, advice};
+use crate::roles;
 use crate::text::{quoted, span};
 
 /// What people and launchers end a program with: SIGHUP, SIGINT, SIGKILL and SIGTERM.
@@ -19,6 +20,7 @@ pub(super) fn all(summaries: &[Summary]) -> Vec<Ending> {
     let is_echo = |it: &Ending| it.exit_code.is_some_and(|code| code == 124 || code > 128);
     let key = |it: &Ending| {
         (
+            !it.is_crash(),
             is_echo(it),
             matches!(it.signal, Some(1 | 2 | 15)),
             it.signal.is_none(),
@@ -41,17 +43,9 @@ pub(super) fn findings(
     let has_fault = endings.iter().any(|ending| ending.fault.is_some());
     let hang =
         among_ranks(ranks).or_else(|| summaries.iter().filter(|_| !has_fault).find_map(alone));
-    let crash = endings.first().map(|ending| {
+    let crash = endings.first().filter(|ending| ending.is_crash()).map(|ending| {
         let summary = summaries.iter().find(|it| it.rank == ending.rank);
-        let thread = ending.in_flight.first();
-        let place = thread.map(|it| {
-            format!(
-                ", in {}",
-                quoted(
-                    it.stack.iter().find(|frame| frame.starts_with(&it.name)).unwrap_or(&it.name)
-                )
-            )
-        });
+        let (thread, place) = (ending.in_flight.first(), place_of_death(ending));
         let evidence = summary.and_then(|it| it.last.slice).into_iter().collect();
         let advice = advice::on_ending(ending).into();
         let launching = thread.and_then(|it| it.kernel.as_ref());
@@ -64,6 +58,39 @@ pub(super) fn findings(
         && endings.iter().any(|it| it.signal.is_some());
     let both = if was_stopped { [hang, crash] } else { [crash, hang] };
     both.into_iter().flatten().collect()
+}
+
+/// The end of a sentence. Only a traceback, an open call or a stack that was read at the fault is the place itself.
+fn place_of_death(ending: &Ending) -> Option<String> {
+    if let Some(exception) = ending.exception.as_ref().filter(|_| ending.fault.is_none()) {
+        return Some(within(exception.stack.first()?, &exception.stack));
+    }
+    let has_faulted = |thread: &&InFlight| {
+        ending
+            .fault
+            .as_ref()
+            .is_none_or(|fault| fault.track == thread.track || thread.kernel.is_some())
+    };
+    let Some(thread) = ending.in_flight.first().filter(has_faulted) else {
+        let fault = ending.fault.as_ref()?;
+        return Some(format!(", in {} on thread {}", quoted(fault.stack.first()?), fault.track));
+    };
+    let frame = thread.stack.iter().find(|frame| frame.starts_with(&thread.name));
+    let place = within(frame.unwrap_or(&thread.name), &thread.stack);
+    Some(match thread.sampled_ns_before {
+        Some(age) => format!("; its last sample, {} before the end, was{}", span(age), &place[1..]),
+        None => place,
+    })
+}
+
+/// Names a frame and, if that is a library's, the innermost one of the program's own.
+fn within(frame: &str, stack: &[String]) -> String {
+    let is_own =
+        |frame: &&String| frame.rsplit_once(" (").is_some_and(|it| !roles::is_library(it.1));
+    match stack.iter().find(is_own).filter(|own| *own != frame) {
+        Some(own) => format!(", in {}, called from {}", quoted(frame), quoted(own)),
+        None => format!(", in {}", quoted(frame)),
+    }
 }
 
 fn hang(title: String, rank: Option<i32>, evidence: Vec<u32>, is_collective: bool) -> Finding {

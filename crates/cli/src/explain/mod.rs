@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use tracewell_analysis::explain::{Evidence, Explanation};
 use tracewell_formats::Progress;
-use tracewell_model::{Ending, Problem};
+use tracewell_model::Problem;
 
 use crate::input::{self, Input};
 use crate::parts::{self, Work};
@@ -63,8 +63,7 @@ fn show(
     problems: &[Problem],
 ) -> Result<()> {
     input::warn_of(problems);
-    let ending =
-        endings::report(&explanation.endings.iter().collect::<Vec<_>>(), Ending::is_abnormal);
+    let ending = endings::report(&explanation.endings);
     if let Some(report) = report {
         let page = tracewell_report::explain_page(&input.title(), slices, explanation, &ending);
         report.fill(|out| out.write_all(page.as_bytes()))?;

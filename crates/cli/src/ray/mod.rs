@@ -173,9 +173,7 @@ impl Output {
         let title = &tracewell_formats::name_of(path.file_name().map_or(&path, Path::new));
         let request = Request { target, stacks: None, compression, title };
         place.fill(|out| export::write(&trace, request, out))?;
-        for line in endings::report(&trace.endings().collect::<Vec<_>>(), |it| {
-            it.signal.is_some_and(|signal| signal != libc::SIGTERM)
-        }) {
+        for line in endings::report(trace.endings()) {
             terminal::say(&printable(&line));
         }
         let (shown, workers) =

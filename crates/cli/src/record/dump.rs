@@ -87,18 +87,19 @@ fn write(dump: &Dump, parent: Option<&Dump>, out: &mut dyn Write) -> io::Result<
     for thread in dump.threads.iter().flatten() {
         let name =
             thread.thread_name.as_ref().map(|name| format!(": \"{name}\"")).unwrap_or_default();
-        line(format!("Thread {} ({}){name}", thread.format_threadid(), thread.status_str()))?;
-        for Frame { name, filename, short_filename, line: number, locals, .. } in &thread.frames {
+        let status = match (thread.active, thread.owns_gil) {
+            (false, _) => "idle",
+            (true, false) => "active",
+            (true, true) => "active+gil",
+        };
+        line(format!("Thread {} ({status}){name}", thread.os_thread_id))?;
+        for Frame { name, filename, short_filename, line: number, locals, .. } in &*thread.frames {
             let number = if *number == 0 { String::new() } else { format!(":{number}") };
             line(format!("    {name} ({}{number})", short_filename.as_ref().unwrap_or(filename)))?;
             for group in locals.as_deref().unwrap_or_default().chunk_by(|a, b| a.arg == b.arg) {
                 line(format!("        {}:", if group[0].arg { "Arguments" } else { "Locals" }))?;
                 for local in group {
-                    line(format!(
-                        "            {}: {}",
-                        local.name,
-                        local.repr.as_deref().unwrap_or("?")
-                    ))?;
+                    line(format!("            {}: {}", local.name, local.repr))?;
                 }
             }
         }

@@ -14,7 +14,6 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use tracewell_journal::{Calls, Runtime, Runtimes, Trigger};
-use tracewell_model::Ending;
 use tracewell_recorder::{Error, Options, Outcome, Recording, Sampling, Target};
 
 use crate::input::Input;
@@ -240,7 +239,7 @@ impl Arguments {
             }),
             rate: if samples.no_samples { 0 } else { samples.rate },
             sampling: Sampling { gil: samples.gil, idle: samples.idle, ..samples.pausing.get() },
-            subprocesses: self.subprocesses || self.pid.is_none() || self.invited,
+            subprocesses: self.subprocesses || self.pid.is_none(),
             duration: self.duration,
             ring: self.ring,
             paused: self.paused,
@@ -341,18 +340,10 @@ pub fn report(path: &Path, outcome: &Outcome) {
         .iter()
         .filter(|problem| ["calls_missing", "device_missing"].contains(&&*problem.kind))
         .for_each(|problem| say(&problem.message));
-    for line in endings::report(&trace.endings().collect::<Vec<_>>(), is_worth_telling) {
+    for line in endings::report(trace.endings()) {
         let line = tracewell_model::text::printable(&line);
         if line.starts_with(' ') { terminal::say(&line) } else { say(&line) }
     }
-}
-
-fn is_worth_telling(ending: &Ending) -> bool {
-    let has_traces =
-        !(ending.in_flight.is_empty() && ending.failed.is_empty() && ending.unfinished.is_empty());
-    ending.fault.is_some()
-        || ending.has_lost_work()
-        || ending.is_abnormal() && (ending.signal.is_some() || has_traces)
 }
 
 pub fn exit_code(outcome: &Outcome) -> ExitCode {

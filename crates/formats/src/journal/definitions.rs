@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
-use tracewell_journal::{Category, Contents, Decoder, Kind, Record};
+use tracewell_journal::{Category, Contents, Decoder, Kind, Record, STILL_AT_WORK};
 use tracewell_model::Severity;
 use tracewell_model::draft::DraftProcess;
 
@@ -41,9 +41,19 @@ pub(super) struct Fault {
     pub frame: u64,
 }
 
+/// A Python exception that nothing caught.
+#[derive(Clone, Copy)]
+pub(super) struct Exception<'a> {
+    pub ticks: u64,
+    pub tid: u64,
+    pub class: &'a str,
+    pub message: &'a str,
+    pub frame: u64,
+}
+
 /// Its index is that of its process in the draft.
 #[derive(Default)]
-pub(super) struct Process {
+pub(super) struct Process<'a> {
     /// Its start in the kernel's ticks, and its pid. The recorded command has the least.
     pub birth: (u64, u64),
     pub is_watched: bool,
@@ -51,11 +61,15 @@ pub(super) struct Process {
     pub ending: Option<(u64, Option<i32>)>,
     /// The last.
     pub fault: Option<Fault>,
+    pub exception: Option<Exception<'a>>,
+    /// When the recorder first saw it.
+    pub start: Option<u64>,
+    pub runs_python: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Definitions<'a> {
-    pub processes: Vec<Process>,
+    pub processes: Vec<Process<'a>>,
     /// The recorder and the probe each have an id for the same process.
     pub process_of: HashMap<u64, u32>,
     /// A process's index, and a tid.
@@ -128,6 +142,10 @@ impl<'a> Definitions<'a> {
         self.stack(leaf).any(|name| name.category == Category::Python)
     }
 
+    fn process_mut(&mut self, id: u64) -> Option<&mut Process<'a>> {
+        self.processes.get_mut(*self.process_of.get(&id)? as usize)
+    }
+
     fn add_processes(&mut self, records: &[Record], builder: &mut Builder) {
         let mut index = HashMap::default();
         for record in records {
@@ -172,9 +190,9 @@ impl<'a> Definitions<'a> {
                     }
                 }
                 Record::Ending { process, ticks, status } => {
-                    if let Some(&process) = self.process_of.get(&process) {
+                    if let Some(process) = self.process_mut(process) {
                         let status = status.checked_sub(1).map(|status| status as i32);
-                        self.processes[process as usize].ending.get_or_insert((ticks, status));
+                        process.ending.get_or_insert((ticks, status));
                     }
                 }
                 Record::Queue { id, device, stream, name, .. } => {
@@ -182,11 +200,28 @@ impl<'a> Definitions<'a> {
                     self.queues.entry(id).or_insert(Queue { device: device as i64, stream, name });
                 }
                 Record::Fault { process, ticks, tid, signal, address, frame } => {
-                    if let Some(&process) = self.process_of.get(&process) {
-                        let address = address.checked_sub(1);
-                        let last = &mut self.processes[process as usize].fault;
+                    if let Some(process) = self.process_mut(process) {
+                        let (address, last) = (address.checked_sub(1), &mut process.fault);
                         *last = Some(Fault { ticks, tid, signal, address, frame }).max(*last);
                     }
+                }
+                Record::Exception { process, ticks, tid, class, message, frame } => {
+                    if let Some(process) = self.process_mut(process) {
+                        process.exception = Some(Exception { ticks, tid, class, message, frame });
+                    }
+                }
+                Record::Start { process, ticks } => {
+                    if let Some(process) = self.process_mut(process) {
+                        process.start.get_or_insert(ticks);
+                    }
+                }
+                Record::Python { process } => {
+                    if let Some(process) = self.process_mut(process) {
+                        process.runs_python = true;
+                    }
+                }
+                Record::Note { kind: STILL_AT_WORK, message } if notes.insert(message) => {
+                    builder.lose(STILL_AT_WORK, None, message.to_owned());
                 }
                 Record::Note { kind, message }
                     if notes.len() < MOST_NOTES && notes.insert(message) =>

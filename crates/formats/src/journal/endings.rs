@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use tracewell_journal::Category;
-use tracewell_model::{Ending, FailedCall, Fault, InFlight, Launched, Severity};
+use tracewell_model::{Ending, Exception, FailedCall, Fault, InFlight, Launched, Severity};
 
 use super::definitions::Name;
 use super::devices::{Failure, Work};
@@ -70,7 +70,8 @@ pub(super) fn settle(replay: &mut Replay, unfinished: Vec<Work>, is_finished: bo
         for place in left.threads.values_mut() {
             place.open.sort_by_key(|&open| std::cmp::Reverse((replay.span(open).ts, open.at)));
         }
-        let last_ts = last_ts[index as usize];
+        let raised = process.exception.map(|exception| replay.clock.ns(exception.ticks));
+        let last_ts = last_ts[index as usize].max(raised.unwrap_or(i64::MIN));
         let ended = match process.ending {
             Some((ticks, status)) => Some((replay.clock.ns(ticks), status)),
             // It came and went between two looks of the recorder.
@@ -111,6 +112,8 @@ fn ending(replay: &mut Replay, index: u32, end: i64, status: Option<i32>, left: 
         let is_recent = before(replay.clock.ns(fault.ticks)) < FAULT_TO_END_NS;
         fault.signal != 0 && (signal == Some(fault.signal as i32) || is_recent && status != Some(0))
     });
+    // A hook may turn an exception into a success, and an exec forgets it.
+    let exception = definitions.processes[index as usize].exception.filter(|_| status != Some(0));
     // Native threads inherit their names.
     let name_of = |tid: &u64| definitions.thread_names.get(&(index, *tid));
     let mut uses = HashMap::<_, u32>::default();
@@ -121,6 +124,9 @@ fn ending(replay: &mut Replay, index: u32, end: i64, status: Option<i32>, left: 
         Some(name) => (*name).into(),
         None => tid.to_string(),
     };
+    // The recorder reads all stacks while a faulting thread waits for it.
+    let fault_ts = fault.map(|fault| replay.clock.ns(fault.ticks));
+    let is_stale = |ts: i64| fault_ts.is_none_or(|fault_ts| ts < fault_ts);
     let in_flight = |(&tid, place): (&u64, &Place)| {
         let open = || place.open.iter().filter_map(|open| definitions.names.get(&open.name));
         let is_api = |name: &&Name| name.category == Category::Api;
@@ -129,6 +135,7 @@ fn ending(replay: &mut Replay, index: u32, end: i64, status: Option<i32>, left: 
         // A program that exits has left the stack of its last sample. A native one is older than a fault or a call.
         let seen = place.seen.filter(|&(_, leaf)| {
             (signal.is_some() || fault.is_some())
+                && exception.is_none_or(|exception| exception.tid != tid || fault.is_some())
                 && !open().any(Name::has_source)
                 && (!(fault.is_some() || has_api) || definitions.is_python(leaf))
         });
@@ -141,7 +148,7 @@ fn ending(replay: &mut Replay, index: u32, end: i64, status: Option<i32>, left: 
             name: open().find(is_api).or(names.first().copied())?.name.into(),
             kernel: place.kernel.map(|kernel| definitions.title(kernel).into()),
             stack: names.into_iter().map(spell).collect(),
-            sampled_ns_before: seen.filter(|_| fault.is_none()).map(|(ts, _)| before(ts)),
+            sampled_ns_before: seen.map(|(ts, _)| ts).filter(|&ts| is_stale(ts)).map(before),
         };
         Some(((!has_faulted, !has_api), thread))
     };
@@ -172,6 +179,11 @@ fn ending(replay: &mut Replay, index: u32, end: i64, status: Option<i32>, left: 
             signal: fault.signal as i32,
             address: fault.address.map(|address| format!("{address:#x}")),
             stack: definitions.stack(fault.frame).take(MOST_FRAMES).map(spell).collect(),
+        }),
+        exception: exception.map(|exception| Exception {
+            class: exception.class.into(),
+            message: exception.message.into(),
+            stack: definitions.stack(exception.frame).take(MOST_FRAMES).map(spell).collect(),
         }),
         unfinished_count: left.work.len() as u64,
         // The oldest is the one that a hung queue is stuck at, and the others wait behind it.

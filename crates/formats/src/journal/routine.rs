@@ -10,6 +10,8 @@ const SIGPIPE: i32 = 13;
 const SIGTERM: i32 = 15;
 /// How long before its own end a program may start to shut its helpers down.
 const SHUTDOWN_NS: i64 = 10_000_000_000;
+/// The outermost frame of `python -c`.
+const ONE_LINER: &str = "<module> (<string>:";
 
 /// When a process ended, and how.
 pub(super) type Ended = Option<(i64, Ending)>;
@@ -18,12 +20,12 @@ pub(super) type Ended = Option<(i64, Ending)>;
 struct Life {
     start: i64,
     length: i64,
-    /// Whether calls or Python stacks were recorded of it.
+    /// Whether it runs Python.
     has_own_code: bool,
 }
 
 /// Sets `routine`. `endings` is by process, and `now` is the time of the latest event.
-pub(super) fn mark(replay: &Replay, endings: &mut [Ended], now: i64) {
+pub(super) fn mark(replay: &mut Replay, endings: &mut [Ended], now: i64) {
     let processes = &replay.definitions.processes;
     let Some(command) = (0..processes.len()).min_by_key(|&at| processes[at].birth) else { return };
     let has_succeeded = endings[command].as_ref().is_some_and(|it| it.1.exit_code == Some(0));
@@ -35,7 +37,7 @@ pub(super) fn mark(replay: &Replay, endings: &mut [Ended], now: i64) {
     let (mut terminated, mut is_healthy) = (Vec::new(), !has_failed);
     for (process, helper) in endings.iter_mut().enumerate().filter(|it| it.0 != command) {
         let Some((end, ending)) = helper.as_mut().filter(|it| it.1.is_abnormal()) else { continue };
-        let is_unharmed = ending.fault.is_none() && !ending.has_lost_work();
+        let is_unharmed = ending.fault.is_none() && !ending.has_lost_work() && !has_raised(ending);
         if is_unharmed && ending.signal == Some(SIGTERM) {
             terminated.push(ending);
             continue;
@@ -56,7 +58,14 @@ pub(super) fn mark(replay: &Replay, endings: &mut [Ended], now: i64) {
     terminated.into_iter().for_each(|ending| ending.routine = is_healthy);
 }
 
-fn lives(replay: &Replay, endings: &[Ended], now: i64) -> Vec<Life> {
+/// A script asks whether a module is there by `python -c "import …"`. Any other exception is a failure.
+fn has_raised(ending: &Ending) -> bool {
+    let outermost = ending.exception.as_ref().map(|exception| exception.stack.last());
+    outermost.is_some_and(|frame| frame.is_none_or(|frame| !frame.starts_with(ONE_LINER)))
+}
+
+/// What the recorder has stated of a process comes before its events, of which only the latest may have been read.
+fn lives(replay: &mut Replay, endings: &[Ended], now: i64) -> Vec<Life> {
     let draft = &replay.builder.draft;
     let unseen = Life { start: i64::MAX, length: 0, has_own_code: false };
     let mut lives = vec![unseen; draft.processes.len()];
@@ -73,7 +82,11 @@ fn lives(replay: &Replay, endings: &[Ended], now: i64) -> Vec<Life> {
     for (&(process, _), &(_, leaf)) in &replay.seen {
         lives[process as usize].has_own_code |= replay.definitions.is_python(leaf);
     }
-    for (life, ended) in lives.iter_mut().zip(endings) {
+    for ((life, ended), process) in lives.iter_mut().zip(endings).zip(&replay.definitions.processes)
+    {
+        if let Some(start) = process.start {
+            (life.start, life.has_own_code) = (replay.clock.ns(start), process.runs_python);
+        }
         life.length = ended.as_ref().map_or(now, |it| it.0).saturating_sub(life.start).max(0);
     }
     lives

@@ -4,19 +4,32 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use tracewell_journal::State;
+use tracewell_journal::{Record, STILL_AT_WORK, State};
 
 use super::{LONGEST_NAP, Recording, Target};
 use crate::Error;
 use crate::loaded::{self, Entry};
+use crate::member::Member;
 
 const LONGEST_DEATH: Duration = Duration::from_secs(2);
+/// Helpers, such as that of `multiprocessing`, end by themselves a moment after their program.
+const EXIT_GRACE: Duration = Duration::from_millis(500);
+/// A process that takes less of the grace is idle.
+const MIN_WORK: Duration = Duration::from_millis(5);
+const MAX_NAMED: usize = 8;
 /// How long probes may take to write the device work that has finished.
 const DEVICE_LAG: Duration = Duration::from_millis(250);
 
 impl Recording {
     pub(super) fn finish(&mut self) -> Result<(), Error> {
+        let is_over = self.status.is_some() && self.log.journal.state() != State::Ended;
+        if is_over {
+            self.await_children();
+        }
         self.settle_members();
+        if is_over {
+            self.note_survivors();
+        }
         let journal = Arc::clone(&self.log.journal);
         if let Some(error) = journal.failure() {
             let path = journal.path().display();
@@ -54,6 +67,40 @@ impl Recording {
         journal.finish().map_err(|error| Error::Output(journal.path().into(), error))
     }
 
+    /// Gives the processes that outlive the first one a moment to end.
+    fn await_children(&mut self) {
+        self.census.hurry();
+        self.take_census(false);
+        self.members.values_mut().for_each(Member::mark_cpu_time);
+        let start = Instant::now();
+        while !self.members.is_empty() && start.elapsed() < EXIT_GRACE {
+            self.answer_alarm();
+            self.wait(LONGEST_NAP / 5);
+            self.take_census(true);
+        }
+    }
+
+    /// The recording ends here, so it lacks whatever those that live on will do.
+    fn note_survivors(&mut self) {
+        let is_at_work =
+            |member: &&Member| member.is_python() || member.cpu_time_since_mark() >= MIN_WORK;
+        let (at_work, idle): (Vec<&Member>, Vec<&Member>) =
+            self.members.values().partition(is_at_work);
+        if !idle.is_empty() {
+            let message =
+                format!("still there, but idle, when the first process ended: {}", listed(&idle));
+            self.log.journal.state_fact(Record::Note { kind: "still_there", message: &message });
+        }
+        if !at_work.is_empty() {
+            let message = format!(
+                "the recording ended with the first process, and lacks the rest of what was still at work: {}. \
+                 To record all of it, have the command wait for its children",
+                listed(&at_work)
+            );
+            self.log.note(STILL_AT_WORK, &message);
+        }
+    }
+
     fn settle_members(&mut self) {
         // A signal to a whole group may end a wrapper before the program that it ran.
         let start = Instant::now();
@@ -75,4 +122,13 @@ impl Recording {
         let living = self.members.iter().filter(|_| self.options.commands);
         self.commands.extend(living.map(|(&pid, member)| (pid, member.origin.clone())));
     }
+}
+
+fn listed(members: &[&Member]) -> String {
+    let mut names: Vec<String> =
+        members.iter().take(MAX_NAMED).map(|member| member.title()).collect();
+    names.extend(
+        (members.len() > MAX_NAMED).then(|| format!("and {} more", members.len() - MAX_NAMED)),
+    );
+    names.join(", ")
 }

@@ -16,6 +16,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tracewell_journal::{Sign, State};
 
 use crate::family::Census;
+use crate::forward::Forwarder;
 use crate::loaded::{self, Loaded};
 use crate::log::Log;
 use crate::member::Member;
@@ -59,6 +60,8 @@ pub struct Recording {
     log: Log,
     replaced: Option<Replaced>,
     signals: Signals,
+    /// For a program that is started.
+    forwarder: Option<Forwarder>,
     root: u32,
     members: BTreeMap<u32, Member>,
     census: Census,
@@ -75,9 +78,10 @@ pub struct Recording {
 impl Recording {
     /// Makes the journal. `say` gets what the user should know at once.
     pub fn new(options: Options, target: Target, say: fn(&str)) -> Result<Self, Error> {
-        if let Target::Pid(pid) = target {
-            sample::check_exists(pid)?;
-        }
+        let forwarder = match &target {
+            Target::Pid(pid) => sample::check_exists(*pid).map(|()| None)?,
+            Target::Command(words) => Some(Forwarder::start(words.len())?),
+        };
         let signals = Signals::catch(matches!(target, Target::Command(_)))?;
         let (journal, replaced) = output::create(&options, say)?;
         Ok(Self {
@@ -86,6 +90,7 @@ impl Recording {
             log: Log::new(journal, say),
             replaced: Some(replaced),
             signals,
+            forwarder,
             root: 0,
             members: BTreeMap::new(),
             census: Census::new(),
@@ -142,8 +147,10 @@ impl Recording {
             }
         }
         let journal = &self.log.journal;
-        let is_eventful =
-            self.has_death || journal.notes().load(Relaxed) > 0 || journal.has(Sign::Failure);
+        let is_eventful = self.has_death
+            || journal.notes().load(Relaxed) > 0
+            || journal.has(Sign::Failure)
+            || journal.has(Sign::Exception);
         Ok(Outcome {
             root: self.root,
             status: self.status.flatten(),

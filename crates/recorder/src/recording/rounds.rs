@@ -19,6 +19,7 @@ const LONGEST_PREPARATION: Duration = Duration::from_secs(2);
 impl Recording {
     pub(super) fn record(&mut self, on_ready: impl FnOnce()) {
         let period = Duration::from_secs(1).checked_div(self.options.rate);
+        wake_promptly();
         let start = Instant::now();
         let (mut on_ready, mut recorded) = (Some(on_ready), Duration::ZERO);
         // Each period has one sample, at a random moment, so that none keeps step with the program.
@@ -54,7 +55,7 @@ impl Recording {
                     let periods = 1 + (now - period_start).div_duration_f64(period) as u32;
                     period_start += period * periods;
                     next_sample = period_start + period.mul_f64(fastrand::f64());
-                    self.sample(is_on, period * periods.min(MOST_PERIODS));
+                    self.sample(is_on, periods.min(MOST_PERIODS), period);
                 }
             }
             let is_ready = period.is_none()
@@ -71,7 +72,7 @@ impl Recording {
         }
     }
 
-    fn answer_alarm(&mut self) {
+    pub(super) fn answer_alarm(&mut self) {
         let journal = Arc::clone(&self.log.journal);
         let Some(raised @ (pid, address)) = journal.alarm() else { return };
         let alarm = sample::read_alarm(pid, address);
@@ -94,7 +95,7 @@ impl Recording {
     }
 
     /// Wrappers exec soon after they start, so the young are looked at more often.
-    fn take_census(&mut self, is_young: bool) {
+    pub(super) fn take_census(&mut self, is_young: bool) {
         if is_young {
             self.members.values_mut().for_each(|member| _ = member.follow_exec(&self.log));
         }
@@ -121,18 +122,32 @@ impl Recording {
         ended.into_iter().for_each(|pid| self.end(pid, None));
     }
 
-    fn sample(&mut self, is_on: bool, weight: Duration) {
+    fn sample(&mut self, is_on: bool, due: u32, period: Duration) {
         for member in self.members.values_mut() {
             if is_on {
-                member.sample(
-                    weight,
-                    self.options.sampling.idle,
-                    &mut self.binaries,
-                    &mut self.log,
-                );
+                member.sample(due, period, &mut self.binaries, &mut self.log);
             } else {
                 member.rest();
             }
+        }
+    }
+}
+
+/// On a core that it shares with the program, the recorder would otherwise often wake only once
+/// the program blocks, and so miss its work. Neither setting takes privileges or more CPU time.
+fn wake_promptly() {
+    /// The shortest slice that Linux grants, since 6.12. Earlier versions ignore it.
+    const SLICE_NS: u64 = 100_000;
+    _ = nix::sys::prctl::set_timerslack(1);
+    // SAFETY: zeros are valid attributes, and both calls are given the size of the structure.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        let size = size_of_val(&attributes);
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0
+            && attributes.sched_policy == libc::SCHED_OTHER as u32
+        {
+            attributes.sched_runtime = SLICE_NS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
         }
     }
 }

@@ -30,6 +30,10 @@ impl Recording {
         for pid in ready {
             if pid == 0 { self.take_signals() } else { self.end(pid, None) }
         }
+        if let Some(forwarder) = self.forwarder.as_mut().filter(|_| self.status.is_none()) {
+            forwarder.follow(self.root);
+            forwarder.due().into_iter().for_each(|signal| self.pass_on(signal));
+        }
     }
 
     fn take_signals(&mut self) {
@@ -40,10 +44,10 @@ impl Recording {
                 Some(sender) => sender != self.root && !self.members.contains_key(&sender),
                 None => signal.number == libc::SIGHUP && leads_session,
             };
-            if !self.is_launched() {
-                self.is_interrupted = true;
-            } else if is_for_program {
-                self.pass_on(signal.number);
+            match &mut self.forwarder {
+                None => self.is_interrupted = true,
+                Some(forwarder) if is_for_program => forwarder.hold(signal.number),
+                Some(_) => {}
             }
         }
     }

@@ -11,7 +11,8 @@ use foldhash::HashMap;
 use framehop::ExplicitModuleSectionInfo;
 use memmap2::Mmap;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
-use py_spy::Frame;
+
+use super::Frame;
 
 /// A device and an inode.
 type FileId = ((i32, i32), u64);
@@ -56,14 +57,11 @@ pub struct Binary {
 pub fn frame(name: String, module: &str, place: Option<(&str, u32)>) -> Frame {
     let (file, line) = place.unwrap_or((module, 0));
     Frame {
-        name,
+        name: name.into(),
         filename: file.into(),
         module: Some(module.into()),
-        short_filename: None,
         line: line as i32,
-        locals: None,
-        is_entry: false,
-        is_shim_entry: false,
+        ..Frame::default()
     }
 }
 

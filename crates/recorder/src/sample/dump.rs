@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use procfs::process::Process;
-use py_spy::StackTrace;
+use tracewell_cpython::Error::{NotPython, NotRunning};
 
-use super::python::{self, Interpreter};
+use super::search::Search;
 use super::space::Space;
 use super::threads::Threads;
-use super::{Binaries, Miss, check_exists, native_stacks, refusal};
+use super::{Binaries, Miss, Native, StackTrace, check_exists, native_stacks, refusal};
 use crate::family::Census;
 use crate::{Error, Sampling};
 
-/// A torn stack is read again, as is an interpreter that is still starting.
+/// An interpreter that is still starting is looked at again, as is a stack that cannot be read.
 const TRIES: usize = 10;
 
 /// One process.
@@ -64,31 +64,35 @@ fn stacks(
     if let Some(message) = refusal::of_reading(pid) {
         return Err(message);
     }
-    let (mut threads, mut space, mut failure) = (Threads::new(pid), Space::new(pid), String::new());
+    let (mut search, mut threads, mut space) =
+        (Search::new(pid), Threads::new(pid), Space::new(pid));
+    let native = &mut Native { space: &mut space, binaries };
+    let mut failure = String::new();
     for _ in 0..TRIES {
-        let read = match python::has_library(pid).then(|| Interpreter::find(pid, sampling)) {
-            Some(Ok(mut interpreter)) => {
-                *version = Some(interpreter.version());
-                interpreter
-                    .stacks(sampling, &mut threads, &mut space, binaries)
-                    .map(|all| all.into_iter().rev().collect())
+        let mut traces = Vec::new();
+        let collect = |trace, _, _: &mut Threads| traces.push(trace);
+        let read = match search.look() {
+            Some(mut python) => {
+                *version = Some(python.version());
+                python.stacks(sampling, &mut threads, native, collect)
             }
-            Some(Err(cause)) if !sampling.native => {
-                failure = format!(
-                    "its Python stacks cannot be read ({cause}); --native shows the native ones"
-                );
-                std::thread::sleep(Duration::from_millis(20));
-                continue;
+            None if sampling.native || *search.failure() == NotPython => {
+                native_stacks(pid, true, &mut threads, native, collect).map(|()| 0)
             }
-            _ => native_stacks(pid, true, &mut threads, &mut space, binaries),
+            None => Err(Miss::Gone),
         };
-        match read {
-            Ok(traces) => return Ok(traces),
+        failure = match read {
+            Ok(0) => return Ok(traces),
+            Ok(_) => "its stacks change too fast to be read; add --blocking".into(),
             Err(Miss::Refused(message)) => return Err(message),
-            Err(Miss::Torn) => {
-                failure = "its stacks change too fast to be read; add --blocking".into()
+            Err(Miss::Gone) => {
+                let cause = if version.is_some() { &NotRunning } else { search.failure() };
+                format!(
+                    "its Python stacks cannot be read ({cause}); --native shows the native ones"
+                )
             }
-        }
+        };
+        std::thread::sleep(Duration::from_millis(20));
     }
     Err(failure)
 }

@@ -1,17 +1,12 @@
 //! The stacks of a process in which a thread has taken a deadly signal, and waits for us to look.
 
 use framehop::UnwindRegsNative;
-use py_spy::{Frame, StackTrace};
 use tracewell_journal::Alarm;
 
-use super::python::{self, Interpreter};
 use super::space::word;
-use super::{Binaries, Sampler, Way, refusal};
+use super::{Binaries, Frame, Native, Sampler, StackTrace, Way, refusal};
 use crate::Sampling;
 use crate::doors::is_probe;
-
-/// Other threads run on, and may tear their stacks.
-const TRIES: usize = 5;
 
 /// The alarm that lies at `address`, if it can be read and is that of a thread of this process.
 pub fn read_alarm(pid: u32, address: u64) -> Option<Alarm> {
@@ -79,25 +74,19 @@ impl Sampler {
 
     /// Those of all threads, whatever is sampled.
     pub fn python_stacks(&mut self, binaries: &mut Binaries) -> Vec<StackTrace> {
-        let sampling = Sampling { gil: false, native: false, blocking: false, ..self.sampling };
+        let sampling = Sampling { native: false, blocking: false, ..self.sampling };
         let mut found = None;
-        for _ in 0..TRIES {
-            let interpreter = match &mut self.way {
-                Way::Python(interpreter) if !self.sampling.gil => Some(&mut **interpreter),
-                _ if !python::has_library(self.pid) => break,
-                _ => {
-                    found = found.or_else(|| Interpreter::find(self.pid, sampling).ok());
-                    found.as_mut()
-                }
-            };
-            let stacks = |interpreter: &mut Interpreter| {
-                interpreter.stacks(sampling, &mut self.threads, &mut self.space, binaries).ok()
-            };
-            if let Some(stacks) = interpreter.and_then(stacks) {
-                return stacks;
-            }
+        let python = match &mut self.way {
+            Way::Python(python) => Some(&mut **python),
+            _ => self.search.look().map(|python| found.insert(python)),
+        };
+        let (mut traces, native) = (Vec::new(), &mut Native { space: &mut self.space, binaries });
+        if let Some(python) = python {
+            python.forget();
+            _ = python
+                .stacks(sampling, &mut self.threads, native, |trace, _, _| traces.push(trace));
         }
-        Vec::new()
+        traces
     }
 
     pub fn thread_name(&self, tid: u64) -> Option<String> {

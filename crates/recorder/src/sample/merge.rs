@@ -1,19 +1,18 @@
 //! One stack of Python's frames and native ones.
 
-use py_spy::Frame;
-
+use super::Frame;
 use super::space::Space;
 
 /// Each run of the interpreter's loop gives way to the Python frames that it runs. Of the interpreter's
 /// other frames, only those above the last Python frame stay, and not those that merely make a call.
-pub fn frames(python: Vec<Frame>, addresses: &[u64], minor: u64, space: &mut Space) -> Vec<Frame> {
+pub fn frames(python: Vec<Frame>, addresses: &[u64], file: &str, space: &mut Space) -> Vec<Frame> {
     if python.is_empty() {
         return space.frames(addresses);
     }
     let (mut merged, mut python, mut is_top) = (Vec::new(), python.into_iter(), true);
-    let ends_run = |frame: &Frame| minor < 11 || frame.is_entry || frame.is_shim_entry;
+    let ends_run = |frame: &Frame| frame.is_entry || frame.is_shim_entry;
     for &address in addresses {
-        match space.in_interpreter(address) {
+        match space.in_interpreter(address, file) {
             Some(symbol)
                 if symbol.starts_with("_PyEval_EvalFrameDefault")
                     || symbol.starts_with("_TAIL_CALL_") =>

@@ -1,19 +1,23 @@
 //! Takes the stacks of one process: Python's by reading its memory, and native ones from the kernel or in a pause.
 
 mod binary;
+mod cpu_time;
 mod dump;
 mod fault;
 mod merge;
 mod pause;
 mod perf;
 mod python;
+mod python_frames;
 mod refusal;
+mod search;
 mod space;
 mod threads;
+mod trace;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use py_spy::{Frame, StackTrace};
+use tracewell_cpython::Error::Unsupported;
 
 pub use self::binary::Binaries;
 pub use self::dump::{Dump, dump};
@@ -21,37 +25,45 @@ pub use self::fault::read_alarm;
 use self::pause::Pause;
 pub use self::pause::reap;
 use self::perf::Events;
-use self::python::{Interpreter, Search};
+use self::python::Python;
 pub use self::refusal::{check_exists, setting};
+use self::search::Search;
 use self::space::Space;
-use self::threads::Threads;
+use self::threads::{Activity, Threads};
+pub use self::trace::{Frame, LocalVariable, StackTrace};
 use crate::Sampling;
-
-/// A Python that cannot be read after this long is sampled as a native program.
-const PATIENCE: Duration = Duration::from_millis(1500);
 
 pub struct Stack {
     pub trace: StackTrace,
-    /// If the kernel took it: the period, and the monotonic time.
-    pub timed: Option<(u64, u64)>,
+    /// The time that it stands for. With 0 it is no sample, and only says where its thread is.
+    pub weight_ns: u64,
+    /// The monotonic time, if the kernel took it.
+    pub taken_at: Option<u64>,
 }
 
 #[derive(Default)]
 pub struct Taken {
     pub stacks: Vec<Stack>,
-    /// How many the kernel had no room for.
+    /// How many could not be read, or the kernel had no room for.
     pub dropped: u64,
 }
 
 pub enum Miss {
-    Torn,
+    /// The interpreter has shut down, or an exec has replaced it.
+    Gone,
     Refused(String),
+}
+
+/// What unwinding a native stack needs.
+struct Native<'a> {
+    space: &'a mut Space,
+    binaries: &'a mut Binaries,
 }
 
 enum Way {
     /// It is not yet known.
     Waiting,
-    Python(Box<Interpreter>),
+    Python(Box<Python>),
     Kernel(Events),
     Pausing,
     /// The system allows none.
@@ -61,7 +73,6 @@ enum Way {
 pub struct Sampler {
     pid: u32,
     sampling: Sampling,
-    since: Instant,
     way: Way,
     search: Search,
     threads: Threads,
@@ -70,9 +81,8 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn new(pid: u32, sampling: Sampling) -> Self {
-        let (search, threads, space) =
-            (Search::new(pid, sampling), Threads::new(pid), Space::new(pid));
-        Self { pid, sampling, since: Instant::now(), way: Way::Waiting, search, threads, space }
+        let (search, threads, space) = (Search::new(pid), Threads::new(pid), Space::new(pid));
+        Self { pid, sampling, way: Way::Waiting, search, threads, space }
     }
 
     /// After an exec.
@@ -97,8 +107,8 @@ impl Sampler {
         if self.is_python() {
             return None;
         }
-        if let Some(interpreter) = self.search.poll() {
-            self.way = Way::Python(Box::new(interpreter));
+        if let Some(python) = self.search.poll() {
+            self.way = Way::Python(Box::new(python));
         }
         if self.is_settled() {
             return None;
@@ -107,12 +117,11 @@ impl Sampler {
             self.way = Way::Refused;
             return Some(("sampling_refused", message));
         }
-        if self.search.has_library()
-            && (self.since.elapsed() < PATIENCE || self.search.failure().is_none())
-        {
+        if self.search.is_starting() {
             return None;
         }
-        let unreadable = self.search.failure().map(|cause| {
+        let cause = Some(self.search.failure()).filter(|cause| matches!(cause, Unsupported(_)));
+        let unreadable = cause.map(|cause| {
             format!(
                 "its Python stacks cannot be read, so it is sampled as a native program: {cause}"
             )
@@ -145,19 +154,54 @@ impl Sampler {
         }
     }
 
-    pub fn take(&mut self, binaries: &mut Binaries) -> Result<Taken, Miss> {
-        let Self { sampling, threads, space, .. } = self;
-        let traces = match &mut self.way {
-            Way::Waiting | Way::Refused => Vec::new(),
-            Way::Kernel(events) => return Ok(events.drain(threads, space, binaries)),
-            Way::Python(interpreter) => interpreter.stacks(*sampling, threads, space, binaries)?,
-            Way::Pausing => native_stacks(self.pid, sampling.idle, threads, space, binaries)?,
+    /// Takes the sample that stands for the last `due` periods.
+    pub fn take(
+        &mut self,
+        due: u32,
+        period: Duration,
+        binaries: &mut Binaries,
+    ) -> Result<Taken, Miss> {
+        let Self { pid, sampling, threads, space, .. } = self;
+        let mut taken = Taken::default();
+        let weigh = |trace: StackTrace, activity, threads: &mut Threads| {
+            let periods = periods(&trace, activity, *sampling, due, period, threads);
+            let weight_ns = (period * periods).as_nanos() as u64;
+            taken.stacks.push(Stack { trace, weight_ns, taken_at: None });
         };
-        Ok(Taken {
-            stacks: traces.into_iter().map(|trace| Stack { trace, timed: None }).collect(),
-            dropped: 0,
-        })
+        let native = &mut Native { space, binaries };
+        match &mut self.way {
+            Way::Waiting | Way::Refused => {}
+            Way::Kernel(events) => return Ok(events.drain(threads, native.space, native.binaries)),
+            Way::Python(python) => {
+                taken.dropped = python.stacks(*sampling, threads, native, weigh)?
+            }
+            Way::Pausing => native_stacks(*pid, sampling.idle, threads, native, weigh)?,
+        }
+        Ok(taken)
     }
+}
+
+/// For how many periods a thread's stack counts.
+fn periods(
+    trace: &StackTrace,
+    activity: Activity,
+    sampling: Sampling,
+    due: u32,
+    period: Duration,
+    threads: &mut Threads,
+) -> u32 {
+    if sampling.gil || sampling.idle {
+        return if trace.owns_gil || !sampling.gil { due } else { 0 };
+    }
+    let Some((leaf, thread)) = trace.frames.first().zip(threads.get_mut(trace.os_thread_id)) else {
+        return 0;
+    };
+    match activity {
+        Activity::Runnable => return thread.cpu_time.count(leaf, trace.owns_gil, due, period),
+        Activity::Asleep => thread.cpu_time.note_asleep(leaf),
+        Activity::Unchanged => {}
+    }
+    0
 }
 
 /// Why the kernel would take no samples of a program like this one, if so.
@@ -170,26 +214,28 @@ fn native_stacks(
     pid: u32,
     with_idle: bool,
     threads: &mut Threads,
-    space: &mut Space,
-    binaries: &mut Binaries,
-) -> Result<Vec<StackTrace>, Miss> {
-    let mut traces = Vec::new();
-    for (tid, is_running) in threads.states().into_iter().filter(|state| state.1 || with_idle) {
-        let addresses = space.unwind_paused(&Pause::new(pid, [tid])?, tid, binaries);
-        traces.push(native_trace(pid, tid, is_running, space.frames(&addresses)));
+    Native { space, binaries }: &mut Native,
+    mut each: impl FnMut(StackTrace, Activity, &mut Threads),
+) -> Result<(), Miss> {
+    for tid in threads.list() {
+        let Some(activity) = threads.look(tid) else { continue };
+        let is_runnable = activity == Activity::Runnable;
+        if is_runnable || with_idle {
+            let addresses = space.unwind_paused(&Pause::new(pid, tid)?, binaries);
+            each(native_trace(pid, tid, is_runnable, space.frames(&addresses)), activity, threads);
+        }
     }
-    Ok(traces)
+    Ok(())
 }
 
 fn native_trace(pid: u32, tid: u32, active: bool, frames: Vec<Frame>) -> StackTrace {
     StackTrace {
-        pid: pid as i32,
+        pid,
         thread_id: tid.into(),
-        thread_name: threads::name(pid, tid),
-        os_thread_id: Some(tid.into()),
+        thread_name: threads::name(pid, tid).map(Into::into),
+        os_thread_id: tid,
         active,
-        owns_gil: false,
-        frames,
-        process_info: None,
+        frames: frames.into(),
+        ..StackTrace::default()
     }
 }

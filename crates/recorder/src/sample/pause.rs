@@ -1,4 +1,4 @@
-//! Holds threads still with ptrace, and loses no signal and no exit status by it.
+//! Holds a thread still with ptrace, and loses no signal and no exit status by it.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -13,8 +13,11 @@ use super::{Miss, refusal};
 /// A thread that is stuck in the kernel does not stop. [`reap`] lets it go when it does.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-/// Threads that are stopped, each with the status that said so. They go on when this is dropped.
-pub struct Pause(Vec<(u32, i32)>);
+/// A thread that is stopped, and the status that said so. It goes on when this is dropped.
+pub struct Pause {
+    tid: u32,
+    status: Option<i32>,
+}
 
 fn ptrace(request: libc::c_uint, tid: u32, address: usize, data: *mut c_void) -> nix::Result<()> {
     // SAFETY: the one request here that writes is given room for it.
@@ -58,35 +61,37 @@ fn stop_of(tid: u32) -> nix::Result<Option<i32>> {
 }
 
 impl Pause {
-    pub fn new(pid: u32, tids: impl IntoIterator<Item = u32>) -> Result<Self, Miss> {
-        let (mut asked, mut is_refused) = (Vec::new(), false);
-        for tid in tids {
-            match ptrace(libc::PTRACE_SEIZE, tid, 0, null_mut()) {
-                Ok(()) => asked
-                    .extend(ptrace(libc::PTRACE_INTERRUPT, tid, 0, null_mut()).ok().map(|()| tid)),
-                // A thread that is exiting refuses too, as does one that we still hold.
-                Err(Errno::EPERM) => is_refused |= is_held_by_other(pid, tid),
-                Err(_) => {}
+    pub fn new(pid: u32, tid: u32) -> Result<Self, Miss> {
+        let mut pause = Self { tid, status: None };
+        match ptrace(libc::PTRACE_SEIZE, tid, 0, null_mut()) {
+            // A thread that is exiting refuses too, as does one that we still hold.
+            Err(Errno::EPERM) if is_held_by_other(pid, tid) => {
+                return Err(Miss::Refused(refusal::of_pausing(pid)));
             }
+            Ok(()) if ptrace(libc::PTRACE_INTERRUPT, tid, 0, null_mut()).is_ok() => {}
+            _ => return Ok(pause),
         }
-        let (mut pause, start) = (Self(Vec::new()), Instant::now());
-        while !asked.is_empty() && start.elapsed() < PATIENCE {
-            std::thread::sleep(start.elapsed().max(Duration::from_micros(1)) / 2);
-            asked.retain(|&tid| {
-                stop_of(tid)
-                    .is_ok_and(|stop| stop.map(|status| pause.0.push((tid, status))).is_none())
-            });
+        let start = Instant::now();
+        while pause.status.is_none() && start.elapsed() < PATIENCE {
+            std::thread::sleep(start.elapsed().max(Duration::from_micros(20)) / 2);
+            let Ok(status) = stop_of(tid) else { break };
+            pause.status = status;
         }
-        if is_refused { Err(Miss::Refused(refusal::of_pausing(pid))) } else { Ok(pause) }
+        Ok(pause)
     }
 
-    /// Where a held thread is, and the registers to unwind it from.
-    pub fn registers(&self, tid: u32) -> Option<(u64, UnwindRegsNative)> {
+    /// Where the thread is, and the registers to unwind it from.
+    pub fn registers(&self) -> Option<(u64, UnwindRegsNative)> {
         let mut all = MaybeUninit::<libc::user_regs_struct>::zeroed();
         let mut room =
             libc::iovec { iov_base: all.as_mut_ptr().cast(), iov_len: size_of_val(&all) };
-        ptrace(libc::PTRACE_GETREGSET, tid, libc::NT_PRSTATUS as usize, (&raw mut room).cast())
-            .ok()?;
+        ptrace(
+            libc::PTRACE_GETREGSET,
+            self.tid,
+            libc::NT_PRSTATUS as usize,
+            (&raw mut room).cast(),
+        )
+        .ok()?;
         // SAFETY: registers are plain numbers.
         let all = unsafe { all.assume_init() };
         #[cfg(target_arch = "x86_64")]
@@ -106,6 +111,6 @@ fn is_held_by_other(pid: u32, tid: u32) -> bool {
 
 impl Drop for Pause {
     fn drop(&mut self) {
-        self.0.iter().for_each(|&(tid, status)| release(tid, status));
+        self.status.into_iter().for_each(|status| release(self.tid, status));
     }
 }

@@ -10,10 +10,12 @@ use perf_event::events::Software;
 use perf_event::{Builder, Clock, SampleFlag, Sampler};
 
 use super::space::{Space, word};
-use super::threads::Threads;
-use super::{Binaries, Stack, Taken, native_trace};
+use super::threads::{Activity, Threads};
+use super::{Binaries, Stack, Taken, binary, native_trace};
 
 const STACK_BYTES: u32 = 32 << 10;
+/// The root of a stack that is longer, so that its outermost known frame is not taken for one.
+const TRUNCATED: &str = "[truncated]";
 const BUFFER_BYTES: usize = 256 << 10;
 const NEW_THREADS_EVERY: Duration = Duration::from_millis(20);
 
@@ -32,6 +34,13 @@ fn start(registers: &[u64]) -> Option<(u64, (u64, UnwindRegsNative))> {
         [fp, lr, sp, pc] => Some((sp, (pc, UnwindRegsNative::new(lr, sp, fp)))),
         _ => None,
     }
+}
+
+/// Whether a read at this offset fails only because the kernel has copied no more of the stack.
+fn is_beyond_copy(offset: u64, stack: &[u8]) -> bool {
+    const MAX_STACK_BYTES: u64 = 1 << 30;
+    stack.len() >= STACK_BYTES as usize
+        && (u64::from(STACK_BYTES) - 7..MAX_STACK_BYTES).contains(&offset)
 }
 
 pub struct Events {
@@ -69,15 +78,21 @@ impl Events {
                             continue;
                         };
                         let stack = sample.stack_user().unwrap_or_default();
-                        let addresses = space.unwind(
-                            start,
-                            |address| word(stack, address.wrapping_sub(sp)),
-                            binaries,
-                        );
-                        let trace = native_trace(self.pid, tid, true, space.frames(&addresses));
+                        let mut has_run_out = false;
+                        let read = |address: u64| {
+                            let offset = address.wrapping_sub(sp);
+                            has_run_out |= is_beyond_copy(offset, stack);
+                            word(stack, offset)
+                        };
+                        let addresses = space.unwind(start, read, binaries);
+                        let mut frames = space.frames(&addresses);
+                        frames
+                            .extend(has_run_out.then(|| binary::frame(TRUNCATED.into(), "", None)));
+                        let trace = native_trace(self.pid, tid, true, frames);
                         taken.stacks.push(Stack {
                             trace,
-                            timed: sample.time().map(|time| (self.period, time)),
+                            weight_ns: self.period,
+                            taken_at: sample.time(),
                         });
                     }
                     Ok(Record::Lost(lost)) => taken.dropped += lost.lost,
@@ -88,7 +103,7 @@ impl Events {
         if self.listed.is_none_or(|listed| listed.elapsed() >= NEW_THREADS_EVERY) {
             self.listed = Some(Instant::now());
             let mut before = std::mem::take(&mut self.samplers);
-            for (tid, is_running) in threads.states() {
+            for (tid, activity) in threads.look_at_all() {
                 // A buffer is locked memory, so a thread gets one only once it is seen to run.
                 let new = || {
                     open(tid, self.period)
@@ -97,7 +112,9 @@ impl Events {
                         })
                         .ok()
                 };
-                let sampler = before.remove(&tid).or_else(|| is_running.then(new).flatten());
+                let sampler = before
+                    .remove(&tid)
+                    .or_else(|| (activity == Activity::Runnable).then(new).flatten());
                 self.samplers.extend(sampler.map(|sampler| (tid, sampler)));
             }
         }

@@ -1,181 +1,197 @@
-//! Python's stacks, which the py-spy crate reads.
+//! The Python stacks of a process's threads. A thread that has not run is not read again.
 
-use std::thread::JoinHandle;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
-use py_spy::config::{LineNo, LockingStrategy};
-use py_spy::{Config, PythonSpy, StackTrace};
+use tracewell_cpython::{Interpreter, ThreadState};
 
 use super::pause::Pause;
-use super::space::Space;
-use super::threads::Threads;
-use super::{Binaries, Miss, merge, refusal};
-use crate::{Lines, Sampling};
+use super::python_frames::Namer;
+use super::threads::{Activity, Threads};
+use super::{Miss, Native, StackTrace, merge};
+use crate::Sampling;
 
-/// How far into a `pthread_t` its thread's id is looked for.
-const THREAD_BYTES: usize = 1024;
+/// A thread's name, and whether it has entered Python, are looked up ever less often, down to this.
+const MAX_LOOKUP_INTERVAL: Duration = Duration::from_secs(1);
 
-/// With the thread that each `pthread_t` last stood for.
-pub struct Interpreter(PythonSpy, HashMap<u64, Option<u64>>);
-
-/// Whether a file is Python's program or its library.
-pub fn is_interpreter(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or_default();
-    name.starts_with("python") && !name.contains(".so") || name.starts_with("libpython")
-}
-
-pub fn has_library(pid: u32) -> bool {
-    let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    String::from_utf8_lossy(&maps)
-        .lines()
-        .any(|line| line.contains(" r-xp ") && is_interpreter(line))
-}
-
-/// Looks for an interpreter, ever less often. One may be starting, or be loaded late.
-pub struct Search {
+pub struct Python {
     pid: u32,
-    sampling: Sampling,
+    interpreter: Interpreter,
+    /// The program or the library that holds it.
+    file: String,
+    namer: Namer,
+    /// By the kernel's id, also those that run no Python.
+    threads: BTreeMap<u32, Thread>,
+}
+
+struct Thread {
+    /// One for each interpreter that it runs in.
+    states: Vec<ThreadState>,
+    name: Option<Arc<str>>,
     since: Instant,
-    next: Instant,
-    has_library: bool,
-    /// Parsing a library would hold up the samples of other processes.
-    attempt: Option<JoinHandle<Result<Interpreter, String>>>,
-    failure: Option<String>,
+    next_lookup: Instant,
+    /// Whether it has run since its states and its name were looked up.
+    has_run: bool,
+    /// The last that was read.
+    trace: Option<StackTrace>,
 }
 
-impl Search {
-    pub fn new(pid: u32, sampling: Sampling) -> Self {
-        let now = Instant::now();
-        Self {
-            pid,
-            sampling,
-            since: now,
-            next: now,
-            has_library: false,
-            attempt: None,
-            failure: None,
-        }
-    }
-
-    pub fn has_library(&self) -> bool {
-        self.has_library
-    }
-
-    pub fn failure(&self) -> Option<&str> {
-        self.failure.as_deref()
-    }
-
-    pub fn poll(&mut self) -> Option<Interpreter> {
-        let now = Instant::now();
-        if let Some(attempt) = self.attempt.take_if(|attempt| attempt.is_finished()) {
-            match attempt.join().unwrap_or_else(|_| Err("its memory makes no sense".into())) {
-                Ok(interpreter) => return Some(interpreter),
-                Err(failure) => self.failure = Some(failure),
-            }
-        }
-        if self.attempt.is_none() && now >= self.next {
-            self.next = now + (now - self.since).max(Duration::from_millis(10)) / 2;
-            self.has_library = has_library(self.pid);
-            let (pid, sampling) = (self.pid, self.sampling);
-            self.attempt = self
-                .has_library
-                .then(|| std::thread::spawn(move || Interpreter::find(pid, sampling)));
-        }
-        None
-    }
-}
-
-impl Interpreter {
-    pub fn find(pid: u32, sampling: Sampling) -> Result<Self, String> {
-        let config = Config {
-            // The pause is ours: the crate's would swallow the exit status of our child.
-            blocking: LockingStrategy::NonBlocking,
-            gil_only: sampling.gil,
-            full_filenames: !sampling.short_files,
-            dump_locals: sampling.locals.into(),
-            lineno: match sampling.lines {
-                Lines::Current => LineNo::LastInstruction,
-                Lines::First => LineNo::First,
-                Lines::None => LineNo::NoLine,
-            },
-            ..Config::default()
-        };
-        let mut spy = PythonSpy::new(pid as i32, &config).map_err(|error| error.to_string())?;
-        spy.get_stack_traces().map_err(|error| error.to_string())?;
-        Ok(Self(spy, HashMap::default()))
+impl Python {
+    pub fn new(pid: u32, interpreter: Interpreter, file: &Path) -> Self {
+        let file = file.to_string_lossy().into();
+        Self { pid, interpreter, file, namer: Namer::new(pid), threads: BTreeMap::new() }
     }
 
     pub fn version(&self) -> String {
-        self.0.version.to_string()
+        self.interpreter.version()
     }
 
+    /// Forgets what was read, so that each thread is read again.
+    pub fn forget(&mut self) {
+        self.threads.clear();
+    }
+
+    /// Gives `each` the stack of every thread that is in Python, and returns how many could not be read.
     pub fn stacks(
         &mut self,
         sampling: Sampling,
         threads: &mut Threads,
-        space: &mut Space,
-        binaries: &mut Binaries,
-    ) -> Result<Vec<StackTrace>, Miss> {
-        let (pid, minor) =
-            (self.0.pid as u32, if self.0.version.major == 3 { self.0.version.minor } else { 0 });
-        // The crate takes a paused thread for an idle one, and before 3.11 knows no thread's id.
-        let states = (sampling.pauses() || minor < 11).then(|| threads.states());
-        let all = || states.iter().flatten();
-        let pauses = sampling.pauses() && (sampling.idle || all().any(|state| state.1));
-        let pause = pauses.then(|| Pause::new(pid, all().map(|state| state.0))).transpose()?;
-        let mut traces = self.0.get_stack_traces().map_err(|_| Miss::Torn)?;
-        let mut native = Vec::new();
-        for trace in &mut traces {
-            let Some(states) = &states else { break };
-            let tid = trace.os_thread_id.or_else(|| tid_of(pid, trace.thread_id, states));
-            trace.os_thread_id = tid;
-            if let Some(&(tid, is_running)) =
-                states.iter().find(|state| Some(state.0.into()) == tid)
-            {
-                trace.active = is_running || sampling.gil;
-                if let Some(pause) =
-                    pause.as_ref().filter(|_| sampling.native && (is_running || sampling.idle))
-                {
-                    native.push((space.unwind_paused(pause, tid, binaries), trace));
+        native: &mut Native,
+        mut each: impl FnMut(StackTrace, Activity, &mut Threads),
+    ) -> Result<u64, Miss> {
+        let tids = threads.list();
+        self.look_up(&tids, threads)?;
+        let mut unreadable = 0;
+        for tid in tids {
+            let Some(activity) = threads.look(tid) else { continue };
+            let Some(thread) = self.threads.get_mut(&tid) else { continue };
+            thread.has_run |= activity != Activity::Unchanged;
+            if activity != Activity::Unchanged || thread.trace.is_none() {
+                unreadable += u64::from(!self.read(tid, activity, sampling, native)?);
+            }
+            let thread = &self.threads[&tid];
+            if let Some(trace) = thread.trace.as_ref().filter(|trace| !trace.frames.is_empty()) {
+                let (active, thread_name) = (activity == Activity::Runnable, thread.name.clone());
+                each(StackTrace { active, thread_name, ..trace.clone() }, activity, threads);
+            }
+        }
+        Ok(unreadable)
+    }
+
+    /// Matches the interpreter's threads with the kernel's, and names them, where that is due.
+    fn look_up(&mut self, tids: &[u32], threads: &mut Threads) -> Result<(), Miss> {
+        let now = Instant::now();
+        self.threads.retain(|tid, _| tids.binary_search(tid).is_ok());
+        for &tid in tids {
+            self.threads.entry(tid).or_insert_with(|| Thread {
+                states: Vec::new(),
+                name: None,
+                since: now,
+                next_lookup: now,
+                has_run: true,
+                trace: None,
+            });
+        }
+        let is_due = |thread: &Thread| thread.has_run && now >= thread.next_lookup;
+        if !self.threads.values().any(is_due) {
+            return Ok(());
+        }
+        let states = self.interpreter.threads();
+        if states.is_empty() {
+            self.threads.clear();
+            return Err(Miss::Gone);
+        }
+        let mut found = self.sort_states(states, threads);
+        let due = self.threads.iter().filter(|(_, thread)| is_due(thread));
+        let idents: Vec<u64> = due.filter_map(|(tid, _)| Some(found.get(tid)?[0].ident)).collect();
+        let names = self.interpreter.thread_names(&idents);
+        for (tid, thread) in &mut self.threads {
+            let states = found.remove(tid).unwrap_or_default();
+            if let Some(name) = states.first().and_then(|state| names.get(&state.ident)) {
+                thread.name = Some(name.as_str().into());
+            }
+            if is_due(thread) {
+                // A thread of a native library may call Python at any time, if only for a moment.
+                let most = MAX_LOOKUP_INTERVAL / if states.is_empty() { 20 } else { 1 };
+                (thread.next_lookup, thread.has_run) =
+                    (now + (now - thread.since).min(most), false);
+            }
+            if !thread.has_states(&states) {
+                (thread.states, thread.trace) = (states, None);
+            }
+        }
+        Ok(())
+    }
+
+    fn sort_states(
+        &self,
+        states: Vec<ThreadState>,
+        threads: &mut Threads,
+    ) -> BTreeMap<u32, Vec<ThreadState>> {
+        let (tids, mut sorted) = (threads.by_inner_id(), BTreeMap::<u32, Vec<_>>::new());
+        for state in states {
+            if let Some(id) = self.interpreter.native_id(&state, |id| tids.contains_key(&id)) {
+                sorted.entry(tids[&id]).or_default().push(state);
+            }
+        }
+        sorted
+    }
+
+    /// Returns whether the thread's stack could be read.
+    fn read(
+        &mut self,
+        tid: u32,
+        activity: Activity,
+        sampling: Sampling,
+        native: &mut Native,
+    ) -> Result<bool, Miss> {
+        let Self { pid, interpreter, file, namer, threads } = self;
+        let Some(thread) = threads.get_mut(&tid).filter(|thread| !thread.states.is_empty()) else {
+            return Ok(true);
+        };
+        let is_runnable = activity == Activity::Runnable;
+        let unwinds = sampling.native && (is_runnable || sampling.idle);
+        let pauses = unwinds || sampling.blocking && is_runnable;
+        let pause = pauses.then(|| Pause::new(*pid, tid)).transpose()?;
+        let (mut frames, mut owns_gil) = (Vec::new(), false);
+        thread.trace = None;
+        for state in thread.states.iter_mut().rev() {
+            let stack = match interpreter.stack(state) {
+                Ok(stack) => stack,
+                Err(cause) => {
+                    (thread.next_lookup, thread.has_run) = (thread.since, true);
+                    return Ok(cause == tracewell_cpython::Missed::Freed);
                 }
-            }
+            };
+            frames.extend(namer.frames(&stack, interpreter, sampling));
+            owns_gil |= stack.holds_gil;
         }
-        drop(pause);
-        for (addresses, trace) in native {
-            trace.frames =
-                merge::frames(std::mem::take(&mut trace.frames), &addresses, minor, space);
-            for frame in trace
-                .frames
-                .iter_mut()
-                .filter(|frame| sampling.short_files && frame.module.is_some())
+        if let Some(pause) = pause.filter(|_| unwinds) {
+            let addresses = native.space.unwind_paused(&pause, native.binaries);
+            drop(pause);
+            frames = merge::frames(frames, &addresses, file, native.space);
+            for frame in frames.iter_mut().filter(|it| sampling.short_files && it.module.is_some())
             {
-                frame.short_filename = frame.filename.rsplit('/').next().map(String::from);
+                frame.short_filename = frame.filename.rsplit('/').next().map(Arc::from);
             }
         }
-        for trace in &mut traces {
-            // The crate keeps names by `pthread_t`, which a new thread may take over from an ended one.
-            let before = self.1.insert(trace.thread_id, trace.os_thread_id);
-            if before.is_some_and(|before| before != trace.os_thread_id) {
-                self.0.python_thread_names.remove(&trace.thread_id);
-                trace.thread_name = None;
-            }
-        }
-        Ok(traces)
+        thread.trace = Some(StackTrace {
+            pid: *pid,
+            thread_id: thread.states[0].ident,
+            os_thread_id: tid,
+            owns_gil,
+            frames: frames.into(),
+            ..StackTrace::default()
+        });
+        Ok(true)
     }
 }
 
-/// The C library keeps a thread's id in its `pthread_t`, at the place where our own has ours.
-fn tid_of(pid: u32, pthread: u64, states: &[(u32, bool)]) -> Option<u64> {
-    static OFFSET: std::sync::OnceLock<Option<usize>> = std::sync::OnceLock::new();
-    let offset = OFFSET.get_or_init(|| {
-        let mut own = [0; THREAD_BYTES];
-        // SAFETY: the call cannot fail.
-        refusal::read(std::process::id(), unsafe { libc::pthread_self() }, &mut own).ok()?;
-        let tid = nix::unistd::gettid().as_raw().to_ne_bytes();
-        own.chunks(4).position(|word| word == tid).map(|at| 4 * at)
-    });
-    let mut word = [0; 4];
-    refusal::read(pid, pthread + (*offset)? as u64, &mut word).ok()?;
-    states.iter().map(|state| state.0).find(|&tid| tid == u32::from_ne_bytes(word)).map(u64::from)
+impl Thread {
+    fn has_states(&self, states: &[ThreadState]) -> bool {
+        self.states.len() == states.len()
+            && self.states.iter().zip(states).all(|(known, state)| known.is_same(state))
+    }
 }

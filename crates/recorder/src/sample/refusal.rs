@@ -16,6 +16,10 @@ pub fn setting(name: &str) -> Option<i32> {
 
 pub fn check_exists(pid: u32) -> Result<(), Error> {
     match Process::new(pid as i32).and_then(|process| process.status()) {
+        // A leader that has exited before its other threads is a zombie too.
+        Ok(status) if status.state.starts_with(['Z', 'X']) && status.threads == 1 => {
+            Err(Error::Other(format!("process {pid} has ended")))
+        }
         Ok(status) if status.tgid == status.pid => Ok(()),
         Ok(status) => {
             Err(Error::Other(format!("{pid} is a thread; its process is {}", status.tgid)))

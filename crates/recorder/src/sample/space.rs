@@ -9,11 +9,10 @@ use framehop::{
     CacheNative, MayAllocateDuringUnwind, Module, UnwindRegsNative, Unwinder, UnwinderNative,
 };
 use procfs::process::{MMPermissions, MMapPath, Process};
-use py_spy::Frame;
 
 use super::binary::{self, Binaries, Binary, Bytes};
 use super::pause::Pause;
-use super::{python, refusal};
+use super::{Frame, refusal};
 
 const MOST_FRAMES: usize = 1024;
 const BLOCK: usize = 16 << 10;
@@ -57,6 +56,9 @@ impl Space {
                     // Through its own root, in case that is a container's.
                     let path = Path::new(&format!("/proc/{}/root", self.pid))
                         .join(name.strip_prefix("/").unwrap_or(name));
+                    // An upgrade may have replaced the file. With privileges, the old one can still be read.
+                    let mapped = format!("/proc/{}/map_files/{start:x}-{end:x}", self.pid);
+                    let path = if path.exists() { path } else { mapped.into() };
                     let binary = binaries.get((map.dev, map.inode), &path, name);
                     let bias = binary
                         .as_ref()
@@ -114,8 +116,8 @@ impl Space {
         }
     }
 
-    pub fn unwind_paused(&mut self, pause: &Pause, tid: u32, binaries: &mut Binaries) -> Vec<u64> {
-        pause.registers(tid).map(|start| self.unwind_still(start, binaries)).unwrap_or_default()
+    pub fn unwind_paused(&mut self, pause: &Pause, binaries: &mut Binaries) -> Vec<u64> {
+        pause.registers().map(|start| self.unwind_still(start, binaries)).unwrap_or_default()
     }
 
     /// For a thread whose stack does not change meanwhile.
@@ -146,10 +148,12 @@ impl Space {
         addresses.iter().flat_map(frames).collect()
     }
 
-    /// The symbol, or an empty text, if the address lies in Python's own code.
-    pub fn in_interpreter(&self, address: u64) -> Option<&str> {
+    /// The symbol, or an empty text, if the address lies in Python's own code: in the `file` that
+    /// holds the interpreter, or in the program that only starts it.
+    pub fn in_interpreter(&self, address: u64, file: &str) -> Option<&str> {
         let (binary, bias) = self.mapping(address)?.binary.as_ref().ok()?;
-        python::is_interpreter(&binary.name)
+        let name = binary.name.rsplit('/').next().unwrap_or_default();
+        (binary.name == file || name.starts_with("python") && !name.contains(".so"))
             .then(|| binary.symbol(address.wrapping_sub(*bias)).unwrap_or(""))
     }
 }

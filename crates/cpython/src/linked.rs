@@ -1,0 +1,168 @@
+//! The frames that lie outside the data stack: those of generators and coroutines, the entries
+//! from C code, and before 3.11 all frames.
+//!
+//! Each must be read by itself, and a short call is over before its turn comes. But the thread has
+//! already named the frame, so waiting for that same frame to be live again favours no function.
+
+use crate::code::CodeCache;
+use crate::data_stack::DataStack;
+use crate::frame::{Head, Owner, Resolved};
+use crate::memory::is_pointer;
+use crate::objects::Objects;
+
+/// A frame that is not live is read this many times in one call, which takes a few microseconds.
+const COPIES: usize = 24;
+const MAX_ROUNDS: usize = 4;
+const MAX_FRAMES: usize = 1 << 20;
+/// Of a stack's frames, this many are watched for a change of caller.
+const MAX_WATCHED: usize = 64;
+
+/// Frames that are linked to one another, the innermost first.
+pub struct Chain {
+    pub frames: Vec<Linked>,
+    /// The caller of the outermost: a frame in the data stack, or 0 at the root.
+    pub caller: u64,
+    /// Whether frames within these were left out.
+    pub is_cut: bool,
+}
+
+pub enum Linked {
+    Python(Resolved),
+    Entry(u64),
+}
+
+impl Chain {
+    pub fn has_python(&self) -> bool {
+        self.frames.iter().any(|frame| matches!(frame, Linked::Python(_)))
+    }
+}
+
+impl Linked {
+    pub fn address(&self) -> u64 {
+        match self {
+            Self::Python(frame) => frame.head.address,
+            Self::Entry(address) => *address,
+        }
+    }
+}
+
+pub struct Follower<'a> {
+    pub objects: Objects,
+    pub codes: &'a mut CodeCache,
+    pub data_stack: &'a DataStack,
+    /// Frames that were copied together with the data stack, by address.
+    pub copied: &'a [Head],
+    /// The frame that had no caller in the thread's last stack.
+    pub root: u64,
+}
+
+impl Follower<'_> {
+    /// Follows the links from a frame down to the data stack or the root.
+    pub fn follow(&mut self, mut address: u64) -> Option<Chain> {
+        let mut frames = Vec::new();
+        while address != 0 && !self.data_stack.contains(address) {
+            // Links that were read at different times may form a circle.
+            let is_repeat = frames.len().is_power_of_two()
+                && frames.iter().any(|frame: &Linked| frame.address() == address);
+            if is_repeat || !is_pointer(address) || frames.len() == MAX_FRAMES {
+                return None;
+            }
+            let head = self.when_live(address)?;
+            frames.push(match head.owner {
+                Owner::Entry => Linked::Entry(address),
+                _ => Linked::Python(head.resolve(self.codes, self.objects)?),
+            });
+            address = head.previous;
+        }
+        Some(Chain { frames, caller: address, is_cut: false })
+    }
+
+    /// The other frames that a pointer to the top frame names in the next few microseconds.
+    pub fn later_tops(&self, pointer: u64, first: u64) -> Vec<u64> {
+        let copies = self.objects.memory.copy_each(std::iter::repeat_n(pointer, COPIES), 8);
+        let mut tops = Vec::new();
+        for top in copies.all().flatten().map(|word| word.u64(0)) {
+            if top != first && is_pointer(top) && !tops.contains(&top) && tops.len() < MAX_ROUNDS {
+                tops.push(top);
+            }
+        }
+        tops
+    }
+
+    /// A caller that changes between the reads of two frames may never have led to the inner one.
+    /// So the chain ends at the outermost frame that is seen with different callers.
+    pub fn cut_where_callers_alternate(&self, chain: &mut Chain, has_callee: bool) {
+        let mut cut = None;
+        let watched = chain.frames.iter().enumerate().skip(usize::from(!has_callee));
+        for (index, frame) in watched.take(MAX_WATCHED) {
+            let Linked::Python(Resolved { head, .. }) = frame else { continue };
+            let copies = self.copies(head.address, COPIES);
+            let is_other = |copy: &Head| match self.is_live(copy) {
+                true => (copy.code, copy.previous) != (head.code, head.previous),
+                // Before 3.11, recursive functions pass their frames on to one another.
+                false => self.objects.layout.minor < 11 && copy.code != head.code,
+            };
+            if copies.iter().any(is_other) {
+                cut = Some(index);
+            } else if copies.iter().all(|copy| self.is_live(copy)) {
+                // It has stayed, and with it all its callers.
+                break;
+            }
+        }
+        if let Some(index) = cut {
+            chain.frames.drain(..index);
+            chain.is_cut = true;
+        }
+    }
+
+    fn copies(&self, address: u64, count: usize) -> Vec<Head> {
+        let Objects { memory, layout } = self.objects;
+        let copies = memory.copy_each(std::iter::repeat_n(address, count), layout.frame_size());
+        copies.all().filter_map(|bytes| Some(Head::new(address, bytes?, layout))).collect()
+    }
+
+    fn is_live(&self, head: &Head) -> bool {
+        // A frame forgets its caller as it is left, a moment before or after it stops executing.
+        let has_caller =
+            is_pointer(head.previous) || head.previous == 0 && head.address == self.root;
+        match head.owner {
+            Owner::Heap if self.objects.layout.minor < 11 => head.is_executing && has_caller,
+            Owner::Heap | Owner::Entry => has_caller,
+            Owner::Thread | Owner::None => false,
+        }
+    }
+
+    fn when_live(&self, address: u64) -> Option<Head> {
+        let known = self.copied.binary_search_by_key(&address, |head| head.address);
+        let first = match known {
+            Ok(index) => self.copied[index],
+            Err(_) => *self.copies(address, 1).first()?,
+        };
+        if self.is_live(&first) {
+            return Some(first);
+        }
+        // A frame's address may pass to another function, which the thread has not named.
+        let is_wanted = |head: &Head| {
+            self.is_live(head)
+                && (first.owner != Owner::Heap || [0, head.code].contains(&first.code))
+        };
+        (0..MAX_ROUNDS).find_map(|_| {
+            let copies = self.copies(address, COPIES);
+            let is_root = |head: &Head| {
+                head.previous == 0 && (head.is_executing || head.owner == Owner::Entry)
+            };
+            if is_root(&first) && copies.iter().all(is_root) {
+                return Some(first);
+            }
+            copies.iter().copied().find(is_wanted).or_else(|| self.spare(&first, &copies))
+        })
+    }
+
+    /// Before 3.11, a function keeps its last frame for its next call, and that still names its caller.
+    fn spare(&self, first: &Head, later: &[Head]) -> Option<Head> {
+        let spare = self.objects.field(first.code, self.objects.layout.code_spare_frame?)?;
+        let is_unchanged = |head: &Head| (head.code, head.previous) == (first.code, first.previous);
+        (spare == first.address && first.previous != 0 && later.iter().all(is_unchanged))
+            .then_some(*first)
+    }
+}

@@ -1,0 +1,52 @@
+//! Decides where a stack ends.
+//!
+//! The copy of the data stack says which of its frames was the last. It cannot show a generator
+//! that runs above that frame; only the thread's pointer to its top frame does, a moment later.
+
+use crate::frame::Resolved;
+use crate::linked::{Chain, Follower};
+use crate::snapshot::Snapshot;
+
+/// What lies above the live frames of the data stack.
+pub enum Top {
+    Nothing,
+    Linked(Chain),
+    /// A frame that was gone before it could be read.
+    Lost,
+}
+
+/// Cuts `frames` to the live ones, and returns what lies above them.
+pub fn find(
+    snapshot: &Snapshot,
+    frames: &mut Vec<Resolved>,
+    follower: &mut Follower,
+    expects_generator: bool,
+) -> Top {
+    let layout = follower.objects.layout;
+    let first = follower.follow(snapshot.top);
+    let steady = first.as_ref().filter(|_| snapshot.is_steady).map(|chain| chain.caller);
+    if layout.frame_stack_top.is_some() {
+        frames.truncate(snapshot.data_stack.count_live(frames, steady));
+    }
+    frames.truncate(frames.iter().rposition(Resolved::has_begun).map_or(0, |last| last + 1));
+    let last = frames.last().map_or(0, |frame| frame.head.address);
+
+    // Once its call from C is over, a pointer on the C stack names the entry frame.
+    let is_stale = |chain: &Chain| {
+        layout.cframe_top.is_some() && last != 0 && !chain.frames.is_empty() && !chain.has_python()
+    };
+    let fits = |chain: &Chain| chain.caller == last && !is_stale(chain);
+    let is_lost = first.is_none();
+    let later = || {
+        if last == 0 || !(expects_generator || is_lost) {
+            return None;
+        }
+        let tops = follower.later_tops(snapshot.pointer, snapshot.top);
+        tops.into_iter().filter_map(|address| follower.follow(address)).find(fits)
+    };
+    match first.filter(fits).or_else(later) {
+        Some(chain) => Top::Linked(chain),
+        None if last == 0 || is_lost && expects_generator => Top::Lost,
+        None => Top::Nothing,
+    }
+}

@@ -1,0 +1,58 @@
+//! Looks for an interpreter in a process, ever less often. One may be starting, or be loaded late.
+
+use std::time::{Duration, Instant};
+
+use tracewell_cpython::{Error, Locator};
+
+use super::python::Python;
+use super::threads;
+
+/// A process that is about to run Python is not sampled as a native program for this long.
+const PATIENCE: Duration = Duration::from_millis(1500);
+const MIN_INTERVAL: Duration = Duration::from_millis(2);
+
+pub struct Search {
+    pid: u32,
+    locator: Locator,
+    since: Instant,
+    next: Instant,
+    failure: Error,
+}
+
+impl Search {
+    pub fn new(pid: u32) -> Self {
+        let now = Instant::now();
+        Self { pid, locator: Locator::new(pid), since: now, next: now, failure: Error::NotPython }
+    }
+
+    /// Why the last look found none.
+    pub fn failure(&self) -> &Error {
+        &self.failure
+    }
+
+    pub fn is_starting(&self) -> bool {
+        let is_named_python =
+            || threads::name(self.pid, self.pid).is_some_and(|name| name.starts_with("python"));
+        self.since.elapsed() < PATIENCE
+            && match self.failure {
+                Error::NotPython => is_named_python(),
+                Error::NotRunning => true,
+                Error::Unsupported(_) => false,
+            }
+    }
+
+    /// Looks if that is due.
+    pub fn poll(&mut self) -> Option<Python> {
+        let now = Instant::now();
+        if now < self.next {
+            return None;
+        }
+        self.next = now + ((now - self.since) / 4).max(MIN_INTERVAL);
+        self.look()
+    }
+
+    pub fn look(&mut self) -> Option<Python> {
+        let interpreter = self.locator.find().map_err(|error| self.failure = error).ok()?;
+        Some(Python::new(self.pid, interpreter, self.locator.file()?))
+    }
+}

@@ -1,0 +1,60 @@
+//! A thread's stack. `dump --json` prints these structures, whose fields are those of py-spy's JSON.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+/// The stack of one thread.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct StackTrace {
+    /// Its process.
+    pub pid: u32,
+    /// What `threading.get_ident()` gives in it; without Python, the kernel's id.
+    pub thread_id: u64,
+    /// Its name.
+    pub thread_name: Option<Arc<str>>,
+    /// The kernel's id.
+    pub os_thread_id: u32,
+    /// Whether it runs, or is ready to.
+    pub active: bool,
+    /// Whether it holds the GIL.
+    pub owns_gil: bool,
+    /// The innermost first.
+    pub frames: Arc<[Frame]>,
+    /// Always null.
+    pub process_info: (),
+}
+
+/// A call of a Python function or a native one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct Frame {
+    /// The function.
+    pub name: Arc<str>,
+    /// Its source file, or else its binary.
+    pub filename: Arc<str>,
+    /// The binary of a native function.
+    pub module: Option<Arc<str>>,
+    /// The file as it is shown, if that is not `filename`.
+    pub short_filename: Option<Arc<str>>,
+    /// The line, or 0 if that is unknown.
+    pub line: i32,
+    /// The variables, if they were asked for.
+    pub locals: Option<Vec<LocalVariable>>,
+    /// Before Python 3.12, whether C code made the call.
+    pub is_entry: bool,
+    /// Likewise from 3.12; and in any version, whether it is the outermost.
+    pub is_shim_entry: bool,
+}
+
+/// A variable of a Python frame.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct LocalVariable {
+    /// Its name.
+    pub name: String,
+    /// The address of its value.
+    pub addr: u64,
+    /// Whether it is a parameter.
+    pub arg: bool,
+    /// Its value as text, or `?`.
+    pub repr: String,
+}
