@@ -152,7 +152,7 @@ def test_cprofile_runs_alongside(recorder, version):
 @pytest.mark.parametrize("version", VERSIONS[:3])
 def test_cprofile_displaces_the_hook_and_a_note_says_so(recorder, version):
     assert recorder.record(CALLS, snippet(PROFILED, version)).stdout == "1\n"
-    assert call_counts(recorder.trace, "watched") == [1]
+    assert call_counts(recorder.trace, "watched", "_lsprof.Profiler.getstats") == [1, 1]
     assert any("profil" in problem["message"] for problem in recorder.trace.info()["problems"])
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from recorder import CALLS, both_hooks, call_counts, callers, program, wait_for_samples
+from recorder import CALLS, both_hooks, call_counts, callers, program, wait_for_samples, wait_until
 from reference import assert_whole
 
 
@@ -87,3 +87,20 @@ def test_another_file_is_refused_and_left_alone(recorder, command, content):
     done = recorder.command(command, "run.tw").finish()
     assert done.returncode == 1 and "run.tw" in done.stderr
     assert recorder.path.read_bytes() == content
+
+
+LEFT_OVER = """
+(until [ -e go ]; do sleep 0.02; done; echo first | "$@"; "$0" stop; "$0" stop run.tw; touch gone) \
+    > /dev/null 2>&1 &
+"""
+
+
+def test_a_process_from_an_earlier_run_neither_writes_nor_controls(recorder):
+    recorder.record(CALLS, ["sh", "-c", LEFT_OVER, recorder.binary, *program("steps")])
+    running = recorder.start(CALLS, program("steps"))
+    running.read()
+    (recorder.folder / "go").touch()
+    wait_until((recorder.folder / "gone").exists)
+    running.succeed("second\n")
+    assert call_counts(recorder.trace, "first", "second") == [0, 1]
+    assert recorder.trace.query("select count(*) from process") == [(1,)]

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from journal import definitions
 from recorder import (
     CALLS,
     assert_nothing_lost,
@@ -13,6 +14,8 @@ from recorder import (
     callers,
     problems,
     program,
+    snippet,
+    unshared,
     wait_until,
 )
 from reference import SLICES
@@ -94,3 +97,44 @@ def test_a_ring_can_be_read_while_it_turns(recorder):
         assert rows == [("second", 3, 0)]
         assert problems(recorder.trace).keys() == {"ring", "ends_early", "unfinished"}
     assert b"still being recorded" in recorder.trace.output("info")
+
+
+CONTAINED = """
+import subprocess, sys
+def mine(): pass
+def theirs(): pass
+for _ in range(100): mine()
+child = f"def theirs(): pass\\nfor _ in range({count}): theirs()\\nprint(flush=True)\\ninput()"
+with subprocess.Popen([*sys.argv[1:], sys.executable, "-c", child], stdin=-1, stdout=-1) as other:
+    other.stdout.readline()
+    for _ in range({own_count}): mine()
+    other.communicate(b"\\n")
+"""
+CONTAINER = unshared("--pid", "--fork", "--mount-proc")
+
+
+@pytest.mark.parametrize(("count", "own_count"), [(500_000, 100), (100, 500_000)])
+def test_a_living_writer_in_another_pid_namespace_keeps_its_chunk(recorder, count, own_count):
+    code = CONTAINED.replace("{count}", str(count)).replace("{own_count}", str(own_count))
+    recorder.record(RING, [*snippet(code), *CONTAINER])
+    mine, theirs = call_counts(recorder.trace, "mine", "theirs")
+    assert theirs == 100 if count == 100 else mine >= 100
+    assert problems(recorder.trace) == {"ring": "note"}
+    assert recorder.path.stat().st_size <= LIMIT
+
+
+def test_a_dead_one_does_not(recorder):
+    child = "import os\nfor _ in range(60): os.fork() and os.wait() or os._exit(0)"
+    work = "def work(): pass\nfor _ in range(200_000): work()"
+    command = ["sh", "-c", '"$0" -c "$1"; "$0" -c "$2"', snippet("")[0], child, work]
+    recorder.record(RING, [*CONTAINER, *command])
+    assert recorder.path.stat().st_size <= LIMIT
+
+
+def test_it_is_one_process_under_the_pid_that_the_recorder_knows(recorder):
+    code = "import ctypes\ndef guilty(): ctypes.string_at(0)\nguilty()"
+    recorder.start(RING, [*CONTAINER, *snippet(code)]).finish()
+    processes = [it for it in definitions(recorder.path, "process") if "python" in it.name]
+    assert {it.watched for it in processes} == {0, 1}
+    assert len({(it.pid, it.started) for it in processes}) == 1
+    assert [it.tid for it in definitions(recorder.path, "fault")] == [processes[0].pid]

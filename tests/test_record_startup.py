@@ -80,6 +80,17 @@ def test_without_calls_an_isolated_interpreter_gets_no_note(recorder):
     assert recorder.trace.info()["problems"] == []
 
 
+AUDITS = "import sys; sys.addaudithook(lambda event, _: event == 'builtins.id' and print(event))"
+
+
+@pytest.mark.parametrize("place", ["sitecustomize", "program"])
+def test_the_programs_own_audit_hook_gets_its_events(recorder, place):
+    (recorder.folder / "sitecustomize.py").write_text(AUDITS * (place == "sitecustomize"))
+    code = AUDITS * (place == "program") + "\nprint('now', flush=True); id(0); print(id)"
+    done = recorder.record([], snippet(code), env={"PYTHONPATH": recorder.folder})
+    assert done.stdout.endswith("now\nbuiltins.id\n<built-in function id>\n")
+
+
 SUBINTERPRETERS = """
 import _testcapi, sys
 code = "import sys; sys._getframe().f_code, id(sys); print('ran', flush=True)"

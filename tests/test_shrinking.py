@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 from mishaps import LEGION, assert_fails, serve
-from recorder import CALLS, program, wait_for_samples, wait_until
+from recorder import program, wait_for_samples, wait_until
 from reference import EXAMPLE, FIXTURES
 from web import fetch
 
@@ -134,12 +134,3 @@ def test_the_recorder_outlives_its_file(recorder, flags):
     done = running.finish("slow\nleave\n")
     assert done.returncode == 7
     assert "run.tw or one of the program's binaries was cut short" in done.stderr
-
-
-def test_a_program_that_writes_its_calls_there_does_not(recorder):
-    running = recorder.start(CALLS, program("steps"))
-    running.read()
-    os.truncate(recorder.path, 0)
-    done = running.finish("first\n")
-    assert done.returncode == 128 + signal.SIGBUS
-    assert "was cut short" in done.stderr

@@ -15,6 +15,7 @@ fn main() {
     let (folder, target) = (PathBuf::from(variable("OUT_DIR")), variable("TARGET"));
     let status = Command::new(variable("CARGO"))
         .args(["build", "--package", "tracewell-probe", "--profile", "probe", "--target", &target])
+        .args((variable("PROFILE") == "debug").then_some("--features=test-panics"))
         .arg("--target-dir")
         .arg(&folder)
         .env("CARGO_BUILD_BUILD_DIR", &folder)

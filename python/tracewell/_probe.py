@@ -10,9 +10,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 MODULE = "_tracewell"
-# In a journal's header.
-STATE_OFFSET = 64
-ENDED = (2).to_bytes(4, "little")
 
 
 class Journal:
@@ -26,12 +23,7 @@ class Journal:
 
     def has_ended(self) -> bool:
         """A worker may outlive the recording that it was started in."""
-        try:
-            with open(self.path, "rb", buffering=0) as file:  # noqa: PTH123
-                file.seek(STATE_OFFSET)
-                return file.read(len(ENDED)) == ENDED
-        except OSError:
-            return True
+        return bool(self.probe.has_ended())
 
 
 joined: Journal | None = None

@@ -29,6 +29,8 @@ pub(crate) mod header {
     pub const SIGNS: usize = 216;
     pub const ALARM_PID: usize = 220;
     pub const ALARM_AT: usize = 224;
+    pub const QUESTION: usize = 232;
+    pub const CUT: usize = 240;
     pub const TEXT: usize = 256;
 }
 

@@ -27,8 +27,11 @@ pub use search::paths_in;
 pub use settings::{Calls, Settings};
 #[cfg(target_os = "linux")]
 pub use write::{
-    Alarm, Control, Identity, Journal, OpenError, Sign, Stream, Trigger, monotonic_ns, raw_ns,
+    Alarm, Control, Identity, Journal, Loss, OpenError, Sign, Stream, Trigger, monotonic_ns,
+    raw_ns, rescue,
 };
 
 /// Holds the journal's path in the environment of a recorded program.
 pub const JOURNAL_VARIABLE: &str = "TRACEWELL_JOURNAL";
+/// Holds its [run](Journal::run) there, since a later recording may take the same path.
+pub const RUN_VARIABLE: &str = "TRACEWELL_RUN";

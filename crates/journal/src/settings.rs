@@ -31,6 +31,10 @@ pub struct Settings {
     pub nvtx_capture: Option<String>,
     /// A recorder that is not the program's ancestor, and so needs its leave to sample it.
     pub guest: Option<u32>,
+    /// The pid of the recorder, if one watches the program.
+    pub recorder: Option<u32>,
+    /// The one in which the journal's pids hold.
+    pub(crate) pid_namespace: Option<u64>,
     /// The name of the machine.
     pub host: String,
     pub(crate) boot: String,
@@ -54,6 +58,8 @@ impl Settings {
         put("wall_offset_ns", &self.wall_offset_ns);
         self.ring.iter().for_each(|ring| put("ring", ring));
         self.guest.iter().for_each(|guest| put("guest", guest));
+        self.recorder.iter().for_each(|pid| put("recorder", pid));
+        self.pid_namespace.iter().for_each(|inode| put("pid_namespace", inode));
         put("trace", &self.runtimes);
         self.nvtx_capture.iter().for_each(|name| put("nvtx_capture", name));
         if let Some(calls) = &self.calls {
@@ -88,6 +94,8 @@ impl Settings {
             runtimes: one("trace").and_then(|list| list.parse().ok()).unwrap_or_default(),
             nvtx_capture: one("nvtx_capture").map(String::from),
             guest: one("guest").and_then(|guest| guest.parse().ok()),
+            recorder: one("recorder").and_then(|pid| pid.parse().ok()),
+            pid_namespace: one("pid_namespace").and_then(|inode| inode.parse().ok()),
             host: one("host")?.into(),
             boot: one("boot")?.into(),
             has_counter: one("clock")? == "counter",

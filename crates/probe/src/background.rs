@@ -9,7 +9,9 @@ pub fn spawn(work: impl FnOnce() + Send + 'static) -> bool {
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let thread = std::thread::Builder::new().name("tracewell".into()).spawn(work);
+        let thread = std::thread::Builder::new()
+            .name("tracewell".into())
+            .spawn(|| crate::panic::guard(work));
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
         thread.is_ok()
     }

@@ -40,7 +40,7 @@ pub fn leave(call: &Name, error: Option<&str>) {
     if let Some(error) = error {
         fail(error);
     }
-    thread::with(|thread| thread.end(from_ref(call).addr()));
+    thread::with_state(|thread| thread.end(from_ref(call).addr()));
 }
 
 #[cold]

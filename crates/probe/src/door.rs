@@ -1,13 +1,12 @@
 //! What each runtime's module does as that runtime lets the probe in, and as the recording is left.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
 
 use tracewell_journal::{JOURNAL_VARIABLE, Runtime, Sign, State};
 
-use crate::fault;
-use crate::session::{self, Session};
+use crate::session::{self, Shielded};
+use crate::{fault, panic};
 
 /// A bit for each runtime that has let us in.
 static HOOKED: AtomicU8 = AtomicU8::new(0);
@@ -16,10 +15,10 @@ static DRAINS: [(AtomicPtr<()>, AtomicU32); Runtime::ALL.len()] =
     [const { (AtomicPtr::new(std::ptr::null_mut()), AtomicU32::new(0)) }; _];
 
 /// The recording that wants `runtime`, if any. It is joined here if nothing has done so before.
-pub fn open(runtime: Runtime) -> Option<Arc<Session>> {
+pub fn open(runtime: Runtime) -> Option<Shielded> {
     let join = || session::join(std::env::var_os(JOURNAL_VARIABLE)?.as_ref()).ok();
     let session = crate::keeping_errno(|| session::current().or_else(join))?;
-    if !session.wants(runtime) || session.journal.state() == State::Ended {
+    if panic::is_off() || !session.wants(runtime) || session.journal.state() == State::Ended {
         return None;
     }
     HOOKED.fetch_or(1 << runtime as u8, Relaxed);
@@ -46,7 +45,7 @@ pub fn explain(runtime: Runtime, message: &str) {
 /// Exit handlers run in reverse, so this should be called once the runtime is fully up.
 pub fn on_drain(runtime: Runtime, drain: fn()) {
     extern "C" fn at_exit() {
-        drain_all();
+        panic::guard(drain_all);
     }
     let (function, pid) = &DRAINS[runtime as usize];
     if function.load(Relaxed).is_null() {

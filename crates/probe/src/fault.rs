@@ -13,12 +13,14 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, sigaction, siginfo_t};
-use tracewell_journal::{Alarm, State, monotonic_ns};
+use tracewell_journal::{Alarm, monotonic_ns};
 
-use crate::{session, signal_stack};
+use crate::{panic, session, shield, signal_stack};
+
+pub type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 const SIGNALS: [c_int; 6] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP];
-/// How long a thread waits for a recorder that may have been killed.
+/// How long a thread waits for a recorder that does not answer.
 const PATIENCE_NS: u64 = 3_000_000_000;
 /// A handler that jumps out never tells us that the program lives on, so only this many are reported at once.
 const MOST_EARLY: u32 = 3;
@@ -65,16 +67,14 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c
     // SAFETY: the kernel, or a handler that passes on what the kernel gave, has filled `info` and `context`.
     // The program's handler is called as it asked to be.
     unsafe {
+        if shield::absorbs(signal, info.as_ref()) {
+            return;
+        }
         let before = (*BEFORE[at].0.get()).assume_init_ref();
         let alarm = alarm(signal, info.as_ref(), context.cast::<libc::ucontext_t>().as_ref());
         if before.sa_sigaction == libc::SIG_DFL {
             report(&alarm);
-            libc::signal(signal, libc::SIG_DFL);
-            // A fault comes again by itself, so that a core dump shows it as it was.
-            if signal == SIGTRAP || info.as_ref().is_none_or(|info| info.si_code <= 0) {
-                libc::raise(signal);
-            }
-            return;
+            return die(signal, info.as_ref());
         }
         let is_early = EARLY
             .fetch_update(SeqCst, SeqCst, |count| (count < MOST_EARLY).then_some(count + 1))
@@ -82,10 +82,7 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c
         if is_early {
             report(&alarm);
         }
-        // A handler without SA_SIGINFO ignores the other arguments, which the kernel passes too.
-        std::mem::transmute::<usize, unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void)>(
-            before.sa_sigaction,
-        )(signal, info, context);
+        handler_of(before)(signal, info, context);
         let mut now = MaybeUninit::<sigaction>::zeroed();
         sigaction(signal, null(), now.as_mut_ptr());
         let is_deadly = signal == SIGABRT || now.assume_init().sa_sigaction == libc::SIG_DFL;
@@ -94,6 +91,30 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c
         } else if !is_deadly && is_early {
             EARLY.store(MOST_EARLY, SeqCst);
             report(&Alarm::default());
+        }
+    }
+}
+
+/// # Safety
+/// `action` must have a function. One without SA_SIGINFO ignores the other arguments, which the kernel passes too.
+pub unsafe fn handler_of(action: &sigaction) -> Handler {
+    // SAFETY: by the caller's word.
+    unsafe { std::mem::transmute::<usize, Handler>(action.sa_sigaction) }
+}
+
+/// Whether a process has sent the signal, so that it is no fault.
+pub fn is_sent(info: Option<&siginfo_t>) -> bool {
+    info.is_none_or(|info| info.si_code <= 0)
+}
+
+/// Has the signal take its default action, at the latest as the handler returns.
+pub fn die(signal: c_int, info: Option<&siginfo_t>) {
+    // SAFETY: no code of ours runs.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        // A fault comes again by itself, so that a core dump shows it as it was.
+        if signal == SIGTRAP || is_sent(info) {
+            libc::raise(signal);
         }
     }
 }
@@ -111,7 +132,7 @@ fn alarm(signal: c_int, info: Option<&siginfo_t>, context: Option<&libc::ucontex
         [SIGSEGV, SIGBUS].contains(&signal) && (1..libc::SI_KERNEL).contains(&info.si_code)
     };
     Alarm {
-        tid: crate::tid().into(),
+        tid: 0,
         signal: signal as u64,
         // SAFETY: a fault in memory has this field.
         address: info
@@ -122,22 +143,25 @@ fn alarm(signal: c_int, info: Option<&siginfo_t>, context: Option<&libc::ucontex
 }
 
 fn report(alarm: &Alarm) {
+    panic::guard(|| crate::keeping_errno(|| wait_for_recorder(*alarm)));
+}
+
+fn wait_for_recorder(alarm: Alarm) {
     let Some(session) = session::current() else { return };
-    let (journal, pid, deadline) =
-        (&session.journal, std::process::id(), monotonic_ns() + PATIENCE_NS);
+    let Some(pid) = session.outer_pid() else { return };
+    let (journal, deadline) = (&session.journal, monotonic_ns() + PATIENCE_NS);
+    let alarm = &Alarm { tid: session.tid(), ..alarm };
     let wait_until = |is_done: &dyn Fn() -> bool| {
-        while !is_done() && monotonic_ns() < deadline && journal.state() != State::Ended {
+        while !is_done() && monotonic_ns() < deadline && journal.has_recorder() {
             std::thread::sleep(Duration::from_millis(1));
         }
     };
-    crate::keeping_errno(|| {
-        if REPORTING.swap(pid, SeqCst) == pid {
-            return wait_until(&|| REPORTING.load(SeqCst) != pid);
-        }
-        let ours = (pid, std::ptr::from_ref(alarm).addr() as u64);
-        wait_until(&|| journal.raise(pid, alarm));
-        wait_until(&|| journal.alarm() != Some(ours));
-        journal.dismiss(ours);
-        REPORTING.store(0, SeqCst);
-    });
+    if REPORTING.swap(pid, SeqCst) == pid {
+        return wait_until(&|| REPORTING.load(SeqCst) != pid);
+    }
+    let ours = (pid, std::ptr::from_ref(alarm).addr() as u64);
+    wait_until(&|| journal.raise(pid, alarm));
+    wait_until(&|| journal.alarm() != Some(ours));
+    journal.dismiss(ours);
+    REPORTING.store(0, SeqCst);
 }

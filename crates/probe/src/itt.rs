@@ -9,6 +9,7 @@ use tracewell_journal::Runtime;
 
 use crate::door;
 use crate::name::bytes;
+use crate::panic::guard;
 use crate::ranges::{self, Label};
 
 /// The start of `__itt_global`.
@@ -54,17 +55,23 @@ static OVERLAPPED: Mutex<BTreeMap<(usize, Id), u64>> = Mutex::new(BTreeMap::new(
 /// By their numbers, the names of ITT's older kind of range.
 static EVENTS: Mutex<Vec<&[u8]>> = Mutex::new(Vec::new());
 
+fn new_domain(text: *const c_char) -> *mut Domain {
+    Box::into_raw(Box::new(Domain { is_on: 1, name: Text { text, reserved: [0; 4] } }))
+}
+
 // The program vouches for the pointers that it gives to any of the following.
 
 unsafe extern "C" fn create_domain(name: *const c_char) -> *mut Domain {
-    // SAFETY: see above.
-    let text = ranges::keep(unsafe { bytes(name) }).as_ptr();
-    let new =
-        || Box::into_raw(Box::new(Domain { is_on: 1, name: Text { text, reserved: [0; 4] } }));
-    match ranges::lock(&HANDLES) {
-        Some(mut handles) => *handles.entry(text.addr()).or_insert_with(|| new() as usize) as _,
-        None => new(),
-    }
+    guard(|| {
+        // SAFETY: see above.
+        let text = ranges::keep(unsafe { bytes(name) }).as_ptr();
+        let new = || new_domain(text);
+        match ranges::lock(&HANDLES) {
+            Some(mut handles) => *handles.entry(text.addr()).or_insert_with(|| new() as usize) as _,
+            None => new(),
+        }
+    })
+    .unwrap_or_else(|| new_domain(c"".as_ptr()))
 }
 
 unsafe extern "C" fn create_text(text: *const c_char) -> *const Text {
@@ -94,40 +101,57 @@ fn pop(key: usize) {
 }
 
 extern "C" fn begin(domain: Option<&Domain>, _: Id, _: Id, name: Option<&Text>) {
-    push(key(domain), &label(domain, name));
+    guard(|| {
+        push(key(domain), &label(domain, name));
+    });
 }
 
 /// It has no name, but its end must not be taken for that of the task around it.
 extern "C" fn begin_function(domain: Option<&Domain>, _: Id, _: Id, _: *const c_void) {
-    push(key(domain), &Label { text: b"task", ..label(domain, None) });
+    guard(|| {
+        push(key(domain), &Label { text: b"task", ..label(domain, None) });
+    });
 }
 
 extern "C" fn end(domain: Option<&Domain>) {
-    pop(key(domain));
+    guard(|| {
+        pop(key(domain));
+    });
 }
 
 extern "C" fn begin_overlapped(domain: Option<&Domain>, task: Id, _: Id, name: Option<&Text>) {
-    let id = label(domain, name).begin();
-    let before = ranges::lock(&OVERLAPPED).and_then(|mut all| all.insert((key(domain), task), id));
-    ranges::end(before.unwrap_or(0));
+    guard(|| {
+        let id = label(domain, name).begin();
+        let before =
+            ranges::lock(&OVERLAPPED).and_then(|mut all| all.insert((key(domain), task), id));
+        ranges::end(before.unwrap_or(0));
+    });
 }
 
 extern "C" fn end_overlapped(domain: Option<&Domain>, task: Id) {
-    let id = ranges::lock(&OVERLAPPED).and_then(|mut all| all.remove(&(key(domain), task)));
-    ranges::end(id.unwrap_or(0));
+    guard(|| {
+        let id = ranges::lock(&OVERLAPPED).and_then(|mut all| all.remove(&(key(domain), task)));
+        ranges::end(id.unwrap_or(0));
+    });
 }
 
 extern "C" fn mark(domain: Option<&Domain>, _: Id, name: Option<&Text>, _: c_int) {
-    label(domain, name).mark("");
+    guard(|| {
+        label(domain, name).mark("");
+    });
 }
 
 unsafe extern "C" fn create_event(name: *const c_char, length: c_int) -> c_int {
-    let Some(mut events) = ranges::lock(&EVENTS).filter(|_| !name.is_null()) else { return 0 };
-    // SAFETY: see above. The name need not end in a zero.
-    let name =
-        unsafe { std::slice::from_raw_parts(name.cast(), libc::strnlen(name, length as usize)) };
-    events.push(ranges::keep(name).to_bytes());
-    events.len() as c_int
+    guard(|| {
+        let Some(mut events) = ranges::lock(&EVENTS).filter(|_| !name.is_null()) else { return 0 };
+        // SAFETY: see above. The name need not end in a zero.
+        let name = unsafe {
+            std::slice::from_raw_parts(name.cast(), libc::strnlen(name, length as usize))
+        };
+        events.push(ranges::keep(name).to_bytes());
+        events.len() as c_int
+    })
+    .unwrap_or(0)
 }
 
 fn event(number: c_int) -> Option<&'static [u8]> {
@@ -135,20 +159,28 @@ fn event(number: c_int) -> Option<&'static [u8]> {
 }
 
 extern "C" fn begin_event(number: c_int) -> c_int {
-    if let Some(text) = event(number) {
-        push(text.as_ptr().addr() + 1, &Label { text, ..label(None, None) });
-    }
-    0
+    guard(|| {
+        if let Some(text) = event(number) {
+            push(text.as_ptr().addr() + 1, &Label { text, ..label(None, None) });
+        }
+        0
+    })
+    .unwrap_or(0)
 }
 
 extern "C" fn end_event(number: c_int) -> c_int {
-    event(number).into_iter().for_each(|text| pop(text.as_ptr().addr() + 1));
-    0
+    guard(|| {
+        event(number).into_iter().for_each(|text| pop(text.as_ptr().addr() + 1));
+        0
+    })
+    .unwrap_or(0)
 }
 
 unsafe extern "C" fn name_thread(name: *const c_char) {
-    // SAFETY: see above.
-    ranges::name_thread(unsafe { bytes(name) });
+    guard(|| {
+        // SAFETY: see above.
+        ranges::name_thread(unsafe { bytes(name) });
+    });
 }
 
 fn function(name: &[u8]) -> Option<*const ()> {
@@ -175,14 +207,16 @@ fn function(name: &[u8]) -> Option<*const ()> {
 /// `global` must be that copy's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __itt_api_init(global: *const Global, _: c_int) {
-    let is_wanted = door::open(Runtime::Itt).is_some();
-    // SAFETY: the list ends with an entry that has no name.
-    unsafe {
-        let all =
-            (0..).map_while(|at| (&raw const (*global).functions).read().wrapping_add(at).as_ref());
-        for entry in all.take_while(|entry| !entry.name.is_null()) {
-            *entry.place =
-                function(bytes(entry.name)).filter(|_| is_wanted).unwrap_or(entry.unused);
+    guard(|| {
+        let is_wanted = door::open(Runtime::Itt).is_some();
+        // SAFETY: the list ends with an entry that has no name.
+        unsafe {
+            let all = (0..)
+                .map_while(|at| (&raw const (*global).functions).read().wrapping_add(at).as_ref());
+            for entry in all.take_while(|entry| !entry.name.is_null()) {
+                *entry.place =
+                    function(bytes(entry.name)).filter(|_| is_wanted).unwrap_or(entry.unused);
+            }
         }
-    }
+    });
 }

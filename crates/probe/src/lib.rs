@@ -1,4 +1,5 @@
-//! The library that recorded programs load. It writes into the journal, and never panics, blocks or prints.
+//! The library that recorded programs load. It writes into the journal, never prints, and keeps its
+//! panics and its faults from the program.
 //!
 //! The first group of modules knows nothing of any runtime; each runtime has a module that calls them.
 
@@ -9,8 +10,10 @@ mod device;
 mod door;
 mod fault;
 mod name;
+mod panic;
 mod ranges;
 mod session;
+mod shield;
 mod signal_stack;
 mod thread;
 mod thread_end;

@@ -99,12 +99,9 @@ impl Name {
     #[inline(always)]
     pub fn id(&self, session: &Session) -> u32 {
         let Self { category, scope, text, .. } = self;
-        self.id.get(session, |id| Record::Name {
-            id,
-            category: *category,
-            name: text,
-            file: scope,
-            line: 0,
+        self.id.get(session, |id| {
+            crate::panic::if_asked(text);
+            Record::Name { id, category: *category, name: text, file: scope, line: 0 }
         })
     }
 }

@@ -10,6 +10,7 @@ use libc::wchar_t;
 use tracewell_journal::{Runtime, Trigger};
 
 use crate::name::bytes;
+use crate::panic::guard;
 use crate::ranges::{self, Label};
 use crate::{door, thread};
 
@@ -127,60 +128,79 @@ fn is_named(wanted: &str, label: &Label) -> bool {
 // The program vouches for the pointers that it gives to any of the following.
 
 unsafe extern "C" fn start_in<M: Message>(domain: Handle, message: M) -> u64 {
-    // SAFETY: see above.
-    let (domain, text, args) = unsafe { (bytes(domain), &message.text(), message.args()) };
-    let label = Label { runtime: Runtime::Nvtx, domain, text };
-    let id = thread::with(|thread| {
-        let journal = &thread.session().journal;
-        let wanted = journal.settings().nvtx_capture.as_ref().filter(|it| is_named(it, &label));
-        let captures =
-            wanted.inspect(|_| journal.count_range(Trigger::Nvtx, true)).map_or(0, |_| CAPTURES);
-        label.begin_on(thread, &args) | captures
-    });
-    id.unwrap_or(0)
+    guard(|| {
+        // SAFETY: see above.
+        let (domain, text, args) = unsafe { (bytes(domain), &message.text(), message.args()) };
+        let label = Label { runtime: Runtime::Nvtx, domain, text };
+        let id = thread::with(|thread| {
+            let journal = &thread.session().journal;
+            let wanted = journal.settings().nvtx_capture.as_ref().filter(|it| is_named(it, &label));
+            let captures = wanted
+                .inspect(|_| journal.count_range(Trigger::Nvtx, true))
+                .map_or(0, |_| CAPTURES);
+            label.begin_on(thread, &args) | captures
+        });
+        id.unwrap_or(0)
+    })
+    .unwrap_or(0)
 }
 
 extern "C" fn end_in(_: Handle, id: u64) {
-    ranges::end(id & !CAPTURES);
-    if id & CAPTURES != 0 {
-        thread::with(|thread| thread.session().journal.count_range(Trigger::Nvtx, false));
-    }
+    guard(|| {
+        ranges::end(id & !CAPTURES);
+        if id & CAPTURES != 0 {
+            thread::with(|thread| thread.session().journal.count_range(Trigger::Nvtx, false));
+        }
+    });
 }
 
 unsafe extern "C" fn push_in<M: Message>(domain: Handle, message: M) -> c_int {
-    // SAFETY: see above.
-    let id = unsafe { start_in(domain, message) };
-    ranges::push(domain.addr(), id).unwrap_or_else(|| {
-        end_in(domain, id);
-        NO_DEPTH
+    guard(|| {
+        // SAFETY: see above.
+        let id = unsafe { start_in(domain, message) };
+        ranges::push(domain.addr(), id).unwrap_or_else(|| {
+            end_in(domain, id);
+            NO_DEPTH
+        })
     })
+    .unwrap_or(NO_DEPTH)
 }
 
 extern "C" fn pop_in(domain: Handle) -> c_int {
-    let Some((depth, id)) = ranges::pop(domain.addr()) else { return NO_DEPTH };
-    end_in(domain, id);
-    depth
+    guard(|| {
+        let Some((depth, id)) = ranges::pop(domain.addr()) else { return NO_DEPTH };
+        end_in(domain, id);
+        depth
+    })
+    .unwrap_or(NO_DEPTH)
 }
 
 unsafe extern "C" fn mark_in<M: Message>(domain: Handle, message: M) {
-    // SAFETY: see above.
-    let (domain, text, args) = unsafe { (bytes(domain), &message.text(), message.args()) };
-    Label { runtime: Runtime::Nvtx, domain, text }.mark(&args);
+    guard(|| {
+        // SAFETY: see above.
+        let (domain, text, args) = unsafe { (bytes(domain), &message.text(), message.args()) };
+        Label { runtime: Runtime::Nvtx, domain, text }.mark(&args);
+    });
 }
 
 unsafe extern "C" fn register<M: Message>(_: Handle, message: M) -> Handle {
-    // SAFETY: see above.
-    ranges::keep(&unsafe { message.text() }).as_ptr()
+    guard(|| {
+        // SAFETY: see above.
+        ranges::keep(&unsafe { message.text() }).as_ptr()
+    })
+    .unwrap_or(c"".as_ptr())
 }
 
 unsafe extern "C" fn name_thread<M: Message>(tid: u32, name: M) {
-    // Programs give either kind of id.
-    // SAFETY: see above; and `pthread_self` cannot fail.
-    unsafe {
-        if [crate::tid(), libc::pthread_self() as u32].contains(&tid) {
-            ranges::name_thread(&name.text());
+    guard(|| {
+        // Programs give either kind of id.
+        // SAFETY: see above; and `pthread_self` cannot fail.
+        unsafe {
+            if [crate::tid(), libc::pthread_self() as u32].contains(&tid) {
+                ranges::name_thread(&name.text());
+            }
         }
-    }
+    });
 }
 
 /// The form of a function that has no domain.
@@ -236,20 +256,29 @@ fn functions() -> [(c_int, Vec<(usize, *const ())>); 2] {
 pub unsafe extern "C" fn InitializeInjectionNvtx2(
     export: unsafe extern "C" fn(u32) -> *const Callbacks,
 ) -> c_int {
-    // SAFETY: a table has a place for each id up to its size, and each place is null or holds a function.
-    unsafe {
-        let Some(callbacks) = door::open(Runtime::Nvtx).and_then(|_| export(CALLBACKS).as_ref())
-        else {
-            return 0;
-        };
-        for (module, functions) in functions() {
-            let (mut table, mut size) = (null(), 0);
-            if (callbacks.table_of)(module, &mut table, &mut size) != 0 && !table.is_null() {
-                for (id, function) in functions.into_iter().filter(|it| it.0 <= size as usize) {
-                    table.add(id).read().as_mut().into_iter().for_each(|place| *place = function);
+    guard(|| {
+        // SAFETY: a table has a place for each id up to its size, and each place is null or holds a function.
+        unsafe {
+            let Some(callbacks) =
+                door::open(Runtime::Nvtx).and_then(|_| export(CALLBACKS).as_ref())
+            else {
+                return 0;
+            };
+            for (module, functions) in functions() {
+                let (mut table, mut size) = (null(), 0);
+                if (callbacks.table_of)(module, &mut table, &mut size) != 0 && !table.is_null() {
+                    for (id, function) in functions.into_iter().filter(|it| it.0 <= size as usize) {
+                        table
+                            .add(id)
+                            .read()
+                            .as_mut()
+                            .into_iter()
+                            .for_each(|place| *place = function);
+                    }
                 }
             }
         }
-    }
-    1
+        1
+    })
+    .unwrap_or(0)
 }

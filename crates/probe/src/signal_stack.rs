@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::SeqCst;
 
 use crate::thread_end::ThreadEnd;
 
@@ -13,6 +15,8 @@ const SIZE: usize = 256 << 10;
 const GUARD: usize = 64 << 10;
 
 static RELEASE: ThreadEnd = ThreadEnd::new(release);
+/// The mappings of ended threads, or nulls. Making one costs a third of what a thread does.
+static SPARES: [AtomicPtr<c_void>; 16] = [const { AtomicPtr::new(null_mut()) }; _];
 
 thread_local! {
     static IS_PROVIDED: Cell<bool> = const { Cell::new(false) };
@@ -23,19 +27,26 @@ pub fn provide() {
     if IS_PROVIDED.replace(true) || current().ss_flags & libc::SS_DISABLE == 0 {
         return;
     }
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;
-    // SAFETY: the mapping is new, and stays until the thread ends.
-    crate::keeping_errno(|| unsafe {
-        let base = libc::mmap(null_mut(), GUARD + SIZE, libc::PROT_NONE, flags, -1, 0);
-        if base == libc::MAP_FAILED {
-            return;
-        }
-        let stack = libc::stack_t { ss_sp: base.byte_add(GUARD), ss_flags: 0, ss_size: SIZE };
-        if libc::mprotect(stack.ss_sp, SIZE, libc::PROT_READ | libc::PROT_WRITE) == 0 {
-            libc::sigaltstack(&stack, null_mut());
-        }
+    let mut spares = SPARES.iter().map(|spare| spare.swap(null_mut(), SeqCst));
+    if let Some(base) = spares.find(|base| !base.is_null()).or_else(|| crate::keeping_errno(map)) {
+        let stack =
+            libc::stack_t { ss_sp: base.wrapping_byte_add(GUARD), ss_flags: 0, ss_size: SIZE };
+        // SAFETY: the mapping is this thread's until it ends.
+        unsafe { libc::sigaltstack(&stack, null_mut()) };
         RELEASE.request(base);
-    });
+    }
+}
+
+fn map() -> Option<*mut c_void> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: the mapping is new.
+    unsafe {
+        let base = libc::mmap(null_mut(), GUARD + SIZE, access, flags, -1, 0);
+        (base != libc::MAP_FAILED)
+            .then(|| libc::mprotect(base, GUARD, libc::PROT_NONE))
+            .map(|_| base)
+    }
 }
 
 fn current() -> libc::stack_t {
@@ -51,7 +62,11 @@ unsafe extern "C" fn release(base: *mut c_void) {
     let none = libc::stack_t { ss_sp: null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
     // SAFETY: `provide` has mapped this, and the kernel no longer uses it when it is unmapped.
     unsafe {
-        if current().ss_sp != base.byte_add(GUARD) || libc::sigaltstack(&none, null_mut()) == 0 {
+        let keep =
+            |spare: &AtomicPtr<_>| spare.compare_exchange(null_mut(), base, SeqCst, SeqCst).is_ok();
+        let is_unused =
+            current().ss_sp != base.byte_add(GUARD) || libc::sigaltstack(&none, null_mut()) == 0;
+        if is_unused && !SPARES.iter().any(keep) {
             libc::munmap(base, GUARD + SIZE);
         }
     }

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use tracewell_journal::{Category, Runtime};
 
 use crate::name::{Name, bytes};
+use crate::panic::guard;
 use crate::{device, door};
 
 /// Each kind of trace point ends with the number after its own.
@@ -88,26 +89,28 @@ unsafe extern "C" fn on_task(
     _: u64,
     text: *const c_void,
 ) {
-    let call = if kind & !1 == TASK { &SUBMIT } else { &WAITING };
-    if kind & 1 == 1 {
-        return device::leave(call, None);
-    }
-    if device::enter(Runtime::Sycl, call)
-        && kind == TASK
-        && !event.is_null()
-        && let Some(Some(dispatcher)) = DISPATCHER.get()
-    {
-        // SAFETY: the event is the dispatcher's own, and a task comes with a text or with nothing.
-        let (name, text) = unsafe {
-            ((dispatcher.payload)(event).as_ref().map(|&name| bytes(name)), bytes(text.cast()))
-        };
-        // A copy is named after the function that asked for it.
-        if let Some(name) =
-            name.filter(|name| !name.is_empty() && !text.starts_with(b"memory_transfer"))
-        {
-            device::prepare(&Name::of(Category::Kernel, "", name));
+    guard(|| {
+        let call = if kind & !1 == TASK { &SUBMIT } else { &WAITING };
+        if kind & 1 == 1 {
+            return device::leave(call, None);
         }
-    }
+        if device::enter(Runtime::Sycl, call)
+            && kind == TASK
+            && !event.is_null()
+            && let Some(Some(dispatcher)) = DISPATCHER.get()
+        {
+            // SAFETY: the event is the dispatcher's own, and a task comes with a text or with nothing.
+            let (name, text) = unsafe {
+                ((dispatcher.payload)(event).as_ref().map(|&name| bytes(name)), bytes(text.cast()))
+            };
+            // A copy is named after the function that asked for it.
+            if let Some(name) =
+                name.filter(|name| !name.is_empty() && !text.starts_with(b"memory_transfer"))
+            {
+                device::prepare(&Name::of(Category::Kernel, "", name));
+            }
+        }
+    });
 }
 
 unsafe extern "C" fn on_call(
@@ -117,22 +120,25 @@ unsafe extern "C" fn on_call(
     _: u64,
     call: *const c_void,
 ) {
-    // SAFETY: these trace points carry a call, whose result is there at its end.
-    unsafe {
-        let Some(call) = call.cast::<Call>().as_ref() else { return };
-        let Some(name) = CALLS.get(call.id as usize) else { return };
-        let name = name.get_or_init(|| Name::new(Category::Api, "ur", bytes(call.name)));
-        if kind == CALL {
-            device::enter(Runtime::Sycl, name);
-        } else {
-            let error = call.result.as_ref().filter(|&&code| code != 0).map(|&code| {
-                let known = ERRORS.split(' ').nth(code as usize - 1);
-                known
-                    .map_or(format!("UR error {code:#x}"), |name| format!("UR_RESULT_ERROR_{name}"))
-            });
-            device::leave(name, error.as_deref());
+    guard(|| {
+        // SAFETY: these trace points carry a call, whose result is there at its end.
+        unsafe {
+            let Some(call) = call.cast::<Call>().as_ref() else { return };
+            let Some(name) = CALLS.get(call.id as usize) else { return };
+            let name = name.get_or_init(|| Name::new(Category::Api, "ur", bytes(call.name)));
+            if kind == CALL {
+                device::enter(Runtime::Sycl, name);
+            } else {
+                let error = call.result.as_ref().filter(|&&code| code != 0).map(|&code| {
+                    let known = ERRORS.split(' ').nth(code as usize - 1);
+                    known.map_or(format!("UR error {code:#x}"), |name| {
+                        format!("UR_RESULT_ERROR_{name}")
+                    })
+                });
+                device::leave(name, error.as_deref());
+            }
         }
-    }
+    });
 }
 
 /// What `XPTI_SUBSCRIBERS` leads to, once for each stream.
@@ -146,26 +152,28 @@ pub unsafe extern "C" fn xptiTraceInit(
     _: *const c_char,
     stream: *const c_char,
 ) {
-    // SAFETY: by the caller's word.
-    let (kinds, callback): (&[u16], Callback) = match unsafe { bytes(stream) } {
-        b"sycl" => (&[TASK, WAIT], on_task),
-        b"ur.call" => (&[CALL], on_call),
-        // Subscribing to a stream's `.debug` twin would silence it.
-        _ => return,
-    };
-    if door::open(Runtime::Sycl).is_none() {
-        return;
-    }
-    let Some(dispatcher) = DISPATCHER.get_or_init(dispatcher) else {
-        return door::explain(
-            Runtime::Sycl,
-            "SYCL's own calls are not recorded: its XPTI dispatcher is not one that we know",
-        );
-    };
-    for kind in kinds.iter().flat_map(|&kind| [kind, kind + 1]) {
-        // SAFETY: the callback is of the right type, and is never unloaded.
-        unsafe { (dispatcher.subscribe)((dispatcher.stream)(stream), kind, callback) };
-    }
+    guard(|| {
+        // SAFETY: by the caller's word.
+        let (kinds, callback): (&[u16], Callback) = match unsafe { bytes(stream) } {
+            b"sycl" => (&[TASK, WAIT], on_task),
+            b"ur.call" => (&[CALL], on_call),
+            // Subscribing to a stream's `.debug` twin would silence it.
+            _ => return,
+        };
+        if door::open(Runtime::Sycl).is_none() {
+            return;
+        }
+        let Some(dispatcher) = DISPATCHER.get_or_init(dispatcher) else {
+            return door::explain(
+                Runtime::Sycl,
+                "SYCL's own calls are not recorded: its XPTI dispatcher is not one that we know",
+            );
+        };
+        for kind in kinds.iter().flat_map(|&kind| [kind, kind + 1]) {
+            // SAFETY: the callback is of the right type, and is never unloaded.
+            unsafe { (dispatcher.subscribe)((dispatcher.stream)(stream), kind, callback) };
+        }
+    });
 }
 
 /// A subscriber must have this too.

@@ -7,10 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashMap;
 use tracewell_journal::{Record, Runtime, State, Stream, Ticks};
 
 use crate::name::Name;
 use crate::session::{self, EPOCH, Session};
+use crate::shield::Shield;
 use crate::thread_end::ThreadEnd;
 
 /// A chunk lists this many of the outermost open calls, as many of the innermost, and as many spans.
@@ -20,6 +22,14 @@ const LISTED: usize = 160;
 const SPAN_BATCH: u64 = 256;
 
 const PID_BITS: u32 = 22;
+
+/// The name of a call into a runtime that is not recorded.
+const UNNAMED: u32 = u32::MAX;
+
+/// A [`Shield`] takes two system calls, so a thread trusts one for the next millisecond.
+const SHIELDS_A_SECOND: u64 = 1000;
+/// Python's annotations are slow enough to afford this many times more.
+const WARY_FACTOR: u64 = 10;
 
 static SPANS: AtomicU64 = AtomicU64::new(0);
 static DROP_STATE: ThreadEnd = ThreadEnd::new(drop_state);
@@ -52,7 +62,12 @@ pub struct Thread {
     name: String,
     run: u64,
     stream: Option<Stream>,
+    /// When it last began to use the journal.
+    now: Ticks,
+    shielded_until: Ticks,
     calls: Vec<Call>,
+    /// The calls of each greenlet that has switched to another.
+    suspended: HashMap<usize, Vec<Call>>,
     /// Number, name and start.
     spans: Vec<(u64, u64, u64)>,
 }
@@ -60,25 +75,44 @@ pub struct Thread {
 /// Does nothing if no journal is joined, or if this thread is already in here.
 #[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
-    let work = |cell: &ManuallyDrop<RefCell<Option<Thread>>>| {
-        let (mut slot, epoch) = (cell.try_borrow_mut().ok()?, EPOCH.load(Relaxed));
-        if slot.as_ref().is_none_or(|thread| thread.epoch != epoch) {
-            renew(&mut slot, epoch);
+    with_state(|thread| thread.shielded(work))
+}
+
+/// Likewise for Python's annotations, between which a change of the program's signals is not seen.
+pub fn with_wary<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+    with_state(|thread| {
+        let journal = &thread.session.journal;
+        let trust = journal.rate() / SHIELDS_A_SECOND;
+        if journal.now().0 + trust - trust / WARY_FACTOR >= thread.shielded_until.0 {
+            thread.distrust_shield();
         }
-        slot.as_mut().map(work)
-    };
-    THREAD.with(work)
+        thread.shielded(work)
+    })
+}
+
+/// Likewise, for work that leaves the journal alone or only begins and ends Python's calls, which shield themselves.
+#[inline(always)]
+pub fn with_state<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+    // SAFETY: the value has no destructor, so it lasts as long as the thread. Work within `with` would not be inlined.
+    let cell = unsafe { &*THREAD.with(std::ptr::from_ref) };
+    let (mut slot, epoch) = (cell.try_borrow_mut().ok()?, EPOCH.load(Relaxed));
+    if slot.as_ref().is_none_or(|thread| thread.epoch != epoch) {
+        renew(&mut slot, epoch);
+    }
+    Some(work(slot.as_mut()?))
 }
 
 unsafe extern "C" fn drop_state(_: *mut c_void) {
-    THREAD.with(|cell| cell.try_borrow_mut().map(|mut slot| *slot = None).ok());
+    crate::panic::guard(|| {
+        THREAD.with(|cell| cell.try_borrow_mut().map(|mut slot| *slot = None).ok())
+    });
 }
 
 /// A forked child is still inside its parent's calls, whose begins are the parent's.
 #[cold]
 fn renew(slot: &mut Option<Thread>, epoch: u32) {
     let old = slot.take();
-    *slot = session::current().map(|session| {
+    *slot = session::unshielded().map(|session| {
         let inherited = old.iter().filter(|old| Arc::ptr_eq(&old.session, &session));
         let name = inherited.clone().map(|old| &*old.name).collect();
         let calls = inherited.flat_map(|old| &old.calls).map(|&call| Call { since: 0, ..call });
@@ -94,7 +128,10 @@ fn renew(slot: &mut Option<Thread>, epoch: u32) {
             name,
             run: 0,
             stream: None,
+            now: Ticks(0),
+            shielded_until: Ticks(0),
             calls: calls.collect(),
+            suspended: HashMap::default(),
             spans: Vec::new(),
             session,
         }
@@ -119,23 +156,48 @@ impl Thread {
     }
 
     #[inline(always)]
+    fn shielded<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.now = self.session.journal.now();
+        if self.now < self.shielded_until { work(self) } else { self.shield_anew(work) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn shield_anew<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let (shield, journal) = (Shield::new(), &self.session.journal);
+        self.now = journal.now();
+        if !shield.has_unblocked {
+            self.shielded_until = Ticks(self.now.0 + journal.rate() / SHIELDS_A_SECOND);
+        }
+        work(self)
+    }
+
+    /// The program is about to change its signals, or may itself truncate the journal just after it has.
+    pub fn distrust_shield(&mut self) {
+        self.shielded_until = Ticks(0);
+    }
+
+    #[inline(always)]
     fn time(&self) -> Option<Ticks> {
-        let journal = &self.session.journal;
-        (journal.state() == State::Recording).then(|| journal.now())
+        (self.session.journal.state() == State::Recording).then_some(self.now)
     }
 
     /// A `name` of 0 hides the call.
     #[inline(always)]
     pub fn begin(&mut self, key: usize, name: u32) {
         let depth = self.calls.last().map_or(0, |call| call.depth) + u32::from(name != 0);
-        let mut since = 0;
-        if name != 0
-            && depth <= self.max_depth
-            && let Some(time) = self.time()
-        {
-            self.write(Record::Begin { time, name: name.into() });
-            since = time.0;
-        }
+        let since = if name != 0 && depth <= self.max_depth {
+            self.shielded(
+                #[inline(always)]
+                move |thread| {
+                    let Some(time) = thread.time() else { return 0 };
+                    thread.write(Record::Begin { time, name: name.into() });
+                    time.0
+                },
+            )
+        } else {
+            0
+        };
         self.calls.push(Call { key, name, depth, since });
     }
 
@@ -143,12 +205,11 @@ impl Thread {
     #[inline(always)]
     pub fn begin_api(&mut self, runtime: Runtime, key: usize, name: &Name) -> bool {
         let depth = self.calls.last().map_or(0, |call| call.depth);
-        let mut call = Call { key, name: u32::MAX, depth, since: 0 };
+        let mut call = Call { key, name: UNNAMED, depth, since: 0 };
         if self.is_recording(runtime) {
             call.name = name.id(&self.session);
-            let time = self.session.journal.now();
-            self.write(Record::Begin { time, name: call.name.into() });
-            call.since = time.0;
+            self.write(Record::Begin { time: self.now, name: call.name.into() });
+            call.since = self.now.0;
         }
         self.calls.push(call);
         call.since != 0
@@ -177,7 +238,7 @@ impl Thread {
         if self.calls.last().is_some_and(|call| call.key == key) {
             self.pop();
         } else if let Some(depth) = self.calls.iter().rposition(|call| call.key == key) {
-            // The runtime has skipped some ends, as it does when greenlets switch stacks.
+            // The runtime has skipped some ends.
             self.unwind_to(depth);
         }
     }
@@ -189,10 +250,41 @@ impl Thread {
         }
     }
 
+    /// Ends all calls at `time`, or at the thread's last event if that is later.
+    pub fn end_all_at(&mut self, time: Ticks) {
+        let time = time.max(self.now);
+        while !self.calls.is_empty() {
+            self.pop_at(Some(time));
+        }
+    }
+
+    /// Ends the calls of one greenlet and begins those of another again, as happens to a coroutine's.
+    pub fn switch(&mut self, origin: usize, target: usize) {
+        if !self.calls.is_empty() {
+            self.suspended.insert(origin, self.calls.clone());
+            self.unwind_to(0);
+        }
+        for Call { key, name, .. } in self.suspended.remove(&target).unwrap_or_default() {
+            self.begin(key, if name == UNNAMED { 0 } else { name });
+        }
+    }
+
     #[inline(always)]
     fn pop(&mut self) {
-        if self.is_call_on_file() {
-            self.write(Record::End { time: self.session.journal.now() });
+        self.pop_at(None);
+    }
+
+    #[inline(always)]
+    fn pop_at(&mut self, time: Option<Ticks>) {
+        if self.calls.last().is_some_and(|call| call.since != 0) {
+            self.shielded(
+                #[inline(always)]
+                move |thread| {
+                    if thread.session.journal.state() != State::Ended {
+                        thread.write(Record::End { time: time.unwrap_or(thread.now) });
+                    }
+                },
+            );
         }
         self.calls.pop();
     }
@@ -218,7 +310,7 @@ impl Thread {
     pub fn end_span(&mut self, id: u64) {
         let (journal, span) = (&self.session.journal, id >> PID_BITS);
         if id % (1 << PID_BITS) == u64::from(self.pid) && journal.state() != State::Ended {
-            self.write(Record::SpanEnd { time: journal.now(), span });
+            self.write(Record::SpanEnd { time: self.now, span });
             if let Some(at) = self.spans.iter().rposition(|open| open.0 == span) {
                 self.spans.swap_remove(at);
             }
@@ -248,7 +340,7 @@ impl Thread {
 
     fn define(&mut self) {
         let (journal, process, name) = (&self.session.journal, self.session.process(), &*self.name);
-        let tid = crate::tid().into();
+        let tid = self.session.tid();
         match self.id {
             0 => self.id = journal.define(|id| Record::Thread { id, process, tid, name }).into(),
             id => journal.state_fact(Record::Thread { id, process, tid, name }),
@@ -303,6 +395,7 @@ impl Thread {
 impl Drop for Thread {
     fn drop(&mut self) {
         if let Some(stream) = self.stream.take().filter(Stream::is_own) {
+            let _shield = Shield::new();
             self.session.keep_spare(stream);
         }
     }

@@ -8,6 +8,7 @@ use crate::Error;
 
 /// Changes whether a journal records, and returns its path and its control before. Nothing changes one that has ended.
 /// Without a path it is the one that this process runs under, else the live one in the current folder, if any.
+/// To a process that is left over from an earlier recording at that path, it is that one, which has ended.
 pub fn switch(
     path: Option<&Path>,
     edit: impl Fn(&mut Control),
@@ -19,9 +20,9 @@ pub fn switch(
     let is_live = is_live(&path);
     let mut ended = Control::default();
     ended.is_ended = true;
-    let before = match Journal::open(&path) {
+    let before = match Journal::open_inherited(&path) {
         Ok(journal) if is_live => journal.change(edit),
-        Ok(_) => ended,
+        Ok(_) | Err(OpenError::Replaced) => ended,
         Err(OpenError::OtherHost(_)) if !is_live => ended,
         Err(error) => {
             return Err(Error::Other(format!("cannot control {}: {error}", path.display())));

@@ -47,6 +47,7 @@ pub fn create(options: &Options, say: fn(&str)) -> Result<(Journal, Replaced), E
         settings.runtimes = options.runtimes;
         settings.nvtx_capture = options.nvtx_capture.clone();
         settings.guest = options.invited.then_some(us.pid);
+        settings.recorder = Some(us.pid);
         settings
     };
     let mut control = Control::default();
@@ -97,7 +98,7 @@ pub fn create(options: &Options, say: fn(&str)) -> Result<(Journal, Replaced), E
     Ok(made)
 }
 
-/// A journal is never truncated, since that would kill its writers.
+/// A journal is never truncated, since that would end the recording of its writers.
 fn set_aside(path: &Path, pid: u32) -> io::Result<Replaced> {
     if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
         return Err(io::Error::other("a recording must be a regular file"));

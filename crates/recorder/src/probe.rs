@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use tracewell_journal::{JOURNAL_VARIABLE, Journal};
+use tracewell_journal::{JOURNAL_VARIABLE, Journal, RUN_VARIABLE};
 
 use crate::{Error, doors};
 
@@ -30,6 +30,7 @@ pub fn door(journal: &Journal, given: &[(OsString, OsString)]) -> Result<Door, E
     let library = folder.join(LIBRARY);
     let mut variables = vec![
         (JOURNAL_VARIABLE, journal.path().into()),
+        (RUN_VARIABLE, journal.run().to_string().into()),
         ("TRACEWELL_PROBE", library.clone().into()),
     ];
     let get = |name: &str| {

@@ -8,12 +8,21 @@ use std::sync::atomic::fence;
 use super::{Journal, Shared, clock};
 use crate::layout::{CHUNK, Kind, chunk, header, is_chunk, u32_at, u64_at};
 
+/// An empty chunk that belongs to this process.
+pub(super) struct Claim {
+    pub slot: u64,
+    pub shared: Shared,
+    /// What the chunk calls this process.
+    pub owner: u32,
+    /// The CRC of its head. While that is there, so is the chunk.
+    pub crc: u32,
+}
+
 impl Journal {
-    /// The slot of an empty chunk that belongs to this process, and its mapping.
-    pub(super) fn claim(&self, kind: Kind) -> io::Result<(u64, Shared)> {
-        let slots = self.header.u64(header::SLOTS);
+    pub(super) fn claim(&self, kind: Kind) -> io::Result<Claim> {
+        let slots = self.header().u64(header::SLOTS);
         let added = u64::from(kind == Kind::Definitions);
-        let definitions = self.header.u64(header::DEFINITIONS).fetch_add(added, Relaxed) + added;
+        let definitions = self.header().u64(header::DEFINITIONS).fetch_add(added, Relaxed) + added;
         // However many names there are, half of the ring is left for events.
         let is_full = |&ring: &u64| slots.load(Relaxed) >= ring.max(definitions + ring / 2);
         let recycled = match self.settings.ring.filter(is_full) {
@@ -21,10 +30,12 @@ impl Journal {
             None => None,
         };
         let (head, trailer) = self.ends_of_new_chunk(kind);
-        if let Some((slot, shared)) = recycled {
+        let crc = u32_at(&head, chunk::CRC);
+        if let Some((slot, shared, owner)) = recycled {
+            self.check_attached()?;
             let write = |at: usize, bytes: &[u8]| {
                 // SAFETY: the chunk is ours alone, and each part lies within it.
-                unsafe { shared.0.as_mut_ptr().add(at).copy_from(bytes.as_ptr(), bytes.len()) };
+                unsafe { shared.start().add(at).copy_from(bytes.as_ptr(), bytes.len()) };
                 fence(SeqCst);
             };
             write(chunk::TRAILER, &trailer);
@@ -32,21 +43,23 @@ impl Journal {
             if kind == Kind::Definitions {
                 write(chunk::RECORDS, &vec![0; chunk::TRAILER - chunk::RECORDS]);
             }
-            write(0, &head);
-            return Ok((slot, shared));
+            write(0, &head[..chunk::LENGTH]);
+            return Ok(Claim { slot, shared, owner, crc });
         }
         // Writing the space first turns a full disk into an error here, not a SIGBUS later.
         let (slot, mut bytes) = (slots.fetch_add(1, SeqCst), vec![0; CHUNK]);
+        let (shared, owner) = self.map_as_owner(&*self.backing.descriptor.file()?, slot)?;
         bytes[..chunk::RECORDS].copy_from_slice(&head);
+        bytes[chunk::OWNER..chunk::SEALED].copy_from_slice(&owner.to_le_bytes());
         bytes[chunk::TRAILER..].copy_from_slice(&trailer);
-        self.descriptor.write_at(&bytes, slot * CHUNK as u64)?;
-        self.header.u64(header::WRITTEN).fetch_add(1, SeqCst);
-        Ok((slot, Shared::new(&*self.descriptor.file()?, slot)?))
+        self.write_at(&bytes, slot * CHUNK as u64)?;
+        self.header().u64(header::WRITTEN).fetch_add(1, SeqCst);
+        Ok(Claim { slot, shared, owner, crc })
     }
 
     fn ends_of_new_chunk(&self, kind: Kind) -> ([u8; chunk::RECORDS], Vec<u8>) {
         let generation =
-            (self.header.u64(header::GENERATION).fetch_add(1, SeqCst) + 1).to_le_bytes();
+            (self.header().u64(header::GENERATION).fetch_add(1, SeqCst) + 1).to_le_bytes();
         let (ticks, monotonic_ns) = clock::pair(self.settings.has_counter);
         let wall_ns = self.settings.wall_offset_ns.wrapping_add_unsigned(monotonic_ns);
         let mut head = [0; chunk::RECORDS];
@@ -57,7 +70,6 @@ impl Journal {
         put(chunk::TICKS, &ticks.to_le_bytes());
         put(chunk::WALL_NS, &wall_ns.to_le_bytes());
         put(chunk::RATE, &self.settings.rate.to_le_bytes());
-        put(chunk::OWNER, &std::process::id().to_le_bytes());
         let crc = crc32fast::hash(&head[chunk::KIND..chunk::LENGTH]);
         head[chunk::CRC..chunk::KIND].copy_from_slice(&crc.to_le_bytes());
         (head, [generation, *chunk::END_MAGIC].concat())
@@ -65,23 +77,28 @@ impl Journal {
 
     /// Gives up a chunk that `owner` holds.
     pub(super) fn seal(&self, shared: &Shared, owner: u32) {
-        shared.u64(chunk::SEALED).store(self.header.u64(header::GENERATION).load(Relaxed), SeqCst);
+        shared
+            .u64(chunk::SEALED)
+            .store(self.header().u64(header::GENERATION).load(Relaxed), SeqCst);
         _ = shared.u32(chunk::OWNER).compare_exchange(owner, 0, SeqCst, SeqCst);
     }
 
     /// Goes round the ring twice at most. The first time, a chunk is spared for as long as a quarter of
     /// the ring takes to fill, so that a slow writer's last events are not the first to go.
     /// If living writers hold so many that less than a quarter of `ring` is sealed, none is taken.
-    fn recycle(&self, ring: u64) -> io::Result<Option<(u64, Shared)>> {
-        let (file, chunks) =
-            (self.descriptor.file()?, self.header.u64(header::SLOTS).load(Relaxed) - 1);
-        let now = self.header.u64(header::GENERATION).load(Relaxed);
-        let mut sealed = 0;
+    fn recycle(&self, ring: u64) -> io::Result<Option<(u64, Shared, u32)>> {
+        let (file, chunks) = (
+            self.backing.descriptor.file()?,
+            self.header().u64(header::SLOTS).load(Relaxed).saturating_sub(1),
+        );
+        let now = self.header().u64(header::GENERATION).load(Relaxed);
+        let (mut sealed, knows_pids) = (0, self.other_namespace().is_none());
         for step in 0..2 * chunks {
             if step == chunks && sealed < ring / 4 {
                 break;
             }
-            let slot = 1 + self.header.u64(header::HAND).fetch_add(1, Relaxed) % chunks;
+            let slot = 1 + self.header().u64(header::HAND).fetch_add(1, Relaxed) % chunks;
+            self.check_attached()?;
             let mut head = [0; chunk::RECORDS];
             let is_events = file.read_exact_at(&mut head, slot * CHUNK as u64).is_ok()
                 && is_chunk(&head)
@@ -89,7 +106,7 @@ impl Journal {
             let owner = u32_at(&head, chunk::OWNER);
             let is_old =
                 step >= chunks || now.saturating_sub(u64_at(&head, chunk::SEALED)) >= chunks / 4;
-            if !is_events || owner != 0 && is_alive(owner) {
+            if !is_events || owner != 0 && !Self::is_dead(&file, slot, owner, knows_pids) {
                 continue;
             }
             sealed += 1;
@@ -100,24 +117,14 @@ impl Journal {
             if file.metadata()?.len() < (slot + 1) * CHUNK as u64 {
                 continue;
             }
-            let shared = Shared::new(&file, slot)?;
+            let (shared, us) = self.map_as_owner(&file, slot)?;
             if owner != 0 {
                 self.seal(&shared, owner);
-            } else if shared
-                .u32(chunk::OWNER)
-                .compare_exchange(0, std::process::id(), SeqCst, SeqCst)
-                .is_ok()
-            {
-                self.header.u64(header::RECYCLED).fetch_add(1, Relaxed);
-                return Ok(Some((slot, shared)));
+            } else if shared.u32(chunk::OWNER).compare_exchange(0, us, SeqCst, SeqCst).is_ok() {
+                self.header().u64(header::RECYCLED).fetch_add(1, Relaxed);
+                return Ok(Some((slot, shared, us)));
             }
         }
         Ok(None)
     }
-}
-
-fn is_alive(pid: u32) -> bool {
-    // SAFETY: signal 0 only asks.
-    let answer = unsafe { libc::kill(pid as i32, 0) };
-    answer == 0 || io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
 }

@@ -80,7 +80,7 @@ impl Journal {
 
     /// Why they are or are not.
     pub fn control(&self) -> Control {
-        Control::of(self.header.u64(header::STATE).load(SeqCst))
+        Control::of(self.header().u64(header::STATE).load(SeqCst))
     }
 
     /// Applies `edit`, unless the recording has ended, and returns what was there before.
@@ -90,7 +90,7 @@ impl Journal {
             edit(&mut control);
             Some(control.word())
         };
-        let before = self.header.u64(header::STATE).fetch_update(SeqCst, SeqCst, change);
+        let before = self.header().u64(header::STATE).fetch_update(SeqCst, SeqCst, change);
         Control::of(before.unwrap_or_else(|word| word))
     }
 

@@ -56,7 +56,8 @@ impl Descriptor {
         Ok(Self { path, inode, number: out_of_the_way(file).into() })
     }
 
-    fn held(&self) -> Option<ManuallyDrop<File>> {
+    /// The journal, unless the program has closed it. Safe in a signal handler.
+    pub fn held(&self) -> Option<ManuallyDrop<File>> {
         // SAFETY: whatever the number now means, it is only asked about, and never closed.
         let file = ManuallyDrop::new(unsafe { File::from_raw_fd(self.number.load(SeqCst)) });
         inode(&file).is_ok_and(|inode| inode == self.inode).then_some(file)

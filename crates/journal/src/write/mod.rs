@@ -5,6 +5,8 @@ mod clock;
 mod control;
 mod descriptor;
 mod identity;
+mod mapping;
+mod namespace;
 mod signs;
 mod stream;
 
@@ -12,20 +14,21 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
-
-use memmap2::{MmapOptions, MmapRaw};
 
 pub use self::clock::{monotonic_ns, raw_ns};
 pub use self::control::{Control, Trigger};
 use self::descriptor::Descriptor;
 pub use self::identity::Identity;
+use self::mapping::{Backing, Shared};
+pub use self::mapping::{Loss, rescue};
 pub use self::signs::{Alarm, Sign};
 pub use self::stream::Stream;
 use crate::layout::{CHUNK, Kind, VERSION, chunk, header, u32_at};
 use crate::record::Encoder;
-use crate::{Record, Settings, Ticks};
+use crate::{JOURNAL_VARIABLE, RUN_VARIABLE, Record, Settings, Ticks};
 
 /// Why a journal cannot be joined.
 #[derive(Debug, thiserror::Error)]
@@ -36,34 +39,17 @@ pub enum OpenError {
     /// It is something else.
     #[error("it is no recording of this version of tracewell")]
     Foreign,
+    /// This process was started under an earlier recording of that name.
+    #[error("another recording has taken its place")]
+    Replaced,
     /// A mapping must not span machines. These are the journal's settings.
     #[error("it was recorded on {}, or before this machine last started", .0.host)]
     OtherHost(Box<Settings>),
 }
 
-/// [`CHUNK`] bytes of the file, which other processes may have mapped too.
-struct Shared(MmapRaw);
-
-impl Shared {
-    fn new(file: &File, slot: u64) -> io::Result<Self> {
-        MmapOptions::new().offset(slot * CHUNK as u64).len(CHUNK).map_raw(file).map(Self)
-    }
-
-    #[inline(always)]
-    fn u32(&self, at: usize) -> &AtomicU32 {
-        // SAFETY: the layout's offsets are aligned and within the mapping, which outlives the result.
-        unsafe { AtomicU32::from_ptr(self.0.as_mut_ptr().add(at).cast()) }
-    }
-
-    fn u64(&self, at: usize) -> &AtomicU64 {
-        // SAFETY: as above.
-        unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().add(at).cast()) }
-    }
-}
-
-/// One process's hold on a journal. No method blocks, and none raises a signal.
+/// One process's hold on a journal. Once the file has been truncated, using it raises SIGBUS; see [`rescue`].
 pub struct Journal {
-    descriptor: Descriptor,
+    backing: Arc<Backing>,
     header: Shared,
     settings: Settings,
 }
@@ -85,6 +71,7 @@ impl Journal {
         let settings = Settings {
             host: Identity::host(),
             boot: identity::boot(),
+            pid_namespace: namespace::current(),
             records: Record::layouts(),
             ..clock::calibrate(settings)
         };
@@ -92,34 +79,55 @@ impl Journal {
         if header::TEXT + text.len() > CHUNK {
             return Err(io::Error::other("the paths to include and exclude are too long"));
         }
-        let mut bytes = vec![0; CHUNK];
+        let (mut bytes, run) = (vec![0; CHUNK], crc32fast::hash(text.as_bytes()));
         let mut put = |at: usize, part: &[u8]| bytes[at..][..part.len()].copy_from_slice(part);
         put(0, header::MAGIC);
         put(header::VERSION, &VERSION.to_le_bytes());
         put(header::TEXT_LENGTH, &(text.len() as u32).to_le_bytes());
-        put(header::TEXT_CRC, &crc32fast::hash(text.as_bytes()).to_le_bytes());
+        put(header::TEXT_CRC, &run.to_le_bytes());
         put(header::STATE, &control.word().to_le_bytes());
         put(header::SLOTS, &1u64.to_le_bytes());
         put(header::TEXT, text.as_bytes());
         descriptor::check_limit(CHUNK as u64)?;
         file.write_all(&bytes)?;
-        Self::hold(file, path, settings)
+        Self::hold(file, path, settings, run)
     }
 
     /// Joins the journal at `path`.
     pub fn open(path: &Path) -> Result<Self, OpenError> {
+        Self::open_run(path, None)
+    }
+
+    /// Likewise, unless this process is left over from an earlier recording at that path.
+    pub fn open_inherited(path: &Path) -> Result<Self, OpenError> {
+        Self::open_run(path, Self::inherited_run(path))
+    }
+
+    /// The run that this process was started under, if that was recorded at `path`.
+    pub fn inherited_run(path: &Path) -> Option<u32> {
+        let inherited = std::env::var_os(JOURNAL_VARIABLE)?;
+        let is_same = path == inherited
+            || fs::canonicalize(path).ok()? == fs::canonicalize(inherited).ok()?;
+        std::env::var(RUN_VARIABLE).ok().filter(|_| is_same)?.parse().ok()
+    }
+
+    fn open_run(path: &Path, wanted: Option<u32>) -> Result<Self, OpenError> {
         let file = OpenOptions::new().read(true).write(true).open(path)?;
         let mut bytes = vec![0; CHUNK];
         let is_ours = file.read_exact_at(&mut bytes, 0).is_ok()
             && bytes.starts_with(header::MAGIC)
             && u32_at(&bytes, header::VERSION) == VERSION;
         let settings = Settings::of(&bytes).filter(|_| is_ours).ok_or(OpenError::Foreign)?;
+        let run = u32_at(&bytes, header::TEXT_CRC);
+        if wanted.is_some_and(|wanted| wanted != run) {
+            return Err(OpenError::Replaced);
+        }
         if settings.boot != identity::boot() {
             return Err(OpenError::OtherHost(Box::new(settings)));
         }
         // The lock only tells readers that a writer lives.
         _ = file.try_lock_shared();
-        Ok(Self::hold(file, path, settings)?)
+        Ok(Self::hold(file, path, settings, run)?)
     }
 
     /// Joins this machine's journal beside `path`, which belongs to another machine's with these `settings`.
@@ -128,20 +136,30 @@ impl Journal {
         let own = path.with_extension(format!("{}.{run:08x}.tw", Identity::host()));
         // Several may try at once, and each must find the file whole.
         let draft = own.with_extension(format!("{}.new", std::process::id()));
-        Self::create(&draft, Settings { guest: None, ..settings }, Control::default())?;
+        Self::create(
+            &draft,
+            Settings { guest: None, recorder: None, ..settings },
+            Control::default(),
+        )?;
         _ = fs::hard_link(&draft, &own);
         fs::remove_file(draft)?;
         Self::open(&own)
     }
 
-    fn hold(file: File, path: &Path, settings: Settings) -> io::Result<Self> {
-        let header = Shared::new(&file, 0)?;
-        Ok(Self { descriptor: Descriptor::new(file, path)?, header, settings })
+    fn hold(file: File, path: &Path, settings: Settings, run: u32) -> io::Result<Self> {
+        let backing = Backing::new(Descriptor::new(file, path)?, run);
+        let header = Shared::new(&backing, &*backing.descriptor.file()?, 0)?;
+        Ok(Self { backing, header, settings })
+    }
+
+    /// What tells this recording from others at the same path.
+    pub fn run(&self) -> u32 {
+        self.backing.run
     }
 
     /// Its absolute path.
     pub fn path(&self) -> &Path {
-        &self.descriptor.path
+        &self.backing.descriptor.path
     }
 
     /// What it was made with.
@@ -155,33 +173,36 @@ impl Journal {
         Ticks(clock::ticks(self.settings.has_counter))
     }
 
-    /// What kept the file from growing, and so ended the recording.
-    pub fn failure(&self) -> Option<io::Error> {
-        let errno = self.header.u32(header::ERRNO).load(Relaxed);
-        (errno != 0).then(|| io::Error::from_raw_os_error(errno as i32))
+    /// How many ticks a second has.
+    pub fn rate(&self) -> u64 {
+        self.settings.rate
     }
 
     /// Ends the recording, and marks the file as whole.
     pub fn finish(&self) -> io::Result<()> {
         self.change(|control| control.is_ended = true);
-        let length = self.descriptor.file()?.metadata()?.len();
-        self.header.u64(header::FINAL_LENGTH).store(length, SeqCst);
+        // A file that has been cut short is not whole.
+        if self.loss().is_some() {
+            return Ok(());
+        }
+        let length = self.backing.descriptor.file()?.metadata()?.len();
+        self.header().u64(header::FINAL_LENGTH).store(length, SeqCst);
         Ok(())
     }
 
     /// Whether other machines see only what has been [synced](Self::sync).
     pub fn is_remote(&self) -> bool {
-        self.descriptor.is_remote()
+        self.backing.descriptor.is_remote()
     }
 
     /// Waits until the file is written out.
     pub fn sync(&self) -> io::Result<()> {
-        self.descriptor.file()?.sync_data()
+        self.backing.descriptor.file()?.sync_data()
     }
 
     /// Counts the programs that have hooked their calls.
     pub fn probes(&self) -> &AtomicU32 {
-        self.header.u32(header::PROBES)
+        self.header().u32(header::PROBES)
     }
 
     /// Writes a note, and counts it, so that the recorder tells it at the end.
@@ -192,12 +213,12 @@ impl Journal {
 
     /// Counts the notes that programs have left.
     pub fn notes(&self) -> &AtomicU32 {
-        self.header.u32(header::NOTES)
+        self.header().u32(header::NOTES)
     }
 
     /// Writes the definition that `record` makes for a new id, and returns that id.
     pub fn define<'a>(&self, record: impl FnOnce(u64) -> Record<'a>) -> u32 {
-        let id = self.header.u32(header::IDS).fetch_add(1, Relaxed).wrapping_add(1);
+        let id = self.header().u32(header::IDS).fetch_add(1, Relaxed).wrapping_add(1);
         self.state_fact(record(id.into()));
         id
     }
@@ -209,7 +230,7 @@ impl Journal {
         let mut bytes = vec![0; measure.used];
         record.put(&mut Encoder { room: &mut bytes, used: 0, clock: 0 });
         for cursor in header::CURSORS {
-            if let Err(error) = self.append(self.header.u64(cursor), &bytes) {
+            if let Err(error) = self.append(self.header().u64(cursor), &bytes) {
                 self.fail(&error);
             }
         }
@@ -223,18 +244,32 @@ impl Journal {
         let at = match taken {
             Ok(at) => at,
             Err(full) => {
-                let at = self.claim(Kind::Definitions)?.0 * CHUNK as u64 + chunk::RECORDS as u64;
+                let at = self.claim(Kind::Definitions)?.slot * CHUNK as u64 + chunk::RECORDS as u64;
                 _ = cursor.compare_exchange(full, at + length, SeqCst, SeqCst);
                 at
             }
         };
-        self.descriptor.write_at(bytes, at)
+        self.write_at(bytes, at)
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.check_attached()?;
+        self.backing.descriptor.write_at(bytes, offset)
+    }
+
+    fn check_attached(&self) -> io::Result<()> {
+        self.header();
+        if self.backing.is_detached() {
+            Err(io::Error::from_raw_os_error(libc::ESTALE))
+        } else {
+            Ok(())
+        }
     }
 
     fn fail(&self, error: &io::Error) {
         if !self.change(|control| control.is_ended = true).is_ended {
             let errno = error.raw_os_error().unwrap_or(libc::EIO);
-            self.header.u32(header::ERRNO).store(errno as u32, SeqCst);
+            self.header().u32(header::ERRNO).store(errno as u32, SeqCst);
         }
     }
 }

@@ -53,40 +53,42 @@ impl Journal {
     #[inline]
     pub fn give(&self, sign: Sign) {
         if !self.has(sign) {
-            self.header.u32(header::SIGNS).fetch_or(sign.bit(), Relaxed);
+            self.header().u32(header::SIGNS).fetch_or(sign.bit(), Relaxed);
         }
     }
 
     /// Whether any process has left it.
     #[inline]
     pub fn has(&self, sign: Sign) -> bool {
-        self.header.u32(header::SIGNS).load(Relaxed) & sign.bit() != 0
+        self.header().u32(header::SIGNS).load(Relaxed) & sign.bit() != 0
     }
 
     /// Returns whether there was room: there is one alarm at a time. Safe in a signal handler.
     pub fn raise(&self, pid: u32, alarm: &Alarm) -> bool {
         let is_ours =
-            self.header.u32(header::ALARM_PID).compare_exchange(0, pid, SeqCst, SeqCst).is_ok();
+            self.header().u32(header::ALARM_PID).compare_exchange(0, pid, SeqCst, SeqCst).is_ok();
         if is_ours {
-            self.header
+            self.header()
                 .u64(header::ALARM_AT)
                 .store(std::ptr::from_ref(alarm).addr() as u64, SeqCst);
         }
         is_ours
     }
 
-    /// The process whose alarm waits, and where in its memory that lies.
+    /// The process whose alarm waits, and where in its memory that lies. The recorder must ask often, since
+    /// this also tells writers in other namespaces [their pids](Self::own_pid).
     pub fn alarm(&self) -> Option<(u32, u64)> {
-        let at = self.header.u64(header::ALARM_AT).load(SeqCst);
-        (at != 0).then(|| (self.header.u32(header::ALARM_PID).load(SeqCst), at))
+        self.answer_question();
+        let at = self.header().u64(header::ALARM_AT).load(SeqCst);
+        (at != 0).then(|| (self.header().u32(header::ALARM_PID).load(SeqCst), at))
     }
 
     /// Lets the thread that raised this alarm go on.
     pub fn dismiss(&self, (pid, at): (u32, u64)) {
         if self.alarm() == Some((pid, at))
-            && self.header.u64(header::ALARM_AT).compare_exchange(at, 0, SeqCst, SeqCst).is_ok()
+            && self.header().u64(header::ALARM_AT).compare_exchange(at, 0, SeqCst, SeqCst).is_ok()
         {
-            self.header.u32(header::ALARM_PID).store(0, SeqCst);
+            self.header().u32(header::ALARM_PID).store(0, SeqCst);
         }
     }
 }

@@ -1,17 +1,18 @@
 //! One writer's chunk of events.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::{Journal, Shared};
+use super::Journal;
+use super::claim::Claim;
 use crate::layout::{Kind, State, chunk};
 use crate::record::{Encoder, Record};
 
 /// A chunk that is being filled. Dropping it seals it, except in a forked child.
 pub struct Stream {
+    claim: Claim,
     journal: Arc<Journal>,
-    shared: Shared,
-    owner: u32,
+    pid: u32,
     used: usize,
     clock: u64,
 }
@@ -22,28 +23,31 @@ impl Stream {
         if journal.state() == State::Ended {
             return None;
         }
-        let (_, shared) = journal.claim(Kind::Events).map_err(|error| journal.fail(&error)).ok()?;
-        Some(Self {
-            journal: journal.clone(),
-            shared,
-            owner: std::process::id(),
-            used: 0,
-            clock: 0,
-        })
+        let claim = journal.claim(Kind::Events).map_err(|error| journal.fail(&error)).ok()?;
+        Some(Self { journal: journal.clone(), claim, pid: std::process::id(), used: 0, clock: 0 })
     }
 
     /// Whether this process claimed it, and not one that it was forked from.
     pub fn is_own(&self) -> bool {
-        self.owner == std::process::id()
+        self.pid == std::process::id()
     }
 
-    /// Publishes a record, and returns whether there was room.
+    /// Whether the file still has this chunk.
+    #[inline(always)]
+    fn is_intact(&self) -> bool {
+        self.claim.shared.u32(chunk::CRC).load(Relaxed) == self.claim.crc
+    }
+
+    /// Publishes a record. If that fails, the writer needs another chunk.
     #[inline(always)]
     pub fn push(&mut self, record: Record) -> bool {
         const ROOM: usize = chunk::TRAILER - chunk::RECORDS;
+        if !self.is_intact() {
+            return false;
+        }
         // SAFETY: only the owner writes here, and readers look no further than the length.
         let room = unsafe {
-            std::slice::from_raw_parts_mut(self.shared.0.as_mut_ptr().add(chunk::RECORDS), ROOM)
+            std::slice::from_raw_parts_mut(self.claim.shared.start().add(chunk::RECORDS), ROOM)
         };
         let mut encoder = Encoder { room, used: self.used, clock: self.clock };
         record.put(&mut encoder);
@@ -51,15 +55,20 @@ impl Stream {
             return false;
         }
         (self.used, self.clock) = (encoder.used, encoder.clock);
-        self.shared.u32(chunk::LENGTH).store(self.used as u32, Release);
+        self.claim.shared.u32(chunk::LENGTH).store(self.used as u32, Release);
         true
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if self.is_own() {
-            self.journal.seal(&self.shared, self.owner);
+        if !self.is_own() {
+            return;
+        }
+        if self.is_intact() {
+            self.journal.seal(&self.claim.shared, self.claim.owner);
+        } else {
+            self.claim.shared.give_up();
         }
     }
 }

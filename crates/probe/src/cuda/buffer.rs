@@ -7,6 +7,7 @@ use std::ptr::null_mut;
 use super::activity::Activity;
 use super::collector::{self, Event};
 use super::library::Cupti;
+use crate::panic::guard;
 
 /// Small, so that little finished work waits for a kernel that still runs.
 const SIZE: usize = 32 << 10;
@@ -23,7 +24,7 @@ pub unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, most_recor
         let memory = alloc_zeroed(Layout::new::<Words>());
         (*buffer, *size, *most_records) = (memory, if memory.is_null() { 0 } else { SIZE }, 0);
         if !memory.is_null() {
-            collector::send(Event::Lent(Buffer(memory.expose_provenance())));
+            guard(|| collector::send(Event::Lent(Buffer(memory.expose_provenance()))));
         }
     }
 }
@@ -35,7 +36,9 @@ pub unsafe extern "C" fn take_back(
     _: usize,
     filled: usize,
 ) {
-    collector::send(Event::Filled(Buffer(buffer.expose_provenance()), filled));
+    guard(|| {
+        collector::send(Event::Filled(Buffer(buffer.expose_provenance()), filled));
+    });
 }
 
 impl Buffer {

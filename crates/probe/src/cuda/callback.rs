@@ -16,6 +16,7 @@ use super::library::Cupti;
 use super::{CUPTI, errors, range};
 use crate::device::{self, Ticket};
 use crate::name::{Name, bytes};
+use crate::panic::guard;
 
 const STATE: u32 = 6;
 /// The callbacks by which CUPTI tells of a fatal error, and of another.
@@ -74,28 +75,30 @@ pub fn forget_calls() {
 }
 
 pub unsafe extern "C" fn handle(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
-    let Some((cupti, functions)) = CUPTI.get().filter(|_| !data.is_null()) else { return };
-    if domain == STATE {
-        // SAFETY: that domain's callbacks get this.
-        return complain(cupti, unsafe { &*data.cast() });
-    }
-    let Some(function) = functions.get(domain, id) else { return };
-    // SAFETY: those of functions get this.
-    let call = unsafe { &*data.cast::<Call>() };
-    let subscription = SUBSCRIPTION.load(Relaxed);
-    let mut outer =
-        Some(OUTER.get()).filter(|outer| outer.subscription == subscription).unwrap_or(NONE);
-    if call.is_exit == 0 {
-        outer = Outer { subscription, depth: outer.depth + 1, ..outer };
-        enter(function, call, &mut outer);
-        OUTER.set(outer);
-    } else if outer.depth > 1 {
-        OUTER.set(Outer { depth: outer.depth - 1, ..outer });
-    } else if outer.depth == 1 {
-        // Any call that is made from here on counts as nested.
-        leave(cupti, function, call, outer, domain == RUNTIME);
-        OUTER.set(NONE);
-    }
+    guard(|| {
+        let Some((cupti, functions)) = CUPTI.get().filter(|_| !data.is_null()) else { return };
+        if domain == STATE {
+            // SAFETY: that domain's callbacks get this.
+            return complain(cupti, unsafe { &*data.cast() });
+        }
+        let Some(function) = functions.get(domain, id) else { return };
+        // SAFETY: those of functions get this.
+        let call = unsafe { &*data.cast::<Call>() };
+        let subscription = SUBSCRIPTION.load(Relaxed);
+        let mut outer =
+            Some(OUTER.get()).filter(|outer| outer.subscription == subscription).unwrap_or(NONE);
+        if call.is_exit == 0 {
+            outer = Outer { subscription, depth: outer.depth + 1, ..outer };
+            enter(function, call, &mut outer);
+            OUTER.set(outer);
+        } else if outer.depth > 1 {
+            OUTER.set(Outer { depth: outer.depth - 1, ..outer });
+        } else if outer.depth == 1 {
+            // Any call that is made from here on counts as nested.
+            leave(cupti, function, call, outer, domain == RUNTIME);
+            OUTER.set(NONE);
+        }
+    });
 }
 
 #[inline]

@@ -16,7 +16,7 @@ use tracewell_journal::State;
 use super::buffer::{self, Buffer};
 use super::launches::{Launch, Launches};
 use super::library::Cupti;
-use crate::{background, device, session};
+use crate::{background, device, panic, session};
 
 const ROUND: Duration = Duration::from_millis(40);
 /// How many of the program's waits in one round may end with a flush.
@@ -152,7 +152,15 @@ fn lock() -> Option<MutexGuard<'static, Collector>> {
 }
 
 fn run() {
-    loop {
+    panic::guard(collect);
+    // The probe is off, and nothing would take CUPTI's records.
+    if IS_ON.swap(false, Relaxed) {
+        super::detach();
+    }
+}
+
+fn collect() {
+    while !panic::is_off() {
         std::thread::sleep(ROUND);
         FLUSHES_LEFT.store(FLUSHES_A_ROUND, Relaxed);
         let Some(mut collector) = lock() else { continue };

@@ -21,6 +21,7 @@ use tracewell_journal::Runtime;
 use self::functions::Functions;
 use self::library::Cupti;
 use crate::door;
+use crate::panic::guard;
 
 /// The copy of CUPTI that has accepted us. A process never uses another.
 static CUPTI: OnceLock<(Cupti, Functions)> = OnceLock::new();
@@ -31,7 +32,7 @@ static SUBSCRIBER: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 /// The driver calls this as it starts, if `CUDA_INJECTION64_PATH` names this library.
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> c_int {
-    crate::keeping_errno(start);
+    guard(|| crate::keeping_errno(start));
     1
 }
 

@@ -1,5 +1,6 @@
 //! Calls to what lies below the probe: the program's as they came, and the probe's own.
 
+use std::cell::Cell;
 use std::ffi::c_char;
 use std::ptr::{from_mut, from_ref};
 use std::sync::atomic::AtomicUsize;
@@ -27,21 +28,25 @@ pub static NEXT: [AtomicUsize; FUNCTIONS.len()] = [const { AtomicUsize::new(0) }
 
 /// A call whose words are right for its function, by the word of the program or of this module.
 #[derive(Clone, Copy)]
-pub struct Call {
+pub struct Call<'a> {
     pub function: Function,
     pub words: Words,
+    /// Gets the status of a call of the program's, so that after a panic it is made exactly once.
+    pub outcome: Option<&'a Cell<Option<Status>>>,
 }
 
-impl Call {
+impl Call<'_> {
     #[inline]
     pub fn run(&self) -> Status {
         let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = self.words;
         // SAFETY: the slot is null or holds this function; see `Words`.
-        unsafe {
+        let status = unsafe {
             let next = NEXT[self.function as usize].load(Relaxed);
             let next = std::mem::transmute::<usize, Option<Entry>>(next);
             next.map_or(UNSUPPORTED_FEATURE, |next| next(a, b, c, d, e, f, g, h, i, j, k, l, m, n))
-        }
+        };
+        self.outcome.inspect(|outcome| outcome.set(Some(status)));
+        status
     }
 
     /// Runs the call after `work`. A handle is forgotten in this way, before it can be given out again.
@@ -134,7 +139,7 @@ const SCOPE_HOST: u32 = 4;
 
 fn call(function: Function, given: &[usize]) -> Option<()> {
     let words = std::array::from_fn(|at| given.get(at).copied().unwrap_or(0));
-    (Call { function, words }.run() == SUCCESS).then_some(())
+    (Call { function, words, outcome: None }.run() == SUCCESS).then_some(())
 }
 
 /// Calls a function whose last argument is where it puts its answer.

@@ -13,6 +13,7 @@ use super::driver::{Entry, NEXT};
 use super::status::{SUCCESS, Status};
 use super::tables::Function;
 use crate::door;
+use crate::panic::guard;
 
 const LAYER: &str = "libze_validation_layer.so.1";
 /// The recorder sets this if it alone has turned the validation layer on.
@@ -38,14 +39,16 @@ pub struct Hook {
 /// # Safety
 /// `table` must be null, or the table of `getter` in `version`. That name must end in a zero.
 pub unsafe fn fill(getter: &str, version: u32, table: *mut usize, hooks: &[Hook]) -> Status {
-    let is_known = version >> 16 == 1 && !table.is_null();
-    let is_ours = hooks.first().is_some_and(|first| !is_trial(table, first));
-    if is_known && is_ours && door::open(Runtime::LevelZero).is_some() {
-        for (at, hook) in hooks.iter().enumerate().filter(|it| it.1.since <= version & 0xffff) {
-            // SAFETY: in this version, the table is long enough.
-            replace(unsafe { &mut *table.add(at) }, hook);
+    guard(|| {
+        let is_known = version >> 16 == 1 && !table.is_null();
+        let is_ours = hooks.first().is_some_and(|first| !is_trial(table, first));
+        if is_known && is_ours && door::open(Runtime::LevelZero).is_some() {
+            for (at, hook) in hooks.iter().enumerate().filter(|it| it.1.since <= version & 0xffff) {
+                // SAFETY: in this version, the table is long enough.
+                replace(unsafe { &mut *table.add(at) }, hook);
+            }
         }
-    }
+    });
     // SAFETY: every getter has this type.
     unsafe {
         let real = real(getter).cast::<()>();
@@ -85,7 +88,7 @@ unsafe extern "C" fn zelLoaderSetLogger(logger: *mut c_void) {
 /// The real layer's export whose name, with a zero after it, is `name`; or null.
 fn real(name: &str) -> *mut c_void {
     static LIBRARY: OnceLock<Option<usize>> = OnceLock::new();
-    let library = LIBRARY.get_or_init(|| is_wanted().then(open_real).flatten());
+    let library = LIBRARY.get_or_init(|| guard(|| is_wanted().then(open_real)?)?);
     // SAFETY: the library stays open.
     let find = |library| unsafe { libc::dlsym(library as *mut c_void, name.as_ptr().cast()) };
     library.map_or(std::ptr::null_mut(), find)

@@ -16,11 +16,14 @@ mod status;
 mod stock;
 mod tables;
 
+use std::cell::Cell;
+
 use tracewell_journal::Runtime;
 
 use self::driver::{Call, Words};
 use self::status::Status;
 use self::tables::{FUNCTIONS, Function, NAMES};
+use crate::panic::{guard, is_off};
 
 /// Stands in for any function; see [`Words`].
 #[rustfmt::skip]
@@ -33,7 +36,14 @@ unsafe extern "C" fn entry<const FUNCTION: usize>(
 
 #[inline(never)]
 fn record(function: Function, words: Words) -> Status {
-    let (name, call) = (&NAMES[function as usize], Call { function, words });
+    let outcome = Cell::new(None);
+    let call = Call { function, words, outcome: Some(&outcome) };
+    let status = if is_off() { None } else { guard(|| record_call(call)) };
+    status.or(outcome.get()).unwrap_or_else(|| call.run())
+}
+
+fn record_call(call: Call) -> Status {
+    let name = &NAMES[call.function as usize];
     crate::device::enter(Runtime::LevelZero, name);
     let status = if state::is_forked() { call.run() } else { follow(call) };
     if status == status::DEVICE_LOST {

@@ -17,6 +17,7 @@ use super::lists::List;
 use super::status::Status;
 use super::stock::Stock;
 use crate::name::Queue;
+use crate::panic::{guard, is_off};
 use crate::{background, door};
 
 const COLLECT_EVERY: Duration = Duration::from_millis(25);
@@ -66,7 +67,8 @@ pub fn with<T>(work: impl FnOnce(&mut State) -> T) -> T {
 fn try_with<T>(work: impl FnOnce(&mut State) -> T) -> Option<T> {
     let attempt =
         |_| STATE.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(1))).ok();
-    (0..500).find_map(attempt).map(|mut state| work(&mut state))
+    // After a panic the lock may be poisoned, and the state half changed.
+    (0..500).take_while(|_| !is_off()).find_map(attempt).map(|mut state| work(&mut state))
 }
 
 pub fn is_forked() -> bool {
@@ -87,7 +89,7 @@ pub fn start_collecting() {
     extern "C" fn at_exit() {
         IS_EXITING.store(true, Relaxed);
         if !is_forked() {
-            try_with(|_| ());
+            guard(|| try_with(|_| ()));
         }
     }
     static IS_STARTED: AtomicBool = AtomicBool::new(false);
@@ -99,7 +101,7 @@ pub fn start_collecting() {
     unsafe { libc::atexit(at_exit) };
     door::on_drain(Runtime::LevelZero, collect_all);
     background::spawn(|| {
-        while !IS_EXITING.load(Relaxed) {
+        while !IS_EXITING.load(Relaxed) && !is_off() {
             std::thread::sleep(COLLECT_EVERY);
             collect_all();
         }

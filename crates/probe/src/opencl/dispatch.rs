@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::functions::PLACES;
+use crate::panic::{guard, is_off};
 
 const INVALID_OPERATION: i32 = -59;
 
@@ -14,8 +15,14 @@ pub static NEXT: [AtomicUsize; PLACES] = [const { AtomicUsize::new(0) }; _];
 macro_rules! arities {
     ($($takes:ident($($word:ident)*))*) => {
         $(pub unsafe extern "C" fn $takes<const PLACE: usize>($($word: usize),*) -> usize {
+            let mut outcome = None;
             // SAFETY: these are the program's own arguments.
-            unsafe { super::call(PLACE, &mut [$($word),*]) }
+            unsafe {
+                if !is_off() {
+                    guard(|| super::call(PLACE, &mut [$($word),*], &mut outcome));
+                }
+                outcome.unwrap_or_else(|| next(PLACE, &[$($word),*]))
+            }
         })*
 
         /// # Safety

@@ -17,6 +17,7 @@ use self::dispatch::{NEXT, address, next};
 use self::functions::{CORE, Error, FUNCTIONS, PLACES, Role, Size, hook};
 use self::work::{Launch, Named};
 use crate::name::{Name, bytes};
+use crate::panic::guard;
 use crate::{device, door};
 
 const GET_KERNEL_INFO: usize = 39;
@@ -31,9 +32,11 @@ const INVALID_VALUE: i32 = -30;
 static TABLE: [AtomicUsize; CORE] = [const { AtomicUsize::new(0) }; _];
 static IS_LAYER: AtomicBool = AtomicBool::new(false);
 
+/// Sets `outcome` as soon as the call has been passed on.
+///
 /// # Safety
 /// `words` must be the program's arguments to the function at `place`.
-unsafe fn call(place: usize, words: &mut [usize]) -> usize {
+unsafe fn call(place: usize, words: &mut [usize], outcome: &mut Option<usize>) {
     let function = &FUNCTIONS[place];
     let is_on_file = device::enter(Runtime::OpenCl, &function.name);
     let (mut code, mut event, mut properties, last) = (0i32, 0usize, Vec::new(), words.len() - 1);
@@ -57,7 +60,7 @@ unsafe fn call(place: usize, words: &mut [usize]) -> usize {
             words[event_at] = address(&mut event);
         }
 
-        let mut answer = next(place, words);
+        let answer = *outcome.insert(next(place, words));
         drop(properties);
         let status = match function.error {
             Error::Status => answer as i32,
@@ -68,11 +71,10 @@ unsafe fn call(place: usize, words: &mut [usize]) -> usize {
             _ if status != 0 => {}
             (_, Some(launch)) => launch.follow(pointer::<usize>(words[event_at]).read(), is_shared),
             (Role::NewQueue | Role::NewQueueFromList, _) => work::add_queue(answer, words[1]),
-            (Role::Lookup, _) => answer = extension(bytes(pointer(words[last])), answer),
+            (Role::Lookup, _) => *outcome = Some(extension(bytes(pointer(words[last])), answer)),
             _ => {}
         }
         device::leave(&function.name, (status != 0).then(|| errors::name(status)).as_deref());
-        answer
     }
 }
 
@@ -195,11 +197,18 @@ pub unsafe extern "C" fn clInitLayer(
     our_count: *mut u32,
     ours: *mut *const AtomicUsize,
 ) -> i32 {
-    let mut count = door::open(Runtime::OpenCl).map_or(0, |_| CORE.min(count as usize));
-    if count > 0 && IS_LAYER.swap(true, SeqCst) {
-        door::explain(Runtime::OpenCl, "it has two OpenCL loaders, and only the first is recorded");
-        count = 0;
-    }
+    let is_wanted = guard(|| {
+        door::open(Runtime::OpenCl)?;
+        if IS_LAYER.swap(true, SeqCst) {
+            door::explain(
+                Runtime::OpenCl,
+                "it has two OpenCL loaders, and only the first is recorded",
+            );
+            return None;
+        }
+        Some(())
+    });
+    let count = is_wanted.flatten().map_or(0, |()| CORE.min(count as usize));
     // SAFETY: by the caller's word.
     unsafe {
         for (place, &function) in std::slice::from_raw_parts(theirs, count).iter().enumerate() {
@@ -230,7 +239,7 @@ pub unsafe extern "C" fn clInitLayerWithProperties(
 /// The loader is being unloaded, and may come back.
 #[unsafe(no_mangle)]
 pub extern "C" fn clDeinitLayer() -> i32 {
-    door::drain_all();
+    guard(door::drain_all);
     IS_LAYER.store(false, SeqCst);
     0
 }

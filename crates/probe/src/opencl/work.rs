@@ -12,6 +12,7 @@ use super::dispatch::{self, next};
 use crate::device::{self, Ticket, Work};
 use crate::door;
 use crate::name::{Name, Queue};
+use crate::panic::guard;
 
 const GET_DEVICE_INFO: usize = 3;
 const RETAIN_EVENT: usize = 43;
@@ -131,26 +132,28 @@ impl Launch {
 
 /// This runs on any thread, and in any order.
 unsafe extern "C" fn on_end(event: usize, status: i32, launch: *mut Launch) {
-    // SAFETY: `follow` has given us both.
-    let (launch, times) = unsafe {
-        let times = TIMES.map(|time| dispatch::number(GET_EVENT_PROFILING_INFO, event, time));
-        next(RELEASE_EVENT, &[event]);
-        (Box::from_raw(launch), times)
-    };
-    let Launch { ticket, place, name, args, call } = &*launch;
-    let finish = |times| {
-        device::finish(*ticket, &Work { name: name.get(), queue: &place.queue, times, args })
-    };
-    match times {
-        _ if status < 0 => finish(None),
-        [Some(queued), Some(start @ 1..), Some(end)] => {
-            let offset = place.clock.offset(queued, *call);
-            finish(Some((start.wrapping_add_signed(offset), end.wrapping_add_signed(offset))));
+    guard(|| {
+        // SAFETY: `follow` has given us both.
+        let (launch, times) = unsafe {
+            let times = TIMES.map(|time| dispatch::number(GET_EVENT_PROFILING_INFO, event, time));
+            next(RELEASE_EVENT, &[event]);
+            (Box::from_raw(launch), times)
+        };
+        let Launch { ticket, place, name, args, call } = &*launch;
+        let finish = |times| {
+            device::finish(*ticket, &Work { name: name.get(), queue: &place.queue, times, args })
+        };
+        match times {
+            _ if status < 0 => finish(None),
+            [Some(queued), Some(start @ 1..), Some(end)] => {
+                let offset = place.clock.offset(queued, *call);
+                finish(Some((start.wrapping_add_signed(offset), end.wrapping_add_signed(offset))));
+            }
+            // Drivers give no times for a command that had nothing to do.
+            _ => device::cancel(*ticket),
         }
-        // Drivers give no times for a command that had nothing to do.
-        _ => device::cancel(*ticket),
-    }
-    AWAITED.fetch_sub(1, SeqCst);
+        AWAITED.fetch_sub(1, SeqCst);
+    });
 }
 
 /// A callback may come a little after the program has seen its work end.

@@ -7,7 +7,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::api::{Object, Owned, Python};
-use super::uncaught;
+use super::{builtin_id, displaced, greenlets, states, uncaught};
+use crate::panic::{guard, is_off};
+use crate::thread;
 
 static IS_ADDED: AtomicBool = AtomicBool::new(false);
 
@@ -26,26 +28,44 @@ pub fn watch(python: Python) {
     }
 }
 
-/// Every interpreter of the process calls this, each under its own GIL, and as often as at each `id()`.
+/// Every interpreter of the process calls this, each under its own GIL.
 unsafe extern "C" fn hook(event: *const c_char, arguments: Object, _: *mut c_void) -> c_int {
     // SAFETY: an event has a name and a tuple of arguments.
-    unsafe {
+    guard(|| unsafe {
+        let event = CStr::from_ptr(event).to_bytes();
+        if event == b"sys.addaudithook" {
+            builtin_id::note_other_hook();
+        }
+        if is_off() {
+            return;
+        }
         let python = Python::assume();
-        match CStr::from_ptr(event).to_bytes() {
+        displaced::check(python, false);
+        match event {
             b"sys.excepthook" => handle(python, arguments, uncaught::at_top_level),
-            b"object.__getattr__" => {
-                let object = (python.PyTuple_GetItem)(arguments, 0);
-                if object.as_ref().is_some_and(|object| object.class == python.PyTraceBack_Type) {
-                    handle(python, arguments, uncaught::at_traceback_read);
-                }
+            b"object.__getattr__" if is_of_traceback(python, arguments) => {
+                handle(python, arguments, uncaught::at_traceback_read);
             }
+            b"sys.setprofile" => displaced::before_change(python),
+            b"import" => handle(python, arguments, greenlets::at_import),
+            b"open" | b"os.truncate" => _ = thread::with_state(|thread| thread.distrust_shield()),
+            b"cpython.PyInterpreterState_Clear" if python.is_main_interpreter() => states::forget(),
             // A program that embeds Python may start it again.
             b"cpython._PySys_ClearAuditHooks" => IS_ADDED.store(false, Relaxed),
             _ => {}
         }
-        (python.PyErr_Clear)();
-    }
+    });
     0
+}
+
+/// # Safety
+/// `arguments` must be a live tuple.
+unsafe fn is_of_traceback(python: Python, arguments: Object) -> bool {
+    // SAFETY: by the caller's word.
+    unsafe {
+        (python.PyTuple_Size)(arguments) > 0
+            && (*(python.PyTuple_GetItem)(arguments, 0)).class == python.PyTraceBack_Type
+    }
 }
 
 /// # Safety

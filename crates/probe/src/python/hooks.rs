@@ -8,9 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use tracewell_journal::{Calls, Category};
 
 use super::api::{Builtin, Guarded, Method, Object, Owned, Python, Vectorcall};
-use super::names::{self, Role};
-use super::states;
-use crate::{session, thread};
+use super::names::{self, Function, Role};
+use super::{displaced, greenlets, states};
+use crate::panic::guard;
+use crate::thread;
 
 const SOURCE: &str = concat!(include_str!("hooks.py"), "\0");
 const FILE_INPUT: c_int = 257;
@@ -31,7 +32,9 @@ pub fn install(python: Python, calls: &Calls) -> Result<(), &'static str> {
     let unhook =
         run_source(python, calls).ok_or("other tools have taken all the ids of sys.monitoring")?;
     UNHOOK.with(python, |slot| *slot = Some(unhook));
+    greenlets::look_for(python);
     states::hook_new(python, profile);
+    displaced::check(python, true);
     Ok(())
 }
 
@@ -90,12 +93,16 @@ static CALLBACK: super::Static<Method> = super::Static(Method {
 
 #[inline(always)]
 unsafe fn begin_python(python: Python, key: Object, code: Object) {
+    greenlets::follow(python);
     // SAFETY: the interpreter has passed a code object.
     let function = unsafe { names::of_code(python, code) };
-    let depth = thread::with(|thread| {
-        thread.begin(key as usize, function.name);
-        thread.depth()
-    });
+    let depth = thread::with_state(
+        #[inline(always)]
+        |thread| {
+            thread.begin(key as usize, function.name);
+            thread.depth()
+        },
+    );
     if function.role == Role::Run && depth.is_some_and(|depth| depth <= DEPTH_OF_RUN) {
         name_thread(python);
     }
@@ -110,68 +117,77 @@ fn name_thread(python: Python) {
 
 /// `is_caller_hidden` is asked only of a caller that was running before the hooks were set.
 #[inline(always)]
-fn begin_builtin(method: *const Method, name: u32, is_caller_hidden: impl FnOnce() -> bool) {
-    thread::with(|thread| {
-        let is_hidden = thread.is_in_hidden().unwrap_or_else(is_caller_hidden);
-        thread.begin(method as usize, if is_hidden { 0 } else { name });
-    });
+fn begin_builtin(
+    method: *const Method,
+    function: Function,
+    is_caller_hidden: impl FnOnce() -> bool,
+) {
+    thread::with_state(
+        #[inline(always)]
+        |thread| {
+            let is_hidden = thread.is_in_hidden().unwrap_or_else(is_caller_hidden);
+            thread.begin(method as usize, if is_hidden { 0 } else { function.name });
+            if function.role == Role::ChangesSignals {
+                thread.distrust_shield();
+            }
+        },
+    );
 }
 
 #[inline(always)]
 fn end(key: usize) {
-    thread::with(|thread| thread.end(key));
+    thread::with_state(
+        #[inline(always)]
+        |thread| thread.end(key),
+    );
 }
 
-unsafe extern "C" fn profile(_: Object, frame: Object, what: c_int, callable: Object) -> c_int {
+pub unsafe extern "C" fn profile(_: Object, frame: Object, what: c_int, callable: Object) -> c_int {
     const CALL: c_int = 0;
     const RETURN: c_int = 3;
     const C_CALL: c_int = 4;
     // SAFETY: the interpreter holds the GIL, and passes a frame and, for C calls, their function.
-    unsafe {
-        let python = Python::assume();
-        // The frame keeps its code alive, and before 3.12 a count of references is a plain number.
-        let code = || {
-            let code = (python.PyFrame_GetCode)(frame);
-            (*code).references -= 1;
-            code
-        };
-        match what {
-            CALL => begin_python(python, frame, code()),
-            RETURN => end(frame as usize),
-            _ => {
-                let Some(method) = names::method_of(python, callable) else { return 0 };
-                let function = names::of_builtin(python, callable, method);
-                match (what, function.role) {
-                    (C_CALL, Role::Displaces) => displaced(),
-                    (C_CALL, _) if WANTS_C.load(Relaxed) => {
-                        begin_builtin(method, function.name, || {
-                            names::of_code(python, code()).name == 0
-                        });
+    guard(
+        #[inline(always)]
+        || unsafe {
+            let python = Python::assume();
+            // The frame keeps its code alive, and before 3.12 a count of references is a plain number.
+            let code = || {
+                let code = (python.PyFrame_GetCode)(frame);
+                (*code).references -= 1;
+                code
+            };
+            match what {
+                CALL => begin_python(python, frame, code()),
+                RETURN => end(frame as usize),
+                _ => {
+                    if what == C_CALL {
+                        greenlets::follow(python);
                     }
-                    (C_CALL, _) => {}
-                    (_, role) => {
-                        if WANTS_C.load(Relaxed) {
-                            end(method as usize);
+                    let Some(method) = names::method_of(python, callable) else { return };
+                    let function = names::of_builtin(python, callable, method);
+                    match (what, function.role) {
+                        (C_CALL, _) if WANTS_C.load(Relaxed) => {
+                            begin_builtin(method, function, || {
+                                names::of_code(python, code()).name == 0
+                            });
                         }
-                        // The new thread cannot have run yet, since we have held the GIL all along.
-                        if role == Role::StartsThread {
-                            states::hook_new(python, profile);
+                        (C_CALL, _) => {}
+                        (_, role) => {
+                            if WANTS_C.load(Relaxed) {
+                                end(method as usize);
+                            }
+                            // The new thread cannot have run yet, since we have held the GIL all along.
+                            if role == Role::StartsThread {
+                                states::hook_new(python, profile);
+                            }
                         }
                     }
                 }
             }
-        }
-    }
+        },
+    );
     0
-}
-
-#[cold]
-fn displaced() {
-    thread::with(|thread| thread.unwind_to(0));
-    if let Some(session) = session::current() {
-        let message = "the program set its own profile function, which before Python 3.12 ends the recording of that thread's calls";
-        session::note(&session.journal, super::MISSING, message);
-    }
 }
 
 // The callbacks of `sys.monitoring` get the code, an offset and, for calls, the callable.
@@ -181,7 +197,10 @@ unsafe extern "C" fn enter(_: Object, arguments: *const Object, _: usize, _: Obj
     // SAFETY: see above.
     unsafe {
         let python = Python::assume();
-        begin_python(python, *arguments, *arguments);
+        guard(
+            #[inline(always)]
+            || begin_python(python, *arguments, *arguments),
+        );
         python._Py_NoneStruct
     }
 }
@@ -189,7 +208,10 @@ unsafe extern "C" fn enter(_: Object, arguments: *const Object, _: usize, _: Obj
 unsafe extern "C" fn leave(_: Object, arguments: *const Object, _: usize, _: Object) -> Object {
     // SAFETY: see above.
     unsafe {
-        end(*arguments as usize);
+        guard(
+            #[inline(always)]
+            || end(*arguments as usize),
+        );
         Python::assume()._Py_NoneStruct
     }
 }
@@ -199,7 +221,7 @@ unsafe extern "C" fn call(_: Object, arguments: *const Object, _: usize, _: Obje
     unsafe {
         let python = Python::assume();
         if let Some(method) = names::method_of(python, *arguments.add(2)) {
-            call_builtin(python, *arguments, *arguments.add(2), method);
+            guard(|| call_builtin(python, *arguments, *arguments.add(2), method));
         }
         python._Py_NoneStruct
     }
@@ -210,8 +232,9 @@ unsafe extern "C" fn call(_: Object, arguments: *const Object, _: usize, _: Obje
 unsafe fn call_builtin(python: Python, code: Object, callable: Object, method: *const Method) {
     // SAFETY: see above.
     unsafe {
-        let name = names::of_builtin(python, callable, method).name;
-        begin_builtin(method, name, || names::of_code(python, code).name == 0);
+        greenlets::follow(python);
+        let function = names::of_builtin(python, callable, method);
+        begin_builtin(method, function, || names::of_code(python, code).name == 0);
     }
 }
 
@@ -220,7 +243,10 @@ unsafe extern "C" fn returned(_: Object, arguments: *const Object, _: usize, _: 
     unsafe {
         let python = Python::assume();
         if let Some(method) = names::method_of(python, *arguments.add(2)) {
-            end(method as usize);
+            guard(
+                #[inline(always)]
+                || end(method as usize),
+            );
         }
         python._Py_NoneStruct
     }
@@ -238,12 +264,19 @@ unsafe extern "C" fn collecting(
         let python = Python::assume();
         (python, if count << 1 == 0 { None } else { python.share(*arguments) })
     };
-    if phase.and_then(|phase| phase.text()).is_some_and(|phase| phase == "start") {
-        let name =
-            names::id(python, Category::Collection, "garbage collection".into(), String::new(), 0);
-        thread::with(|thread| thread.begin(own as usize, name));
-    } else {
-        end(own as usize);
-    }
+    guard(|| {
+        if phase.and_then(|phase| phase.text()).is_some_and(|phase| phase == "start") {
+            let name = names::id(
+                python,
+                Category::Collection,
+                "garbage collection".into(),
+                String::new(),
+                0,
+            );
+            thread::with_state(|thread| thread.begin(own as usize, name));
+        } else {
+            end(own as usize);
+        }
+    });
     python.none()
 }

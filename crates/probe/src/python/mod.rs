@@ -3,11 +3,15 @@
 mod api;
 mod audit;
 mod breaker;
+mod builtin_id;
+mod displaced;
+mod greenlets;
 mod hooks;
 mod names;
 mod new_threads;
 mod states;
 mod uncaught;
+mod wrapped;
 
 use std::cell::UnsafeCell;
 use std::ffi::{CStr, OsStr, c_char};
@@ -19,6 +23,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use tracewell_journal::{Category, JOURNAL_VARIABLE, Journal, MOST_ARGS, OpenError};
 
 use self::api::{Fastcall, Head, Method, Object, Owned, Python};
+use crate::panic::{guard, is_off};
+use crate::shield::Shield;
 use crate::{cuda, door, fault, session, thread};
 
 /// The kind of our notes.
@@ -54,9 +60,14 @@ macro_rules! method {
                 let each = (0..count).filter_map(|at| python.share(*arguments.offset(at)));
                 (python, each.collect::<Vec<_>>())
             };
-            let result =
-                arguments.try_into().ok().and_then(|arguments| $function(python, arguments));
-            result.unwrap_or_else(|| python.raise(|api| api.PyExc_TypeError, "wrong arguments"))
+            let call = || {
+                let result = arguments.try_into().ok().and_then(|all| $function(python, all));
+                result.unwrap_or_else(|| python.raise(|api| api.PyExc_TypeError, "wrong arguments"))
+            };
+            // 0 is also the id of a span that is not recorded.
+            guard(call)
+                .or_else(|| python.number(0).map(Owned::into_raw))
+                .unwrap_or_else(|| python.none())
         }
         method($name, wrapper)
     }};
@@ -66,10 +77,11 @@ const fn method(name: &'static CStr, function: Fastcall) -> Method {
     Method { name: name.as_ptr(), function: Some(function), flags: FASTCALL, doc: null() }
 }
 
-static METHODS: Static<[Method; 9]> = Static([
+static METHODS: Static<[Method; 10]> = Static([
     method!(c"start", start),
     method!(c"attach", attach),
     method!(c"detach", detach),
+    method!(c"has_ended", has_ended),
     method!(c"hide", hide),
     method!(c"begin", begin),
     method!(c"end", end),
@@ -92,6 +104,7 @@ static MODULE: Static<UnsafeCell<Module>> = Static(UnsafeCell::new(Module {
 /// Only CPython's importer calls this.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn PyInit__tracewell() -> Object {
+    guard(|| {
     // SAFETY: the importer holds the GIL.
     let python = unsafe { Python::find() };
     let is_known =
@@ -103,23 +116,26 @@ pub unsafe extern "C" fn PyInit__tracewell() -> Object {
     let message = "calls and spans are recorded on CPython 3.9 and later, but not on its free-threaded builds";
     let has_spans = python.is_some_and(|python| python.module(c"tracewell").is_some());
     if let Some(Ok(journal)) =
-        std::env::var_os(JOURNAL_VARIABLE).map(|path| Journal::open(path.as_ref()))
+        std::env::var_os(JOURNAL_VARIABLE).map(|path| Journal::open_inherited(path.as_ref()))
         && (has_spans || journal.settings().calls.is_some())
     {
+        let _shield = Shield::new();
         session::note(&journal, MISSING, message);
     }
     python.map_or(null_mut(), |python| python.raise(|api| api.PyExc_ImportError, message))
+}).unwrap_or_default()
 }
 
 /// Joins the recording that Python has been started under, unless there is nothing to add to it.
 fn start(python: Python, [path]: [Owned; 1]) -> Option<Object> {
-    let is_wanted = match Journal::open(OsStr::from_bytes(&path.path()?).as_ref()) {
+    let is_wanted = match Journal::open_inherited(OsStr::from_bytes(&path.path()?).as_ref()) {
         Ok(_) => true,
         // Another machine gets a file of its own, which would stay empty.
         Err(OpenError::OtherHost(settings)) => settings.calls.is_some(),
         Err(_) => false,
     };
     if is_wanted && python.is_main_interpreter() {
+        builtin_id::wrap(python);
         attach(python, [path])
     } else {
         Some(python.none())
@@ -133,7 +149,8 @@ fn attach(python: Python, [path]: [Owned; 1]) -> Option<Object> {
     let path = path.path()?;
     let path = Path::new(OsStr::from_bytes(&path));
     // A device runtime may have joined it first.
-    let joined = session::current().filter(|session| session.path == path);
+    let joined = session::current()
+        .filter(|session| session.path == path && session.run == Journal::inherited_run(path));
     if joined.as_ref().is_some_and(|session| names::are_for(python, session)) {
         return Some(python.none());
     }
@@ -145,6 +162,9 @@ fn attach(python: Python, [path]: [Owned; 1]) -> Option<Object> {
         }
     };
     hooks::remove(python);
+    if is_off() {
+        return Some(python.none());
+    }
     names::reset(python, Some(session.clone()));
     door::reopen();
     cuda::attach();
@@ -171,6 +191,12 @@ fn detach(python: Python, []: [Owned; 0]) -> Option<Object> {
     Some(python.none())
 }
 
+/// Whether the recording that was joined is over, whatever now lies at its path.
+fn has_ended(python: Python, []: [Owned; 0]) -> Option<Object> {
+    let is_on = session::current().is_some_and(|session| !session.journal.control().is_ended);
+    python.number((!is_on).into()).map(Owned::into_raw)
+}
+
 fn hide(python: Python, [folder]: [Owned; 1]) -> Option<Object> {
     names::hide(python, &folder.text()?);
     Some(python.none())
@@ -192,24 +218,24 @@ fn fitted(args: &Owned) -> Option<String> {
 
 fn begin(python: Python, [text, args]: [Owned; 2]) -> Option<Object> {
     let (name, args) = (name(python, Category::Span, &text)?, fitted(&args)?);
-    let span = thread::with(|thread| thread.begin_span(name, &args));
+    let span = thread::with_wary(|thread| thread.begin_span(name, &args));
     python.number(span.unwrap_or(0)).map(Owned::into_raw)
 }
 
 fn end(python: Python, [span]: [Owned; 1]) -> Option<Object> {
     let span = span.integer()?;
-    thread::with(|thread| thread.end_span(span));
+    thread::with_wary(|thread| thread.end_span(span));
     Some(python.none())
 }
 
 fn mark(python: Python, [text, args]: [Owned; 2]) -> Option<Object> {
     let (name, args) = (name(python, Category::Mark, &text)?, fitted(&args)?);
-    thread::with(|thread| thread.mark(name, &args));
+    thread::with_wary(|thread| thread.mark(name, &args));
     Some(python.none())
 }
 
 fn counter(python: Python, [text, value]: [Owned; 2]) -> Option<Object> {
     let (name, value) = (name(python, Category::Other, &text)?, value.float()?);
-    thread::with(|thread| thread.counter(name, value));
+    thread::with_wary(|thread| thread.counter(name, value));
     Some(python.none())
 }

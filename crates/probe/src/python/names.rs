@@ -9,7 +9,9 @@ use foldhash::HashMap;
 use tracewell_journal::{Category, Record};
 
 use super::api::{Builtin, Class, Descriptor, Guarded, Method, Object, Owned, Python};
+use crate::panic;
 use crate::session::Session;
+use crate::shield::Shield;
 
 /// The file of `hooks.py`.
 pub const OWN_FILE: &CStr = c"<tracewell>";
@@ -21,8 +23,8 @@ pub enum Role {
     /// Perhaps a `Thread.run`, by which time the thread's name is known.
     Run,
     StartsThread,
-    /// Sets a profile function in place of ours.
-    Displaces,
+    /// May set a handler for SIGBUS, or block it.
+    ChangesSignals,
 }
 
 #[derive(Clone, Copy)]
@@ -86,11 +88,13 @@ pub fn hide(python: Python, folder: &str) {
 /// The id of a name, which is on file before this returns. 0 if no journal is joined.
 pub fn id(python: Python, category: Category, name: String, file: String, line: u64) -> u32 {
     let intern = |names: &mut Option<Names>| {
-        let Names { session, ids, .. } = names.as_mut()?;
+        let Names { session, ids, .. } = names.as_mut().filter(|_| !panic::is_off())?;
         if ids.len() == MOST_NAMES {
             ids.clear();
         }
         Some(*ids.entry((category, name, file, line)).or_insert_with_key(|(_, name, file, _)| {
+            panic::if_asked(name);
+            let _shield = Shield::new();
             session.journal.define(|id| Record::Name { id, category, name, file, line })
         }))
     };
@@ -206,7 +210,10 @@ unsafe fn learn_builtin(
     let name = owner.map_or(name.to_string(), |owner| format!("{owner}.{name}"));
     let role = match &*name {
         "_thread.start_new_thread" | "_thread.start_new" => Role::StartsThread,
-        "sys.setprofile" | "_lsprof.Profiler.enable" => Role::Displaces,
+        "_signal.signal"
+        | "_signal.pthread_sigmask"
+        | "faulthandler.enable"
+        | "faulthandler.disable" => Role::ChangesSignals,
         _ => Role::Plain,
     };
     let is_own = name.starts_with("_tracewell.");

@@ -41,7 +41,7 @@ pub fn watch(_: Python) {
 }
 
 unsafe extern "C" fn allocate(context: usize, size: usize) -> *mut c_void {
-    signal_stack::provide();
+    crate::panic::guard(signal_stack::provide);
     // SAFETY: these are the interpreter's own arguments.
     WRAPPED.get().map_or(std::ptr::null_mut(), |wrapped| unsafe { wrapped(context, size) })
 }

@@ -1,83 +1,109 @@
-//! Sets the profile function in the thread states of CPython 3.9 to 3.11.
+//! The profile and trace functions in the thread states of CPython 3.9 to 3.11.
 //!
 //! `_PyEval_SetProfile` runs the program's audit hooks, which may hand the GIL to a thread that then ends and
 //! frees its state. So the fields are written here; their places are fixed within each of these versions.
 
-use std::ffi::c_int;
-use std::ptr::null_mut;
-use std::sync::atomic::AtomicU64;
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::api::{Object, Profiler, Python};
+use super::api::{Profiler, Python};
 use super::breaker;
 
-/// The id of the latest thread state that was given the profile function.
+/// The id of the latest thread state that was offered the profile function, or 0 while none is hooked.
 static HOOKED_UP_TO: AtomicU64 = AtomicU64::new(0);
+/// The minor version, once any has been.
+static MINOR: AtomicU32 = AtomicU32::new(0);
 
 /// Where `tracing` lies in a `PyThreadState`.
 const TRACING: usize = 44;
 
 /// The fields of a `PyThreadState` that follow it.
 #[repr(C)]
-struct Hooks {
+pub struct Hooks {
     /// In 3.9, `use_tracing`. Later a pointer to the C frame, which starts with that.
     frame: *mut c_int,
-    profile: Option<Profiler>,
-    trace: Option<Profiler>,
-    profile_object: Object,
+    pub profile: Option<Profiler>,
+    pub trace: Option<Profiler>,
 }
 
-/// Sets `function` in the threads that are new since the last time.
+/// Sets `function` in the threads that are new since the last time, unless they have one.
 pub fn hook_new(python: Python, function: Profiler) {
-    let known = HOOKED_UP_TO.load(Relaxed);
-    change(python, |id, hooks| {
+    let (minor, known) = (python.version().0, HOOKED_UP_TO.load(Relaxed));
+    if minor > 11 {
+        return;
+    }
+    MINOR.store(minor, Relaxed);
+    for (id, state) in states(python).take_while(|&(id, _)| id > known) {
         HOOKED_UP_TO.fetch_max(id, Relaxed);
-        (id > known).then(|| {
-            hooks.profile = Some(function);
-            std::mem::replace(&mut hooks.profile_object, null_mut())
-        })
-    });
+        // SAFETY: no state is freed while the GIL is held.
+        unsafe { change(state, |hooks| _ = hooks.profile.get_or_insert(function)) };
+    }
+    if minor == 11 && states(python).nth(1).is_some() {
+        breaker::watch(python, || states(python).last().unwrap_or_default().1);
+    }
 }
 
 /// Takes `function` out of every thread that still has it.
 pub fn unhook(python: Python, function: Profiler) {
-    HOOKED_UP_TO.store(0, Relaxed);
-    change(python, |_, hooks| {
-        hooks.profile.take_if(|set| std::ptr::fn_addr_eq(*set, function));
-        Some(null_mut())
-    });
+    if HOOKED_UP_TO.swap(0, Relaxed) != 0 {
+        let remove =
+            |hooks: &mut Hooks| hooks.profile.take_if(|set| std::ptr::fn_addr_eq(*set, function));
+        // SAFETY: no state is freed while the GIL is held.
+        states(python).for_each(|(_, state)| _ = unsafe { change(state, remove) });
+    }
     breaker::stop();
 }
 
-/// Gives `edit` each state with its id, the newest first, for as long as it returns an object to let go of.
-fn change(python: Python, mut edit: impl FnMut(u64, &mut Hooks) -> Option<Object>) {
-    let minor = python.version().0;
-    let place = match minor {
-        9 | 10 => 48,
-        11 => 56,
-        _ => return,
-    };
-    // SAFETY: no state is freed while the GIL is held, and no Python runs until the last line.
+/// The interpreter is about to clear its threads.
+pub fn forget() {
+    HOOKED_UP_TO.store(0, Relaxed);
+}
+
+/// Whether this thread is one that has been offered the profile function.
+#[inline]
+pub fn is_hooked(python: Python) -> bool {
+    let known = HOOKED_UP_TO.load(Relaxed);
+    // SAFETY: the GIL is held.
+    known != 0
+        && python.is_main_interpreter()
+        && unsafe { (python.PyThreadState_GetID)((python.PyThreadState_Get)()) } <= known
+}
+
+/// Gives `edit` the hooks of this thread, unless none has ever been hooked.
+pub fn change_own<T>(python: Python, edit: impl FnOnce(&mut Hooks) -> T) -> Option<T> {
+    // SAFETY: the GIL is held.
+    (MINOR.load(Relaxed) != 0).then(|| unsafe { change((python.PyThreadState_Get)(), edit) })
+}
+
+/// Each state with its id, the newest first. No Python may run while they are used.
+fn states(python: Python) -> impl Iterator<Item = (u64, *mut c_void)> {
+    // SAFETY: no state is freed while the GIL is held.
     unsafe {
         let head = (python.PyInterpreterState_ThreadHead)((python.PyInterpreterState_Get)());
-        let next = |&state: &*mut _| Some((python.PyThreadState_Next)(state));
-        let states = || std::iter::successors(Some(head), |it| next(it).filter(|it| !it.is_null()));
-        let mut displaced = Vec::new();
-        for state in states() {
-            let hooks = &mut *state.byte_add(place).cast::<Hooks>();
-            let Some(object) = edit((python.PyThreadState_GetID)(state), hooks) else { break };
-            displaced.push(object);
-            let is_hooked = hooks.profile.is_some() || hooks.trace.is_some();
-            let is_on = is_hooked && state.byte_add(TRACING).cast::<c_int>().read() == 0;
-            match minor {
-                9 => (&raw mut hooks.frame).cast::<c_int>().write(is_on.into()),
-                10 => hooks.frame.write(is_on.into()),
-                _ => hooks.frame.cast::<u8>().write(if is_on { u8::MAX } else { 0 }),
-            }
+        let next = move |&state: &*mut c_void| {
+            Some((python.PyThreadState_Next)(state)).filter(|next| !next.is_null())
+        };
+        std::iter::successors(Some(head), next)
+            .map(move |state| ((python.PyThreadState_GetID)(state), state))
+    }
+}
+
+/// # Safety
+/// `state` must be alive, the GIL held, and [`MINOR`] set.
+unsafe fn change<T>(state: *mut c_void, edit: impl FnOnce(&mut Hooks) -> T) -> T {
+    let minor = MINOR.load(Relaxed);
+    // SAFETY: by the caller's word.
+    unsafe {
+        let hooks = &mut *state.byte_add(if minor == 11 { 56 } else { 48 }).cast::<Hooks>();
+        let result = edit(hooks);
+        let is_hooked = hooks.profile.is_some() || hooks.trace.is_some();
+        let is_on = is_hooked && state.byte_add(TRACING).cast::<c_int>().read() == 0;
+        match minor {
+            9 => (&raw mut hooks.frame).cast::<c_int>().write(is_on.into()),
+            10 => hooks.frame.write(is_on.into()),
+            _ => hooks.frame.cast::<u8>().write(if is_on { u8::MAX } else { 0 }),
         }
-        if minor == 11 && states().nth(1).is_some() {
-            breaker::watch(python, || states().last().unwrap_or(head));
-        }
-        displaced.into_iter().for_each(|object| (python.Py_DecRef)(object));
+        result
     }
 }

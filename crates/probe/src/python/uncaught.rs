@@ -103,7 +103,7 @@ fn write(python: Python, exception: &Owned, traceback: Owned) -> Option<()> {
     journal.state_fact(Record::Exception {
         process: session.process(),
         ticks,
-        tid: crate::tid().into(),
+        tid: session.tid(),
         class: &class_name(&class)?,
         message: &message,
         frame,

@@ -1,0 +1,46 @@
+//! Keeps `id()` as fast as it is without an audit hook. `copy` and `pickle` call it for every object.
+//!
+//! While ours is the only hook, `id()` raises no event, since nobody would use it.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::api::{Object, Python};
+use super::wrapped::Wrapped;
+
+const ONE_ARGUMENT: c_int = 8;
+
+static ID: Wrapped = Wrapped::new(ONE_ARGUMENT, id);
+static HAS_OTHER_HOOK: AtomicBool = AtomicBool::new(false);
+
+/// To be called before our hook is added, and only as Python starts, since it changes the function's hash.
+pub fn wrap(python: Python) -> Option<()> {
+    /// The arguments of an event are made only if there is a hook. That fails here, so none is called.
+    extern "C" fn make_argument(_: *mut c_void) -> Object {
+        note_other_hook();
+        null_mut()
+    }
+    // SAFETY: the GIL is held, and the format asks for such a function and its argument.
+    unsafe {
+        let make = make_argument as extern "C" fn(*mut c_void) -> Object;
+        (python.PySys_Audit)(c"tracewell".as_ptr(), c"O&".as_ptr(), make, null_mut::<c_void>());
+        (python.PyErr_Clear)();
+    }
+    ID.wrap(python, &python.module(c"builtins")?.attribute(c"id")?, c"id").then_some(())
+}
+
+pub fn note_other_hook() {
+    HAS_OTHER_HOOK.store(true, Relaxed);
+}
+
+unsafe extern "C" fn id(module: Object, object: Object) -> Object {
+    // SAFETY: these are the interpreter's own arguments.
+    unsafe {
+        if HAS_OTHER_HOOK.load(Relaxed) {
+            return ID.call_original(module, object);
+        }
+        (Python::assume().PyLong_FromVoidPtr)(object)
+    }
+}
