@@ -253,9 +253,12 @@ impl Thread {
     /// Ends all calls at `time`, or at the thread's last event if that is later.
     pub fn end_all_at(&mut self, time: Ticks) {
         let time = time.max(self.now);
-        while !self.calls.is_empty() {
-            self.pop_at(Some(time));
-        }
+        self.shielded(|thread| {
+            while !thread.calls.is_empty() {
+                thread.add_to_call(|_| Record::End { time });
+                thread.calls.pop();
+            }
+        });
     }
 
     /// Ends the calls of one greenlet and begins those of another again, as happens to a coroutine's.
@@ -271,17 +274,12 @@ impl Thread {
 
     #[inline(always)]
     fn pop(&mut self) {
-        self.pop_at(None);
-    }
-
-    #[inline(always)]
-    fn pop_at(&mut self, time: Option<Ticks>) {
         if self.calls.last().is_some_and(|call| call.since != 0) {
             self.shielded(
                 #[inline(always)]
                 move |thread| {
                     if thread.session.journal.state() != State::Ended {
-                        thread.write(Record::End { time: time.unwrap_or(thread.now) });
+                        thread.write(Record::End { time: thread.now });
                     }
                 },
             );
@@ -349,8 +347,19 @@ impl Thread {
 
     #[inline(always)]
     pub fn write(&mut self, record: Record) {
-        while !self.stream.as_mut().is_some_and(|stream| stream.push(record))
-            && crate::keeping_errno(|| self.next_run())
+        if !self.stream.as_mut().is_some_and(
+            #[inline(always)]
+            |stream| stream.push(record),
+        ) {
+            self.write_in_next_run(record);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn write_in_next_run(&mut self, record: Record) {
+        while crate::keeping_errno(|| self.next_run())
+            && !self.stream.as_mut().is_some_and(|stream| stream.push(record))
         {}
     }
 

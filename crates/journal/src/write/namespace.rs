@@ -7,6 +7,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
@@ -26,9 +27,16 @@ const MAX_WAIT: u32 = 1000;
 /// After this many, an answer that nobody has taken is that of a writer that has died.
 const MAX_UNTAKEN: u32 = 50;
 
-/// The identity of this process's pid namespace.
+/// The inode of this process's pid namespace.
 pub(super) fn current() -> Option<u64> {
-    fs::metadata("/proc/self/ns/pid").ok().map(|metadata| metadata.ino())
+    /// A pid, and below it the answer for that process. A forked child may be in another namespace.
+    static KNOWN: AtomicU64 = AtomicU64::new(0);
+    let (pid, mut known) = (u64::from(std::process::id()), KNOWN.load(Relaxed));
+    if known >> 32 != pid {
+        known = pid << 32 | u64::from(fs::metadata("/proc/self/ns/pid").ok()?.ino() as u32);
+        KNOWN.store(known, Relaxed);
+    }
+    Some(u64::from(known as u32))
 }
 
 fn lock(file: &File, command: i32, kind: i32, byte: i64) -> Option<libc::flock> {

@@ -44,7 +44,16 @@ pub fn look_for(python: Python) {
 /// Makes sure that this thread's switches are seen.
 #[inline(always)]
 pub fn follow(python: Python) {
-    if IS_IMPORTED.load(Relaxed) && !IS_FOLLOWED.get() {
+    if IS_IMPORTED.load(Relaxed) {
+        follow_thread(python);
+    }
+}
+
+/// Apart from `follow`, so that a program without greenlets does not pay for the thread-local.
+#[cold]
+#[inline(never)]
+fn follow_thread(python: Python) {
+    if !IS_FOLLOWED.get() {
         set_tracer(python);
     }
 }
