@@ -118,3 +118,19 @@ def test_another_profile_function_ends_the_open_calls_until_it_goes(recorder, ve
     assert call_counts(recorder.trace, take, "meanwhile", "after") == [1, take == "clear", 1]
     assert seconds(recorder, take) < 0.1 and seconds(recorder, "after") > 0.099
     assert set(problems(recorder.trace)) == {"calls_missing"}
+
+
+OWN_PROFILER = """
+import profile, sys
+events = []
+for _ in range(2):
+    profile.Profile().run("len('')")
+    sys.setprofile(lambda _, event, __: events.append(event)), len(""), sys.setprofile(None)
+print(events)
+"""
+
+
+@pytest.mark.parametrize("version", VERSIONS[:3])
+def test_the_programs_own_profile_function_gets_the_events_that_it_would(recorder, version):
+    plain = recorder.spawn(*snippet(OWN_PROFILER, version)).succeed()
+    assert record(recorder, OWN_PROFILER, version).stdout == plain.stdout

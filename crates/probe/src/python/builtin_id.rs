@@ -2,15 +2,13 @@
 //!
 //! While ours is the only hook, `id()` raises no event, since nobody would use it.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::api::{Object, Python};
-use super::wrapped::Wrapped;
-
-const ONE_ARGUMENT: c_int = 8;
+use super::wrapped::{ONE_ARGUMENT, Wrapped};
 
 static ID: Wrapped = Wrapped::new(ONE_ARGUMENT, id);
 static HAS_OTHER_HOOK: AtomicBool = AtomicBool::new(false);

@@ -16,6 +16,7 @@ use tracewell_journal::Ticks;
 use super::api::{Object, Profiler, Python};
 use super::hooks::profile;
 use super::states;
+use super::wrapped::{ONE_ARGUMENT, Wrapped};
 use crate::panic::guard;
 use crate::{session, thread};
 
@@ -23,9 +24,54 @@ use crate::{session, thread};
 static CHANGED_AT: AtomicU64 = AtomicU64::new(0);
 /// The session and the pid that have a note.
 static NOTED: AtomicU64 = AtomicU64::new(0);
+static SETPROFILE: Wrapped = Wrapped::new(ONE_ARGUMENT, setprofile);
 
 thread_local! {
+    /// The profile function that `skip_return` stands in for.
+    static THEIRS: Cell<Option<Profiler>> = const { Cell::new(None) };
     static IS_DISPLACED: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn watch(python: Python) {
+    if let Some(function) = python.of_sys(c"setprofile").filter(|_| states::is_hooked(python)) {
+        SETPROFILE.wrap(python, &function, c"setprofile");
+    }
+    check(python, true);
+}
+
+/// The interpreter has told us of this call, and would tell the program's new function of its return.
+/// The `profile` module fails on a return without a call.
+unsafe extern "C" fn setprofile(module: Object, function: Object) -> Object {
+    // SAFETY: the interpreter holds the GIL, and these are its own arguments.
+    unsafe {
+        let python = Python::assume();
+        let before = states::change_own(python, |hooks| hooks.profile).flatten();
+        let result = SETPROFILE.call_original(module, function);
+        if !result.is_null() && before.is_some_and(|set| fn_addr_eq(set, profile as Profiler)) {
+            states::change_own(python, |hooks| {
+                THEIRS.set(hooks.profile);
+                hooks.profile = hooks.profile.and(Some(skip_return));
+            });
+        }
+        result
+    }
+}
+
+unsafe extern "C" fn skip_return(
+    object: Object,
+    frame: Object,
+    what: c_int,
+    argument: Object,
+) -> c_int {
+    const C_RETURN: c_int = 6;
+    let theirs = THEIRS.take();
+    // SAFETY: the interpreter holds the GIL, and these are its own arguments.
+    unsafe {
+        states::change_own(Python::assume(), |hooks| hooks.profile = theirs);
+        theirs
+            .filter(|_| what != C_RETURN)
+            .map_or(0, |theirs| theirs(object, frame, what, argument))
+    }
 }
 
 pub fn before_change(python: Python) {

@@ -34,7 +34,7 @@ pub fn install(python: Python, calls: &Calls) -> Result<(), &'static str> {
     UNHOOK.with(python, |slot| *slot = Some(unhook));
     greenlets::look_for(python);
     states::hook_new(python, profile);
-    displaced::check(python, true);
+    displaced::watch(python);
     Ok(())
 }
 

@@ -8,6 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::api::{Builtin, Fastcall, Method, Object, Owned, Python};
 
+/// `METH_O`.
+pub const ONE_ARGUMENT: c_int = 8;
+
 /// A function that takes its module and one more object: an argument, a tuple of them, or null.
 type Plain = unsafe extern "C" fn(Object, Object) -> Object;
 
