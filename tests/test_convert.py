@@ -91,7 +91,8 @@ def test_samples_are_folded_unless_slices_are_asked_for(tracewell):
 def test_a_damaged_trace_comes_out_as_valid_json(tracewell, tmp_path):
     path = tracewell(FIXTURES / "intel/unitrace-crashed.json").convert(tmp_path / "out.json")
     assert sum(event["ph"] == "X" for event in json.loads(path.read_text())["traceEvents"]) == 20
-    assert tracewell(path).run("info", "--strict").returncode == 0
+    sources = tracewell(path).query("select distinct source from problem where severity = 'loss'")
+    assert sources == [(str(FIXTURES / "intel/unitrace-crashed.json"),)]
 
 
 @pytest.mark.parametrize("suffix", [".json", ".pftrace", ".parquet"])

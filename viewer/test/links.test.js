@@ -91,7 +91,7 @@ test("#traceURL= opens a trace under the served folder, and nothing outside it",
     await viewer.goTo("");
     await viewer.shows("#title", /^shop\.json$/);
   };
-  await bothWays(t, (await serve(t, path)).url, body, {
+  await bothWays(t, (await serve(t, path, "--folder", dirname(path))).url, body, {
     fragment: "#traceURL=runs/a+b%20c.json",
     expectedErrors: DECLINED,
   });

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use tracewell_formats::Progress;
-use tracewell_formats::export::{Compression, Stacks};
+use tracewell_formats::export::{Compression, LeftOut, Stacks};
 use tracewell_server::Format;
 
 use crate::input::{self, Input};
@@ -135,6 +135,15 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         None if io::stdout().is_terminal() => buffered(terminal::escaping(), write)?,
         None => buffered(terminal::stdout(), write)?,
     };
+    if let Some(selection) = trace.applied_selection() {
+        terminal::say(&format!("note: the output holds only the selection {selection}"));
+    }
+    report(&left_out);
+    Ok(())
+}
+
+/// Names what the output's format had no place for.
+pub fn report(left_out: &LeftOut) {
     if !left_out.is_empty() {
         let parts: Vec<String> = left_out
             .iter()
@@ -142,5 +151,4 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             .collect();
         terminal::say(&format!("note: this format has no place for {}", parts.join(", ")));
     }
-    Ok(())
 }

@@ -1,8 +1,10 @@
-//! Asks Linux for huge pages under large blocks of memory.
+//! The allocator. It asks Linux for huge pages under large blocks, and ends the process if it gets no memory.
 //!
-//! Most distributions give them only on request. Without them, a load spends a sixth of its time in page faults.
+//! Most distributions give huge pages only on request. Without them, a load spends a sixth of its time in page faults.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+
+use tracewell_formats::memory;
 
 /// A block wastes up to one huge page of 2 MiB at its end.
 const LARGE: usize = 8 << 20;
@@ -16,17 +18,17 @@ struct HugePages;
 unsafe impl GlobalAlloc for HugePages {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the same contract.
-        unsafe { advised(System.alloc(layout), layout.size()) }
+        unsafe { advised(|| System.alloc(layout), layout.size()) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        unsafe { advised(System.alloc_zeroed(layout), layout.size()) }
+        unsafe { advised(|| System.alloc_zeroed(layout), layout.size()) }
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as above.
-        unsafe { advised(System.realloc(block, layout, size), size) }
+        unsafe { advised(|| System.realloc(block, layout, size), size) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
@@ -36,10 +38,15 @@ unsafe impl GlobalAlloc for HugePages {
 }
 
 /// # Safety
-/// `block` must be null, or come from `malloc` and its kin.
+/// `allocate` must return null, or a block from `malloc` and its kin.
 #[inline]
-unsafe fn advised(block: *mut u8, size: usize) -> *mut u8 {
-    if size >= LARGE && !block.is_null() {
+unsafe fn advised(allocate: impl FnOnce() -> *mut u8, size: usize) -> *mut u8 {
+    memory::stop_if_exiting();
+    let block = allocate();
+    if block.is_null() {
+        memory::exit();
+    }
+    if size >= LARGE {
         // Advice on a part of the block's mapping would split that, and `realloc` would then copy it.
         // SAFETY: the range is mapped. A kernel without huge pages only returns an error.
         unsafe {

@@ -1,5 +1,6 @@
 //! `tracewell info`.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use anyhow::Result;
@@ -31,6 +32,13 @@ struct Info<'a> {
     flows: usize,
     start_ns: Option<i64>,
     end_ns: Option<i64>,
+    /// What the samples' weights measure, and what else `--measure` can choose.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    measures: BTreeSet<&'a str>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    other_measures: BTreeSet<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    selection: Option<String>,
     complete: bool,
     problems: &'a [Problem],
     endings: Vec<&'a Ending>,
@@ -80,6 +88,9 @@ impl<'a> Info<'a> {
             flows: trace.flows.kind.len(),
             start_ns: trace.span.map(|span| span.start),
             end_ns: trace.span.map(|span| span.end),
+            measures: trace.measures_in_use(),
+            other_measures: &trace.measures() - &trace.measures_in_use(),
+            selection: trace.applied_selection(),
             complete: trace.is_complete(),
             problems: &trace.problems,
             endings: trace.endings().collect(),
@@ -109,6 +120,17 @@ impl<'a> Info<'a> {
         ];
         for (title, count) in counts {
             line(title, &terminal::grouped(count as u64))?;
+        }
+        let listed = |names: &BTreeSet<&str>| Vec::from_iter(names.iter().copied()).join(", ");
+        if !self.measures.is_empty() {
+            let mut text = listed(&self.measures);
+            if !self.other_measures.is_empty() {
+                text += &format!("; --measure chooses another: {}", listed(&self.other_measures));
+            }
+            line("measure", &printable(&text))?;
+        }
+        if let Some(selection) = &self.selection {
+            line("selection", &printable(selection))?;
         }
         line("complete", if self.complete { "yes" } else { "no" })?;
         self.problems

@@ -1,5 +1,6 @@
 //! The `tracewell` command: flags in, text out.
 
+mod browser;
 mod compat;
 mod convert;
 mod diff;
@@ -29,7 +30,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{FromArgMatches, Parser, Subcommand};
-use tracewell_formats::Temporary;
+use tracewell_formats::{Temporary, memory};
 
 /// Records any program, and opens any trace, however big or damaged.
 ///
@@ -159,6 +160,8 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    memory::install();
     let words = compat::command_line();
     if let Some(slip) = words.get(1).and_then(|first| help::slip(first.as_ref())) {
         slip.exit();
@@ -181,6 +184,10 @@ fn main() -> ExitCode {
     if let Some(mistake) = command.mistake() {
         terminal::refuse(mistake);
     }
+    #[cfg(target_os = "linux")]
+    if matches!(command, Command::Record(_) | Command::As(_)) {
+        memory::outlast_program();
+    }
     // Without that, a signal only leaves more behind.
     #[cfg(target_os = "linux")]
     let _ = tracewell_recorder::Signals::before_dying(Temporary::remove_all);
@@ -201,6 +208,7 @@ fn conclude(result: anyhow::Result<ExitCode>) -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
+            memory::exit_if_cause_of(&error);
             terminal::say(&format!("error: {error}"));
             #[cfg(target_os = "linux")]
             if let Some(status) = record::launch_failure(&error) {

@@ -22,6 +22,9 @@ pub struct Flags {
     /// Leave out the slices that are shorter than this
     #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Selection")]
     pub min_duration: Option<i64>,
+    /// Weigh samples by this value, such as a pprof file's inuse_space; `info` lists them
+    #[arg(long, value_name = "NAME", help_heading = "Selection")]
+    pub measure: Option<String>,
 }
 
 impl Flags {
@@ -32,6 +35,7 @@ impl Flags {
             steps: self.step.clone(),
             ranks: self.rank.clone(),
             least_ns: self.min_duration,
+            measure: self.measure.clone(),
         }
     }
 

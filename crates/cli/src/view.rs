@@ -13,7 +13,7 @@ use tracewell_server::{Offers, Server, Session};
 
 use crate::input::{self, Input};
 use crate::remote::Remote;
-use crate::terminal;
+use crate::{browser, terminal};
 
 pub const HOST: &str = "127.0.0.1";
 
@@ -64,7 +64,7 @@ struct PageFlags {
     /// Let it record this machine's processes; TRACE may then be left out
     #[arg(long)]
     allow_record: bool,
-    /// Let #traceURL= open traces under this folder [default: the first TRACE's]
+    /// Let it open any trace under this folder, and not only those that are named
     #[arg(long, value_name = "DIR")]
     folder: Option<PathBuf>,
     #[command(flatten)]
@@ -82,17 +82,14 @@ pub struct Sites {
 }
 
 impl PageFlags {
-    fn offers(self, input: &Input) -> Result<Offers> {
+    fn offers(self) -> Result<Offers> {
         ensure!(!self.allow_record || cfg!(target_os = "linux"), "recording needs Linux");
         let folder = match self.folder {
             Some(folder) => {
                 ensure!(folder.is_dir(), "cannot serve {}: it is no folder", folder.display());
                 Some(folder.canonicalize()?)
             }
-            None => input.paths.first().and_then(|path| match path.canonicalize().ok()? {
-                path if path.is_file() => path.parent().map(Path::to_owned),
-                path => path.is_dir().then_some(path),
-            }),
+            None => None,
         };
         Ok(Offers { record: self.allow_record, ..self.sites.offers(folder) })
     }
@@ -118,7 +115,7 @@ impl Flags {
     }
 
     fn start(self, out: &mut dyn Write) -> Result<mpsc::Receiver<anyhow::Error>> {
-        let offers = self.page.offers(&self.shown.input)?;
+        let offers = self.page.offers()?;
         serve(self.shown, offers, out)
     }
 }
@@ -186,7 +183,7 @@ fn serve(
             "warning: other machines can reach this server, and its traffic is not encrypted",
         );
     }
-    if !no_open && remote.is_none() && (!has_display() || open::that_detached(&url).is_err()) {
+    if !no_open && remote.is_none() && !browser::open(&url) {
         terminal::say("Open the link in a browser.");
     }
     Ok(failure)
@@ -263,10 +260,4 @@ fn authority(address: SocketAddr) -> String {
         Ok(host) if address.ip().is_unspecified() => format!("{host}:{}", address.port()),
         _ => address.to_string(),
     }
-}
-
-/// Without one, the system's opener would start a text browser in this terminal.
-fn has_display() -> bool {
-    let signs = ["DISPLAY", "WAYLAND_DISPLAY", "BROWSER", "WSL_DISTRO_NAME"];
-    !cfg!(target_os = "linux") || signs.iter().any(|name| std::env::var_os(name).is_some())
 }

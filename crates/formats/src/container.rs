@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Write};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use encoding_rs_io::DecodeReaderBytes;
 
 use crate::archive::Budget;
 use crate::gzip::Inflater;
-use crate::{Cause, Temporary};
+use crate::{Cause, Temporary, memory};
 
 /// Any source of bytes.
 pub type Stream<'a> = Box<dyn Read + Send + 'a>;
@@ -29,10 +30,53 @@ pub struct Content<'a> {
     pub(crate) name: String,
     /// The file that holds just these bytes, if there is one.
     pub(crate) path: Option<PathBuf>,
+    pub(crate) guard: Guard<'a>,
     head: Cursor<Vec<u8>>,
     /// A failure while the head was read, held back until the head has been passed on.
     error: Option<io::Error>,
     rest: Stream<'a>,
+}
+
+/// Remembers whether one file ran into its input's limit on expansion, which its reader would take
+/// for damage.
+#[derive(Clone, Default)]
+pub(crate) struct Guard<'a> {
+    budget: Option<&'a Budget>,
+    refusal: Arc<OnceLock<String>>,
+}
+
+impl Guard<'_> {
+    /// Fails if the file is refused.
+    pub fn verdict(&self) -> io::Result<()> {
+        self.refusal.get().map_or(Ok(()), |reason| Err(io::Error::new(Budget::SPENT, &**reason)))
+    }
+
+    /// Counts a stream that a reader decompresses itself.
+    pub fn expand<'a>(&'a self, stream: &'a mut dyn Read) -> impl Read + 'a {
+        let stream: Box<dyn Read + 'a> = match self.budget {
+            Some(budget) => Box::new(budget.spend(stream)),
+            None => Box::new(stream),
+        };
+        Guarded { stream, guard: self }
+    }
+
+    fn notice(&self, error: &io::Error) {
+        memory::exit_if_cause_of(error);
+        if error.kind() == Budget::SPENT {
+            self.refusal.get_or_init(|| error.to_string());
+        }
+    }
+}
+
+struct Guarded<'a> {
+    stream: Box<dyn Read + 'a>,
+    guard: &'a Guard<'a>,
+}
+
+impl Read for Guarded<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.stream.read(buffer).inspect_err(|error| self.guard.notice(error))
+    }
 }
 
 /// The bytes inside `stream`, under any gzip, zstd, xz, bzip2 or UTF-16.
@@ -47,12 +91,12 @@ pub(crate) fn open_within<'a>(
     budget: Option<&'a Budget>,
 ) -> Result<Content<'a>, Cause> {
     for _ in 0..=MAX_LAYERS {
-        let content = Content::new(stream, path.take())?;
+        let content = Content::new(stream, path.take(), budget)?;
         let buffered = |content| BufReader::with_capacity(64 << 10, content);
         // A call that meets damage gives out nothing, so each is fed too little to hold much.
         let sparing = |content| BufReader::with_capacity(1 << 10, buffered(content));
         stream = match content.head() {
-            [0x1f, 0x8b, ..] => Box::new(Inflater::new(buffered(content))),
+            [0x1f, 0x8b, ..] => Box::new(Inflater::new(buffered(content), budget)),
             // The second form is a skippable frame, which pzstd writes first.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
                 let mut decoder = zstd::Decoder::with_buffer(sparing(content))?;
@@ -90,13 +134,19 @@ impl Deref for OnDisk {
 }
 
 impl<'a> Content<'a> {
-    fn new(mut rest: Stream<'a>, path: Option<PathBuf>) -> io::Result<Self> {
-        let mut head = Vec::new();
-        match rest.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head) {
+    fn new(
+        mut rest: Stream<'a>,
+        path: Option<PathBuf>,
+        budget: Option<&'a Budget>,
+    ) -> io::Result<Self> {
+        let (mut head, guard) = (Vec::new(), Guard { budget, ..Guard::default() });
+        let result = rest.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head);
+        match result.inspect_err(|error| guard.notice(error)) {
             Err(error) if head.is_empty() => Err(error),
             result => Ok(Self {
                 name: String::new(),
                 path,
+                guard,
                 head: Cursor::new(head),
                 error: result.err(),
                 rest,
@@ -114,7 +164,7 @@ impl<'a> Content<'a> {
     }
 
     /// As [`Self::into_bytes`], with another limit.
-    pub(crate) fn into_at_most(self, most: u64) -> Result<(Vec<u8>, Option<io::Error>), Cause> {
+    pub(crate) fn into_at_most(mut self, most: u64) -> Result<(Vec<u8>, Option<io::Error>), Cause> {
         let too_large = || {
             Cause::Unsupported(format!(
                 "is larger than the limit for its format, {} GiB",
@@ -128,7 +178,8 @@ impl<'a> Content<'a> {
         }
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(size as usize + 1).map_err(io::Error::from)?;
-        let error = self.take(most + 1).read_to_end(&mut bytes).err();
+        let error = self.by_ref().take(most + 1).read_to_end(&mut bytes).err();
+        self.guard.verdict()?;
         if bytes.len() as u64 > most { Err(too_large()) } else { Ok((bytes, error)) }
     }
 
@@ -154,6 +205,7 @@ impl<'a> Content<'a> {
                 break read.err();
             }
         };
+        self.guard.verdict()?;
         Ok((OnDisk { path, _folder: Some(folder) }, error))
     }
 }
@@ -161,7 +213,11 @@ impl<'a> Content<'a> {
 impl Read for Content<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.head.read(buffer)? {
-            0 => self.error.take().map_or_else(|| self.rest.read(buffer), Err),
+            0 => self
+                .error
+                .take()
+                .map_or_else(|| self.rest.read(buffer), Err)
+                .inspect_err(|error| self.guard.notice(error)),
             length => Ok(length),
         }
     }

@@ -105,6 +105,13 @@ pub(crate) fn trace(
     options: Options,
 ) -> Result<Opened, Cause> {
     name.clone_into(&mut content.name);
+    let guard = content.guard.clone();
+    let opened = open(name, content, is_named, options);
+    guard.verdict()?;
+    opened
+}
+
+fn open(name: &str, content: Content, is_named: bool, options: Options) -> Result<Opened, Cause> {
     if legion::is_log(content.head()) {
         return Ok(Opened::Node(Box::new(legion::Log::read(content)?)));
     }

@@ -7,20 +7,26 @@ use std::io::{self, BufRead, ErrorKind, Read};
 
 use flate2::{Decompress, FlushDecompress, Status};
 
-pub(crate) struct Inflater<R> {
+use crate::archive::Budget;
+
+/// Starting a member, even an empty one, takes about as long as giving out this many bytes.
+const MEMBER_COST_BYTES: u64 = 2 << 10;
+
+pub(crate) struct Inflater<'a, R> {
     input: R,
+    budget: Option<&'a Budget>,
     /// `None` between members.
     member: Option<Decompress>,
     error: Option<io::Error>,
 }
 
-impl<R> Inflater<R> {
-    pub fn new(input: R) -> Self {
-        Self { input, member: None, error: None }
+impl<'a, R> Inflater<'a, R> {
+    pub fn new(input: R, budget: Option<&'a Budget>) -> Self {
+        Self { input, budget, member: None, error: None }
     }
 }
 
-impl<R: BufRead> Read for Inflater<R> {
+impl<R: BufRead> Read for Inflater<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while !buffer.is_empty() {
             if let Some(error) = self.error.take() {
@@ -34,7 +40,10 @@ impl<R: BufRead> Read for Inflater<R> {
             ) {
                 (Some(member), _) => member,
                 (None, _) if at_end => break,
-                (member, 0) => member.insert(Decompress::new_gzip(15)),
+                (member, 0) => {
+                    self.budget.map_or(Ok(()), |budget| budget.charge(MEMBER_COST_BYTES))?;
+                    member.insert(Decompress::new_gzip(15))
+                }
                 // Tapes and block devices pad the last member with zeros.
                 (None, padding) => {
                     self.input.consume(padding);

@@ -23,9 +23,11 @@ mod journal;
 mod legion;
 mod lines;
 mod load;
+pub mod memory;
 mod mistakes;
 mod nsys;
 mod object;
+mod own;
 mod parallel;
 mod parquet;
 pub mod parts;
@@ -33,6 +35,7 @@ mod perf;
 mod perfetto;
 mod pprof;
 mod progress;
+mod provenance;
 mod registry;
 mod speedscope;
 mod temporary;
@@ -77,7 +80,9 @@ pub fn read<'a>(
     stream: impl Read + Send + 'a,
     options: Options,
 ) -> Result<Draft, Cause> {
-    match found::trace(name, container::open(Box::new(stream))?, true, options)? {
+    let budget = archive::Budget::default();
+    let content = container::open_within(Box::new(budget.earn(stream)), None, Some(&budget))?;
+    match found::trace(name, content, true, options)? {
         found::Opened::Trace(draft) => Ok(*draft),
         found::Opened::Node(log) => {
             legion::draft(*log).map_err(|error| Cause::Unsupported(error.to_string()))

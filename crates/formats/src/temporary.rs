@@ -50,9 +50,20 @@ impl Temporary {
         folder: &Path,
         make: impl FnMut(&Path) -> io::Result<T>,
     ) -> io::Result<(T, Self)> {
+        Self::named(folder, ".tracewell-", "", make)
+    }
+
+    /// As [`Self::within`], at a name with this start and this end.
+    pub fn named<T>(
+        folder: &Path,
+        prefix: &str,
+        suffix: &str,
+        make: impl FnMut(&Path) -> io::Result<T>,
+    ) -> io::Result<(T, Self)> {
         let mut all = all();
         let mut builder = tempfile::Builder::new();
-        let made = builder.prefix(".tracewell-").disable_cleanup(true).make_in(folder, make)?;
+        let made =
+            builder.prefix(prefix).suffix(suffix).disable_cleanup(true).make_in(folder, make)?;
         let path = made.path().to_owned();
         all.push((path.clone(), |path| {
             fs::remove_file(path).or_else(|_| fs::remove_dir_all(path))
@@ -76,7 +87,15 @@ impl Temporary {
 
     /// For the end of the process: a thread that makes or drops one afterwards waits for ever.
     pub fn remove_all() {
-        let all = all();
+        Self::remove_listed(all());
+    }
+
+    /// As [`Self::remove_all`], unless another thread has the list. Says whether it was done.
+    pub(crate) fn try_remove_all() -> bool {
+        ALL.try_lock().map(Self::remove_listed).is_ok()
+    }
+
+    fn remove_listed(all: MutexGuard<Vec<(PathBuf, Removal)>>) {
         for (path, remove) in all.iter().rev() {
             _ = (0..ATTEMPTS).any(|_| remove(path).is_ok());
         }

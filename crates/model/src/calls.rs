@@ -83,6 +83,11 @@ impl Trace {
 
     /// The weights of a profile, all threads together.
     pub fn sample_tree(&self, profile: &Profile) -> CallTree {
+        self.sample_tree_by(profile, |sample| self.samples.weight[sample])
+    }
+
+    /// The same nodes, with another weight for each sample.
+    pub fn sample_tree_by(&self, profile: &Profile, weight: impl Fn(usize) -> i64) -> CallTree {
         let mut tree = CallTree::default();
         let mut node_of: HashMap<u32, u32> = HashMap::from_iter([(NONE, NONE)]);
         for at in
@@ -95,7 +100,7 @@ impl Trace {
                 let frame = self.frames[id as usize];
                 node_of.insert(id, tree.node(Frame { parent: node_of[&frame.parent], ..frame }));
             }
-            tree.add(node_of[&leaf], self.samples.weight[at]);
+            tree.add(node_of[&leaf], weight(at));
         }
         tree
     }

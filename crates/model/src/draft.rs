@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::args::Args;
 use crate::{
-    Ending, FlowKind, Frame, Ids, Names, Problems, Process, Source, Track, TrackKind, Unit,
+    Clipped, Ending, FlowKind, Frame, Ids, Measure, Names, Problems, Process, Source, TimeSpan,
+    Track, TrackKind, Unit,
 };
 
 /// One source, ready for [`Trace::build`](crate::Trace::build).
@@ -45,10 +46,12 @@ pub struct Draft {
     pub links: Vec<(u32, u32, FlowKind)>,
     /// The event numbers of slices that have a length and yet are unfinished.
     pub unfinished: Vec<u32>,
-    /// By event number. On an asynchronous track, a slice nests only in those of its family, 0 unless listed.
+    /// By event number. On an asynchronous track or in a selection, a slice nests only in those of its family, 0 unless listed.
     pub families: HashMap<u32, u32>,
     /// If the file stores a selection, what that keeps of the whole trace.
     pub selected: Option<Selected>,
+    /// If the file stores a selection, the times that count.
+    pub window: Window,
     /// The call tree that samples point into. It has no cycle.
     pub frames: Vec<Frame>,
     /// How its processes ended.
@@ -65,12 +68,25 @@ impl Draft {
 }
 
 /// What cannot be worked out again from a selection alone, in the order of the finished trace.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Selected {
-    /// The ids.
+    /// The ids. Unless there is one for each row, the rows are numbered anew.
     pub ids: Ids,
     /// Each slice's own time, which leaves out children that were not selected.
     pub self_dur: Vec<i64>,
+}
+
+/// The times that count in a stored selection, whose slices are whole and may reach out of it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Window {
+    /// The selection's span, with the base time and the clock offsets.
+    pub span: Option<TimeSpan>,
+    /// Here `slice` is an event number, and `ts` counts from the slice's start.
+    pub clipped: Vec<Clipped>,
+    /// By event number, the self time of each slice that has lost children to the selection.
+    #[serde(skip)]
+    pub self_dur: Vec<(u32, i64)>,
 }
 
 /// A process of a [`Draft`]. Stored traces hold it as JSON.
@@ -125,6 +141,9 @@ pub struct DraftTrack {
     pub stream: Option<i64>,
     /// What its samples measure.
     pub measure: Option<String>,
+    /// All the values of its samples, if they have several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub measures: Vec<Measure>,
     /// Whole slices and begins.
     #[serde(skip)]
     pub spans: Vec<Span>,
@@ -147,8 +166,9 @@ pub struct DraftTrack {
 
 impl From<&Track> for DraftTrack {
     fn from(track: &Track) -> Self {
-        let Track { process, kind, tid, name, device, stream, measure, content: _ } = track.clone();
-        Self { process, kind, tid, name, device, stream, measure, ..Default::default() }
+        let Track { process, kind, tid, name, device, stream, measure, measures, content: _ } =
+            track.clone();
+        Self { process, kind, tid, name, device, stream, measure, measures, ..Default::default() }
     }
 }
 

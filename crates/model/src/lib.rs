@@ -29,7 +29,8 @@ pub use names::{Label, Names, Strings};
 pub use problem::{Problem, Problems, Severity};
 pub use select::{Choices, Clipped, Selection, Unselectable, merged};
 pub use trace::{
-    Counters, Flows, Frame, Ids, Process, Row, Samples, Slices, Source, TimeSpan, Trace, Track,
+    Counters, Flows, Frame, Ids, Measure, Process, Row, Samples, Slices, Source, TimeSpan, Trace,
+    Track,
 };
 
 /// Stands for a missing id in a column.

@@ -164,7 +164,7 @@ impl TimeSpan {
 }
 
 /// A file that was read.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Source {
     /// As the user named it.
     pub path: String,
@@ -178,6 +178,30 @@ pub struct Source {
     /// How its processes ended, where it says.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub endings: Vec<Ending>,
+    /// The format that it first had, if tracewell converted it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub converted_from: Option<String>,
+    /// Which part of it is here, if a selection was applied now or before it was converted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selection: Option<String>,
+}
+
+impl Source {
+    /// The format that its producer wrote.
+    pub fn original_format(&self) -> &str {
+        self.converted_from.as_deref().unwrap_or(&self.format)
+    }
+}
+
+/// One of several values that each sample of a track has, such as a pprof file's `inuse_space`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Measure {
+    /// As the file wrote it.
+    pub name: String,
+    /// What the weights are in.
+    pub unit: Unit,
+    /// One for each of the track's samples, which have no times.
+    pub weights: Vec<i64>,
 }
 
 /// A process, or a device that the file shows as one.
@@ -216,6 +240,8 @@ pub struct Track {
     pub stream: Option<i64>,
     /// What its samples measure, such as `cycles`, where the file says.
     pub measure: Option<String>,
+    /// All the values of its samples, if they have several. `measure` names the one in use.
+    pub measures: Vec<Measure>,
     /// Its part of [`Trace::rows`], [`Trace::counters`] or [`Trace::samples`], as `kind` says. Never empty.
     pub content: Range<usize>,
 }

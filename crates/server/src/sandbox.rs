@@ -82,13 +82,19 @@ fn answer(trace: Arc<Trace>, sql: &str, socket: UnixStream) -> io::Result<()> {
         leave()
     });
     let budget = budget(&trace);
-    let database = Database::new(trace).map_err(|error| error.to_string());
+    let database =
+        Database::with_thread_start(trace, adopt_thread).map_err(|error| error.to_string());
     confine(budget)?;
     // Planning recurses, so it needs a large stack.
     let pool = rayon::ThreadPoolBuilder::new().num_threads(1).stack_size(64 << 20).build();
     let run = || database?.preview(sql, MOST_ROWS).map_err(|error| error.to_string());
     let result = pool.map_err(io::Error::other)?.install(run);
     (&socket).write_all(json!(result).to_string().as_bytes())
+}
+
+/// Makes this thread a pool of its own. Its parallel work would otherwise wait for the server's pool.
+fn adopt_thread() {
+    std::mem::forget(rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build());
 }
 
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]

@@ -65,23 +65,34 @@ pub struct Database {
 impl Database {
     /// Costs nothing in proportion to the trace: a table is made when a query first names it.
     pub fn new(trace: Arc<Trace>) -> Result<Self, Error> {
-        Self::over(trace, None)
+        Self::with_thread_start(trace, || {})
+    }
+
+    /// As [`Self::new`]. Each thread that works on queries calls `start` first.
+    pub fn with_thread_start(trace: Arc<Trace>, start: fn()) -> Result<Self, Error> {
+        Self::over(trace, None, start)
     }
 
     /// The tables that a load of `stored` would give, read from the files as a query needs them.
     /// `surveyor` is called only if it needs the problems or the clock offsets.
     pub fn in_place(stored: Stored, surveyor: Surveyor) -> Result<Self, Error> {
-        Self::over(Arc::new(stored::empty()?), Some(Arc::new(stored::Files::new(stored, surveyor))))
+        let files = Arc::new(stored::Files::new(stored, surveyor));
+        Self::over(Arc::new(stored::empty()?), Some(files), || {})
     }
 
-    fn over(trace: Arc<Trace>, files: Option<Arc<stored::Files>>) -> Result<Self, Error> {
+    fn over(
+        trace: Arc<Trace>,
+        files: Option<Arc<stored::Files>>,
+        start: fn(),
+    ) -> Result<Self, Error> {
         let config = SessionConfig::new().with_information_schema(true);
         let partitions = config.target_partitions();
         let context = SessionContext::new_with_config(config);
         context.register_udf(functions::arg());
         context.add_optimizer_rule(Arc::new(grouping::GroupByNumber));
         catalog::install(&context, trace, files, partitions)?;
-        Ok(Self { context, runtime: tokio::runtime::Builder::new_multi_thread().build()? })
+        let runtime = tokio::runtime::Builder::new_multi_thread().on_thread_start(start).build()?;
+        Ok(Self { context, runtime })
     }
 
     /// Runs one statement, and writes its rows as they come.

@@ -32,7 +32,6 @@ pub(crate) fn read<T: Send>(
     threads: usize,
     visit: &Visit<T>,
 ) -> Result<Members<T>, Cause> {
-    budget.enforce();
     if is_zip(content.head()) {
         zip::read(content, budget, threads, visit)
     } else {

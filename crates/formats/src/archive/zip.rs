@@ -1,6 +1,6 @@
 //! A zip is held in memory as it is, and its members are inflated side by side.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 
 use memchr::memmem;
 use zip::ZipArchive;
@@ -24,7 +24,8 @@ pub(super) fn read<T: Send>(
     let (bytes, mut error) = content.into_at_most(MAX_BYTES)?;
     let mut refusal = None;
     let mut admit = || budget.admit_member().map_err(|error| refusal = Some(error)).is_ok();
-    let results = match ZipArchive::new(Cursor::new(&bytes[..])) {
+    let reader = budget.defer(&bytes);
+    let results = match ZipArchive::new(reader.clone()) {
         Ok(archive) => {
             parallel::blocking((0..archive.len()).take_while(|_| admit()), threads, |index| {
                 let path = archive.name_for_index(index).and_then(Result::ok).unwrap_or_default();
@@ -33,6 +34,8 @@ pub(super) fn read<T: Send>(
         }
         // The list of members comes last. Without it, they are found by their own headers.
         Err(cause) => {
+            // They do not pass through `reader`, so all that they earn is given at once.
+            io::copy(&mut reader.clone(), &mut io::sink())?;
             error.get_or_insert(io::Error::other(format!(
                 "the zip archive is cut or damaged ({cause})"
             )));

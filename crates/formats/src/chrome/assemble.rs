@@ -11,13 +11,13 @@ use tracewell_model::{Draft, MAX_EVENTS, Names, Severity, Unit, json};
 use super::batch::{Batch, Form, Item, LabelDetail, Message};
 use super::document::State;
 use super::fault::Fault;
-use super::own::Own;
 use super::spellings::Spellings;
 use super::stacks::Stacks;
 use super::tracks::{self, Tracks};
 use super::{metadata, profiles};
 use crate::Cause;
 use crate::dialect::{intel, jax, kineto, ray};
+use crate::own::Own;
 
 #[derive(Default)]
 pub struct Assembler {
@@ -187,6 +187,7 @@ impl Assembler {
     /// The draft of a document that ended in `state` after `length` bytes, maybe through `error`.
     pub fn finish(
         mut self,
+        name: &str,
         state: State,
         length: u64,
         error: Option<io::Error>,
@@ -199,7 +200,7 @@ impl Assembler {
         // Without events, it is still a trace if it has `traceEvents` or is an empty array.
         let is_empty_array = self.form == Form::Array && !self.has_faults;
         if !self.draft.tracks.is_empty() || self.lists > 0 || is_empty_array {
-            return Ok(self.into_draft(length, error));
+            return Ok(self.into_draft(name, length, error));
         }
         Err(match (error, self.first_loss) {
             (Some(error), _) => error.into(),
@@ -208,7 +209,7 @@ impl Assembler {
         })
     }
 
-    fn into_draft(mut self, length: u64, error: Option<io::Error>) -> Draft {
+    fn into_draft(self, name: &str, length: u64, error: Option<io::Error>) -> Draft {
         let Self { mut draft, mut stacks, .. } = self;
         if let Some(error) = error {
             draft.problems.add(Severity::Loss, "unreadable", 1, Some(length), || {
@@ -217,7 +218,8 @@ impl Assembler {
         }
         profiles::read(self.profiles, &mut draft, &mut stacks);
         stacks.finish(&mut draft);
-        let is_own = self.own.restore(&mut draft, &mut self.tracks);
+        let is_own = self.own.has_header();
+        self.own.restore(&mut draft, name, super::FORMAT.name);
         tracks::split_samples(&mut draft);
         if !is_own {
             jax::finish(&mut draft, &self.steps);

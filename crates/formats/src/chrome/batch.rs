@@ -7,11 +7,11 @@ use tracewell_model::{Kind, json};
 use super::fault::Fault;
 use super::lift::Lift;
 use super::metadata::MEMBERS;
-use super::own::Mark;
 use super::spellings::Spellings;
 use super::syntax::event::{Event, Field};
 use super::syntax::number;
 use crate::dialect;
+use crate::own::Mark;
 
 /// The events of one chunk. Event numbers start at 0.
 #[derive(Default)]

@@ -54,7 +54,7 @@ pub fn read(stream: Content, options: Options) -> Result<Draft, Cause> {
         work();
     });
     let (feed, joined) = (feed.into_inner().unwrap(), queue.joined.into_inner().unwrap());
-    joined.assembler.finish(joined.state, feed.offset, feed.error)
+    joined.assembler.finish(&feed.stream.name, joined.state, feed.offset, feed.error)
 }
 
 #[derive(Default)]

@@ -11,7 +11,6 @@ mod document;
 mod fault;
 mod lift;
 mod metadata;
-mod own;
 mod phases;
 mod profiles;
 mod salvage;

@@ -34,14 +34,14 @@ impl Tracks {
         self.track(draft, process, TrackKind::Counter, Some(parts.join(" ")))
     }
 
-    pub fn process(&mut self, draft: &mut Draft, pid: &[u8]) -> u32 {
+    fn process(&mut self, draft: &mut Draft, pid: &[u8]) -> u32 {
         *self.processes.entry(id(pid)).or_insert_with_key(|pid| {
             draft.processes.push(DraftProcess { pid: pid.clone(), ..Default::default() });
             draft.processes.len() as u32 - 1
         })
     }
 
-    pub fn track(
+    fn track(
         &mut self,
         draft: &mut Draft,
         process: u32,

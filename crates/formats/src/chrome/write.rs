@@ -1,15 +1,14 @@
-//! Writes Chrome JSON, one event a line, with the additions of [`own`](super::own).
+//! Writes Chrome JSON, one event a line, with the additions of [`own`](crate::own).
 
 use std::io::{self, Write};
 
-use foldhash::HashSet;
 use rayon::prelude::*;
 use serde_json::json;
-use tracewell_model::{MAX_TIME, NO_TIME, NONE, Trace, TrackKind, json::quote};
+use tracewell_model::{MAX_TIME, NO_TIME, NONE, Trace, json::quote};
 
-use super::own::{Header, Mark, VERSION, Written};
 use crate::export::{Edge, Layout, time_span};
 use crate::object::{put, put_float};
+use crate::own::{Header, Mark, Marks};
 use crate::{dialect, parallel};
 
 /// How many events one thread formats at a time.
@@ -22,29 +21,14 @@ struct Writer<'a> {
     trace: &'a Trace,
     layout: Layout,
     base_ns: i64,
-    /// For each counter track, a name that no other in its process has.
-    counter_names: Vec<String>,
 }
 
 pub(crate) fn write(trace: &Trace, out: &mut (dyn Write + Send)) -> io::Result<()> {
     let base = time_span(trace).filter(|span| {
         (span.start < 0 || span.end > EXACT_NS) && span.end.abs_diff(span.start) < MAX_TIME as u64
     });
-    let mut taken = HashSet::default();
-    let counter_names = trace.tracks.iter().enumerate().map(|(index, track)| {
-        let mut name =
-            track.name.clone().filter(|_| track.kind == TrackKind::Counter).unwrap_or_default();
-        while track.kind == TrackKind::Counter && !taken.insert((track.process, name.clone())) {
-            name = format!("{name} {index}");
-        }
-        name
-    });
-    let writer = Writer {
-        trace,
-        layout: Layout::of(trace),
-        base_ns: base.map_or(0, |span| span.start),
-        counter_names: counter_names.collect(),
-    };
+    let writer =
+        Writer { trace, layout: Layout::of(trace), base_ns: base.map_or(0, |span| span.start) };
     writer.head(out)?;
     writer.slices(out)?;
     writer.each(trace.flows.kind.len(), out, |at, text| writer.flow(at, text))?;
@@ -61,28 +45,7 @@ pub(crate) fn write(trace: &Trace, out: &mut (dyn Write + Send)) -> io::Result<(
 impl Writer<'_> {
     fn head(&self, out: &mut dyn Write) -> io::Result<()> {
         let (trace, layout) = (self.trace, &self.layout);
-        let tracks = trace.tracks.iter().enumerate().map(|(index, track)| {
-            let lanes = &layout.lanes[index];
-            let written = match track.kind {
-                TrackKind::Thread | TrackKind::Async => {
-                    Written::Slices(lanes.iter().map(|lane| lane.tid).collect())
-                }
-                TrackKind::Samples => Written::Samples {
-                    tid: lanes[0].tid,
-                    unit: trace.samples.unit[track.content.start],
-                    timed: trace.is_timed(track),
-                },
-                TrackKind::Counter => Written::Counter(self.counter_names[index].clone()),
-            };
-            (written, track.into())
-        });
-        let processes =
-            layout.pids.iter().copied().zip(trace.processes.iter().map(Into::into)).collect();
-        let header = serde_json::to_string(&Header {
-            version: VERSION,
-            processes,
-            tracks: tracks.collect(),
-        })?;
+        let header = serde_json::to_string(&Header::of(trace, layout))?;
         write!(
             out,
             "{{\"tracewell\":{header},\n\"baseTimeNanoseconds\":{},\"displayTimeUnit\":\"ns\",\"traceEvents\":[",
@@ -153,6 +116,7 @@ impl Writer<'_> {
                 )
             })
             .collect();
+        let marks = Marks::of(trace);
         let block = |order: &[(u32, u32)]| {
             let (mut text, mut args) = (Vec::new(), trace.args.reader());
             for &(event, slice) in order {
@@ -173,12 +137,8 @@ impl Writer<'_> {
                     }
                     None => {}
                 }
-                let mark = Mark {
-                    kind: *kind,
-                    unfinished: slices.unfinished.value(at),
-                    id: in_flow[at].then_some(slice),
-                    flow: None,
-                };
+                let mark =
+                    Mark { kind: *kind, id: in_flow[at].then_some(slice), ..marks.of_slice(slice) };
                 if mark != Mark::default() {
                     text.extend(b",\"tracewell\":");
                     put(&mut text, mark);
@@ -246,7 +206,7 @@ impl Writer<'_> {
         text.extend(b",\n{\"ph\":\"C\"");
         self.place(counters.track[at], None, counters.ts[at], text);
         text.extend(b",\"name\":");
-        put(text, &self.counter_names[counters.track[at] as usize]);
+        put(text, &self.layout.counter_names[counters.track[at] as usize]);
         text.extend(b",\"args\":{\"value\":");
         put_float(text, counters.value[at]);
         text.extend(b"}}");

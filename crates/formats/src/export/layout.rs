@@ -11,6 +11,8 @@ pub(crate) struct Layout {
     pub titles: Vec<Option<String>>,
     /// For each track. One of samples has one lane, and a counter none.
     pub lanes: Vec<Vec<Lane>>,
+    /// For each track that is a counter, a name that no other in its process has.
+    pub counter_names: Vec<String>,
 }
 
 pub(crate) struct Lane {
@@ -103,7 +105,17 @@ impl Layout {
             };
             lengths.into_iter().enumerate().map(lane).collect()
         });
-        Self { titles: titles.collect(), lanes: lanes.collect(), pids }
+        let mut taken = HashSet::default();
+        let counter_names = trace.tracks.iter().enumerate().map(|(index, track)| {
+            let is_counter = track.kind == TrackKind::Counter;
+            let mut name = track.name.clone().filter(|_| is_counter).unwrap_or_default();
+            while is_counter && !taken.insert((track.process, name.clone())) {
+                name = format!("{name} {index}");
+            }
+            name
+        });
+        let counter_names = counter_names.collect();
+        Self { titles: titles.collect(), lanes: lanes.collect(), counter_names, pids }
     }
 }
 

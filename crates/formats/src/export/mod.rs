@@ -1,6 +1,8 @@
 //! Writes a trace in another format.
 
 mod layout;
+mod left_out;
+mod paths;
 mod weights;
 
 use std::io::{self, Write};
@@ -9,6 +11,8 @@ use flate2::write::GzEncoder;
 use tracewell_model::Trace;
 
 pub(crate) use self::layout::{Edge, Layout, time_span};
+pub use self::left_out::LeftOut;
+pub(crate) use self::paths::Path;
 pub(crate) use self::weights::Weights;
 use crate::{chrome, folded, parquet, perfetto, pprof, speedscope};
 
@@ -64,12 +68,9 @@ pub struct Request<'a> {
     pub title: &'a str,
 }
 
-/// How many there are of each thing that a format has no place for.
-pub type LeftOut = Vec<(usize, &'static str)>;
-
 /// Writes `trace` to `out`.
 pub fn write(trace: &Trace, request: Request, out: &mut (dyn Write + Send)) -> io::Result<LeftOut> {
-    let mut left_out = match request
+    let left_out = match request
         .compression
         .or((request.target == Target::Pprof).then_some(Compression::Gzip))
     {
@@ -87,7 +88,6 @@ pub fn write(trace: &Trace, request: Request, out: &mut (dyn Write + Send)) -> i
             left_out
         }
     };
-    left_out.retain(|&(count, _)| count > 0);
     Ok(left_out)
 }
 
@@ -96,19 +96,19 @@ fn write_plain(
     request: Request,
     out: &mut (dyn Write + Send),
 ) -> io::Result<LeftOut> {
-    let mut left_out =
-        vec![(trace.counters.ts.len(), "counter values"), (trace.flows.kind.len(), "flows")];
-    let mut weights = || Weights::of(trace, request, &mut left_out);
-    match request.target {
-        Target::Chrome => return chrome::write(trace, out).map(|()| Vec::new()),
-        Target::Parquet => return parquet::write(trace, out).map(|()| Vec::new()),
-        Target::Perfetto => return perfetto::write(trace, out),
-        Target::Speedscope => speedscope::write(trace, request.title, out)?,
-        Target::Folded => folded::write(&weights()?, out)?,
-        Target::Pprof => pprof::write(&weights()?, out)?,
-        Target::Svg => folded::write_svg(&weights()?, request.title, out)?,
+    let Request { target, title, .. } = request;
+    let mut weights = None;
+    let weigh = || Weights::of(trace, request);
+    match target {
+        Target::Chrome => chrome::write(trace, out)?,
+        Target::Parquet => parquet::write(trace, out)?,
+        Target::Perfetto => perfetto::write(trace, out)?,
+        Target::Speedscope => speedscope::write(trace, title, out)?,
+        Target::Folded => folded::write(weights.insert(weigh()?), out)?,
+        Target::Pprof => pprof::write(weights.insert(weigh()?), out)?,
+        Target::Svg => folded::write_svg(weights.insert(weigh()?), title, out)?,
     }
-    Ok(left_out)
+    Ok(left_out::of(trace, target, weights.as_ref()))
 }
 
 /// Refuses a trace of which the format would hold nothing.

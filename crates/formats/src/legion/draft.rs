@@ -95,8 +95,7 @@ pub(super) fn of(mut logs: Vec<Log>) -> Result<Draft, TooManyEvents> {
             path: name,
             format: FORMAT.into(),
             rank: Some(node.id as i32),
-            stored_in: None,
-            endings: Vec::new(),
+            ..Source::default()
         });
     }
     (machine.creators, machine.callers) = Default::default();

@@ -10,8 +10,8 @@ use foldhash::HashMap;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 
-use crate::Cause;
 use crate::builder::Builder;
+use crate::{Cause, memory};
 
 pub(super) struct Database {
     connection: Connection,
@@ -68,8 +68,10 @@ impl Database {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
             | OpenFlags::SQLITE_OPEN_URI
             | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let ruined =
-            |error: rusqlite::Error| Cause::Ruined { offset: 0, message: error.to_string() };
+        let ruined = |error: rusqlite::Error| {
+            memory::exit_if_cause_of(&error);
+            Cause::Ruined { offset: 0, message: error.to_string() }
+        };
         let connection = Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)
             .map_err(ruined)?;
         // The first makes SQLite accept a file that is cut, and a list of tables that is.
@@ -85,10 +87,13 @@ impl Database {
             if let (Some("table"), Some(name)) = (row.text(0).as_deref(), row.text(1)) {
                 let mut columns = Vec::new();
                 // A column whose name is damaged is left out, like one that this version lacks.
-                _ = database.connection.pragma(None, "table_info", &*name, |column| {
-                    columns.extend(column.get::<_, String>(1));
-                    Ok(())
-                });
+                _ = database
+                    .connection
+                    .pragma(None, "table_info", &*name, |column| {
+                        columns.extend(column.get::<_, String>(1));
+                        Ok(())
+                    })
+                    .inspect_err(memory::exit_if_cause_of);
                 tables.insert(name.into_owned(), columns);
             }
         });
@@ -155,6 +160,7 @@ impl Database {
             Ok(())
         };
         if let Err(error) = pass("not indexed", builder) {
+            memory::exit_if_cause_of(&error);
             _ = pass("not indexed order by rowid desc", builder);
             builder.lose_often(
                 "damaged_table",

@@ -144,6 +144,7 @@ pub(super) fn rows(
     let mask = ProjectionMask::roots(metadata.parquet_schema(), indexes);
     let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
     let batch = builder.with_projection(mask).with_batch_size(GROUP_ROWS).build()?.next();
+    let batch = batch.map(|rows| rows.inspect_err(crate::memory::exit_if_cause_of));
     Ok(batch.ok_or_else(|| ParquetError::General("a row group has no rows".into()))??)
 }
 

@@ -112,13 +112,7 @@ impl Stored {
         let (first_source, first_process) = (sources.len() as u32, processes.len() as u32);
         if draft.origins.is_empty() {
             let (path, format) = (member.input.name.clone(), super::FORMAT.name.into());
-            draft.origins.push(Source {
-                path,
-                format,
-                rank: None,
-                stored_in: None,
-                endings: vec![],
-            });
+            draft.origins.push(Source { path, format, ..Source::default() });
         }
         sources.extend(draft.origins);
         processes.extend(draft.processes.into_iter().map(|it| Process {
@@ -138,6 +132,7 @@ impl Stored {
             device: it.device,
             stream: it.stream,
             measure: it.measure,
+            measures: it.measures,
             content: 0..0,
         }));
         problems.append(&mut draft.problems.stored);

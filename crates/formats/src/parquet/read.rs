@@ -65,6 +65,9 @@ pub(super) fn read(content: Content, _: Options) -> std::result::Result<Draft, C
 
     let Reader { mut builder, ids, self_dur, .. } = reader;
     builder.draft.origins.iter_mut().for_each(|source| source.stored_in = Some(name.clone()));
+    builder.draft.window.clipped.retain_mut(|part| {
+        index_of(&ids.slices, part.slice).map(|event| part.slice = event).is_some()
+    });
     builder.draft.selected = groups
         .first()
         .filter(|group| group.summary.is_selection)
@@ -140,6 +143,7 @@ impl Reader {
             match table(row) {
                 "source" => self.builder.draft.origins.push(parse(json)?),
                 "problem" => self.builder.draft.problems.stored.push(parse(json)?),
+                "window" => self.builder.draft.window = parse(json)?,
                 "process" => _ = self.process(id(row), parse(json)?),
                 "track" => _ = self.add_track(id(row), parse(json)?),
                 _ => {}

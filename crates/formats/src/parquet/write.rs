@@ -12,8 +12,8 @@ use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
 };
 use parquet::errors::{ParquetError, Result};
-use tracewell_model::draft::{DraftProcess, DraftTrack};
-use tracewell_model::{Ids, NO_TIME, NONE, Trace};
+use tracewell_model::draft::{DraftProcess, DraftTrack, Window};
+use tracewell_model::{Clipped, Ids, NO_TIME, NONE, Trace};
 
 use super::checkpoint::{self, Part, Summary};
 use super::schema::{self, GROUP_ROWS};
@@ -165,7 +165,16 @@ fn head(trace: &Trace) -> Vec<Record<'_>> {
     });
     let problems =
         trace.problems.iter().map(|problem| ("problem", None, Some(&*problem.kind), json(problem)));
-    sources.chain(processes).chain(tracks).chain(problems).collect()
+    let window = trace.ids.as_ref().map(|_| {
+        let stored = |part: &Clipped| Clipped {
+            slice: trace.shown_id(part.slice),
+            ts: part.ts - trace.slices.ts[part.slice as usize],
+            ..*part
+        };
+        let clipped = trace.clipped.iter().map(stored).collect();
+        ("window", None, None, json(Window { span: trace.span, clipped, ..Window::default() }))
+    });
+    sources.chain(processes).chain(tracks).chain(problems).chain(window).collect()
 }
 
 struct Tables<'a> {

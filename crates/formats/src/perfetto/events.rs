@@ -1,8 +1,11 @@
 //! Track events, also those that carry a phase of Chrome's JSON format.
 
-use tracewell_model::draft::{AsyncEvent, Binding, Edge, End, FlowPhase, FlowPoint, Key, Span};
+use tracewell_model::draft::{
+    AsyncEvent, Binding, DraftTrack, Edge, End, FlowPhase, FlowPoint, Key, Span,
+};
 use tracewell_model::{Draft, FlowKind, Kind, TrackKind};
 
+use super::messages::FLOW_KINDS;
 use super::scope::Scope;
 use super::sequence::{repeated, table};
 use super::tracks::Place;
@@ -231,9 +234,41 @@ impl Events {
     /// Each slice with a flow's id leads to the next one, until one ends the flow.
     pub fn finish(mut self, draft: &mut Draft) {
         self.stops.sort_unstable();
-        let pairs = self.stops.windows(2).filter(|pair| pair[0].0 == pair[1].0 && !pair[0].3);
-        draft.links.extend(pairs.map(|pair| (pair[0].2, pair[1].2, FlowKind::Other)));
+        draft.links.extend(self.links().map(|(_, out, into)| (out, into, FlowKind::Other)));
     }
+
+    /// In a file that tracewell wrote, each flow has two stops, of which the last may be the earlier.
+    /// Its threads may be lanes of one track, so their slices are closed before those are joined.
+    pub fn finish_own(mut self, draft: &mut Draft) {
+        self.stops.sort_unstable_by_key(|&(id, _, event, ends)| (id, ends, event));
+        let kind = |id: u64| FLOW_KINDS[(id % FLOW_KINDS.len() as u64) as usize];
+        draft.links.extend(self.links().map(|(id, out, into)| (out, into, kind(id))));
+        draft.tracks.iter_mut().for_each(close_slices);
+    }
+
+    /// The flow and the two events of each step between the sorted stops.
+    fn links(&self) -> impl Iterator<Item = (u64, u32, u32)> {
+        let pairs = self.stops.windows(2).filter(|pair| pair[0].0 == pair[1].0 && !pair[0].3);
+        pairs.map(|pair| (pair[0].0, pair[0].2, pair[1].2))
+    }
+}
+
+/// Has each end close the innermost begin that precedes it in the file.
+fn close_slices(DraftTrack { spans, ends, .. }: &mut DraftTrack) {
+    let (mut open, mut next) = (Vec::new(), 0);
+    ends.retain(|end| {
+        while let Some(span) = spans.get(next).filter(|span| span.event < end.event) {
+            open.extend((span.dur == Span::BEGIN).then_some(next));
+            next += 1;
+        }
+        let Some(at) = open.pop_if(|at| spans[*at].ts <= end.ts) else { return true };
+        spans[at].dur = end.ts - spans[at].ts;
+        false
+    });
+}
+
+pub(super) fn implied_kind(name: &str, category: &str) -> Kind {
+    if name.is_empty() { Kind::Host } else { dialect::kind(name, category) }
 }
 
 #[inline]
@@ -265,7 +300,7 @@ fn label(name: Option<Field>, event: Field, head: &Head, scope: &mut Scope) -> u
         }
         None => "".into(),
     };
-    let kind = if name.is_empty() { Kind::Host } else { dialect::kind(&name, &category) };
+    let kind = implied_kind(&name, &category);
     let label = scope.builder.draft.names.intern(&name, &category, kind);
     scope.builder.lose_often(
         "unknown_name",

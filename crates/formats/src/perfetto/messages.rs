@@ -1,6 +1,7 @@
 //! The parts of Perfetto's messages that are written.
 
 use prost::Message;
+use tracewell_model::FlowKind;
 
 #[derive(PartialEq, Message)]
 pub(super) struct Trace {
@@ -26,7 +27,21 @@ pub(super) struct TracePacket {
     pub track_descriptor: Option<TrackDescriptor>,
     #[prost(message, optional, tag = "66")]
     pub perf_sample: Option<PerfSample>,
+    /// JSON: the [`Mark`](crate::own::Mark) of the packet's event or, alone, the file's header.
+    #[prost(string, optional, tag = "1957")]
+    pub tracewell: Option<String>,
+    /// The weight of the packet's sample, unless that is 1.
+    #[prost(int64, optional, tag = "1958")]
+    pub tracewell_weight: Option<i64>,
 }
+
+/// The numbers of tracewell's two fields, in the range that a packet keeps for extensions.
+pub(super) const OWN_FIELD: u32 = 1957;
+pub(super) const WEIGHT_FIELD: u32 = 1958;
+
+/// A flow's id, divided by their number, leaves the place of its kind among these.
+pub(super) const FLOW_KINDS: [FlowKind; 3] =
+    [FlowKind::Launch, FlowKind::Dependency, FlowKind::Other];
 
 #[derive(PartialEq, Message)]
 pub(super) struct ClockSnapshot {

@@ -8,18 +8,25 @@ use tracewell_model::Draft;
 
 use super::clocks::{BOOTTIME, Clocks};
 use super::events::Events;
+use super::messages::{OWN_FIELD, WEIGHT_FIELD};
 use super::samples;
 use super::scope::Scope;
 use super::sequence::Sequence;
 use super::tracks::Tracks;
+use super::write::SLICE_BEGIN;
 use crate::builder::Builder;
+use crate::container::Guard;
+use crate::own::Own;
 use crate::wire::{Field, Fields};
-use crate::{Cause, MAX_EVENT_BYTES};
+use crate::{Cause, MAX_EVENT_BYTES, memory};
 
 const STATE_CLEARED: u64 = 1;
 
 #[derive(Default)]
-pub(super) struct Reader {
+pub(super) struct Reader<'a> {
+    /// Limits what compressed packets expand to.
+    guard: Guard<'a>,
+    own: Own,
     pub builder: Builder,
     clocks: Clocks,
     /// By machine and id.
@@ -30,12 +37,17 @@ pub(super) struct Reader {
     unread: BTreeMap<u32, u64>,
 }
 
-impl Reader {
+impl<'a> Reader<'a> {
+    pub fn new(guard: Guard<'a>) -> Self {
+        Self { guard, ..Self::default() }
+    }
+
     /// False if `packet` is not a message, in which case nothing was done.
     pub fn packet(&mut self, packet: Field, offset: u64, is_inflated: bool) -> bool {
         let (mut time, mut clock, mut machine, mut id, mut pid) = (None, None, 0, 0, None);
         let (mut cleared, mut dropped, mut defaults, mut has_interned, mut data) =
             (false, false, None, false, None);
+        let (mut own, mut weight) = (None, 1);
         let mut fields = packet.fields();
         for field in fields.by_ref() {
             match field.number {
@@ -49,6 +61,8 @@ impl Reader {
                 59 => defaults = Some(field),
                 79 => pid = Some(field.int()),
                 98 => machine = field.value,
+                OWN_FIELD => own = Some(field),
+                WEIGHT_FIELD => weight = field.int(),
                 _ if field.is_bytes => data = Some(field),
                 _ => {}
             }
@@ -82,7 +96,11 @@ impl Reader {
         let clock =
             clock.or(sequence.default_clock).filter(|&clock| clock != 0).unwrap_or(BOOTTIME);
         let ts = time.and_then(|time| self.clocks.time(clock, time, &mut sequence.clocks));
-        let Some(data) = data else { return true };
+        let Some(data) = data else {
+            own.into_iter().for_each(|header| self.own.describe(&header.text()));
+            return true;
+        };
+        let event = self.builder.draft.events;
         let scope = Scope {
             builder: &mut self.builder,
             tracks: &mut self.tracks,
@@ -103,23 +121,31 @@ impl Reader {
                 scope.sequence.microseconds = data.number_in(6) as i64;
             }
             54 => samples::streamed(data, scope),
-            66 => samples::perf(data, scope),
+            66 => samples::perf(data, weight, scope),
             50 | 133 if !is_inflated => self.inflate(data, offset),
             // The recorder's own bookkeeping: its configuration, statistics, markers and schemas.
             33..=36 | 45 | 69 | 72 | 89 | 124 => {}
             kind => *self.unread.entry(kind).or_default() += 1,
+        }
+        if let Some(mark) = own.filter(|_| data.number == 11 && self.builder.draft.events > event)
+            && data.number_in(9) == u64::from(SLICE_BEGIN)
+            && let Ok(mark) = serde_json::from_slice(mark.bytes)
+        {
+            self.own.mark(Some(event), mark);
         }
         true
     }
 
     fn inflate(&mut self, data: Field, offset: u64) {
         let mut packets = Vec::new();
-        let mut fill =
-            |stream: &mut dyn Read| stream.take(MAX_EVENT_BYTES as u64).read_to_end(&mut packets);
+        let mut fill = |stream: &mut dyn Read| {
+            self.guard.expand(stream).take(MAX_EVENT_BYTES as u64).read_to_end(&mut packets)
+        };
         let result = match data.number {
             50 => fill(&mut flate2::bufread::ZlibDecoder::new(data.bytes)),
             _ => zstd::Decoder::with_buffer(data.bytes).and_then(|mut stream| fill(&mut stream)),
         };
+        let result = result.inspect_err(memory::exit_if_cause_of);
         let mut fields = Fields::new(&packets);
         let are_whole = fields.by_ref().all(|packet| self.packet(packet, offset, true));
         if !(result.is_ok_and(|length| length < MAX_EVENT_BYTES)
@@ -134,10 +160,14 @@ impl Reader {
         }
     }
 
-    pub fn finish(mut self) -> Result<Draft, Cause> {
+    pub fn finish(mut self, name: &str) -> Result<Draft, Cause> {
         self.builder.draft.base_ns = self.clocks.base_ns();
-        self.events.finish(&mut self.builder.draft);
+        match self.own.has_header() {
+            true => self.events.finish_own(&mut self.builder.draft),
+            false => self.events.finish(&mut self.builder.draft),
+        }
         self.tracks.finish(&mut self.builder);
+        self.own.restore(&mut self.builder.draft, name, super::FORMAT.name);
         let kinds: Vec<String> = self
             .unread
             .iter()

@@ -8,7 +8,7 @@ use super::tracks::Place;
 use crate::wire::Field;
 
 /// A `PerfSample`.
-pub(super) fn perf(sample: Field, mut scope: Scope) {
+pub(super) fn perf(sample: Field, weight: i64, mut scope: Scope) {
     scope.builder.lose_often(
         "dropped_samples",
         sample.number_in(17),
@@ -17,7 +17,7 @@ pub(super) fn perf(sample: Field, mut scope: Scope) {
     // The others tell of the profiler itself.
     let Some(tid) = sample.get(3) else { return };
     let place = Place::Thread((scope.machine, sample.number_in(2) as i64), tid.int());
-    add(place, scope.ts, sample.get(4).map(|id| id.value), &mut scope);
+    add(place, scope.ts, sample.get(4).map(|id| id.value), weight, &mut scope);
 }
 
 /// A `StreamingProfilePacket`, whose samples are of its sequence's thread.
@@ -26,17 +26,17 @@ pub(super) fn streamed(packet: Field, mut scope: Scope) {
     for (stack, delta) in repeated(Some(packet), 1).zip(repeated(Some(packet), 2)) {
         scope.sequence.microseconds = scope.sequence.microseconds.saturating_add(delta as i64);
         let ts = scope.microseconds(scope.sequence.microseconds);
-        add(Place::Thread((scope.machine, pid), tid), ts, Some(stack), &mut scope);
+        add(Place::Thread((scope.machine, pid), tid), ts, Some(stack), 1, &mut scope);
     }
 }
 
-fn add(place: Place, ts: Option<i64>, stack: Option<u64>, scope: &mut Scope) {
+fn add(place: Place, ts: Option<i64>, stack: Option<u64>, weight: i64, scope: &mut Scope) {
     if ts.is_none() {
         return scope.lose_time();
     }
     let (track, leaf) =
         (scope.track(place, TrackKind::Samples, 0), stack.map_or(NONE, |id| leaf(id, scope)));
-    scope.builder.sample(track, ts, leaf, 1, Unit::Count);
+    scope.builder.sample(track, ts, leaf, weight, Unit::Count);
 }
 
 fn leaf(stack: u64, Scope { builder, sequence, .. }: &mut Scope) -> u32 {

@@ -24,7 +24,7 @@ pub(super) fn is_packet(packet: Field) -> bool {
 }
 
 pub(super) fn read(mut content: Content, _: Options) -> Result<Draft, Cause> {
-    let mut reader = Reader::default();
+    let mut reader = Reader::new(content.guard.clone());
     let (mut window, mut passed, mut wanted) = (Vec::new(), 0, 2 * WINDOW_BYTES);
     let mut is_lost = false;
     loop {
@@ -60,9 +60,10 @@ pub(super) fn read(mut content: Content, _: Options) -> Result<Draft, Cause> {
                 break window.len().saturating_sub(WINDOW_BYTES / 2).max(at);
             }
         };
+        content.guard.verdict()?;
         if is_last {
             reader.builder.stopped(passed + window.len(), result.err());
-            return reader.finish();
+            return reader.finish(&content.name);
         }
         window.drain(..used);
         (passed, wanted) = (passed + used, (2 * window.len()).max(2 * WINDOW_BYTES));

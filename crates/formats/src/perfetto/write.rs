@@ -6,20 +6,22 @@ use foldhash::{HashMap, HashSet};
 use prost::Message;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tracewell_model::{NO_TIME, NONE, Strings, Trace, TrackKind, WALL_CLOCK_NS, json};
+use tracewell_model::{Kind, NO_TIME, NONE, Strings, Trace, TrackKind, WALL_CLOCK_NS, json};
 
 use super::clocks::{BOOTTIME, REALTIME};
+use super::events::implied_kind;
 use super::messages::{
-    self, Callstack, Clock, ClockSnapshot, CounterDescriptor, DebugAnnotation, Frame, InternedData,
-    InternedString, Mapping, PerfSample, ProcessDescriptor, ThreadDescriptor, TracePacket,
-    TrackDescriptor, TrackEvent,
+    self, Callstack, Clock, ClockSnapshot, CounterDescriptor, DebugAnnotation, FLOW_KINDS, Frame,
+    InternedData, InternedString, Mapping, PerfSample, ProcessDescriptor, ThreadDescriptor,
+    TracePacket, TrackDescriptor, TrackEvent,
 };
 use super::sequence::table;
-use crate::export::{Edge, Layout, LeftOut, nothing, time_span};
+use crate::export::{Edge, Layout, nothing, time_span};
+use crate::own::{Header, Mark, Marks};
 
 const STATE_CLEARED: u32 = 1;
 const NEEDS_STATE: u32 = 2;
-const SLICE_BEGIN: u32 = 1;
+pub(super) const SLICE_BEGIN: u32 = 1;
 const SLICE_END: u32 = 2;
 const COUNTER: u32 = 4;
 
@@ -42,30 +44,34 @@ struct Writer<'a> {
     argument_names: Strings,
     /// For each slice that has any, the flows that leave its start, reach its start, and reach its end.
     flows: HashMap<u32, [Vec<u64>; 3]>,
+    marks: Marks<'a>,
+    /// For each label, its kind if name and category would suggest another.
+    kinds: Vec<Option<Kind>>,
 }
 
-pub(crate) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<LeftOut> {
-    let untimed = trace.samples.ts.iter().filter(|&&ts| ts == NO_TIME).count();
-    if trace.span.is_none() && untimed > 0 {
+/// Samples without a time are left out.
+pub(crate) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
+    if trace.span.is_none() && trace.samples.ts.contains(&NO_TIME) {
         return nothing(
             "these samples carry no times, which Perfetto's format needs; pprof holds them, and Perfetto opens that",
         );
     }
-    let samples = trace.samples.weight.iter().zip(&trace.samples.ts);
-    let weighed = samples.filter(|&(&weight, &ts)| weight != 1 && ts != NO_TIME).count();
-    write_packets(trace, out)?;
-    Ok(vec![(untimed, "samples without a time"), (weighed, "weights of samples")])
-}
-
-fn write_packets(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
     let start = time_span(trace).map_or(0, |span| span.start);
     let mut flows: HashMap<u32, [Vec<u64>; 3]> = HashMap::default();
-    for ((&out, &into), id) in trace.flows.slice_out.iter().zip(&trace.flows.slice_in).zip(1..) {
+    for (at, kind) in trace.flows.kind.iter().enumerate() {
+        let (out, into) = (trace.flows.slice_out[at], trace.flows.slice_in[at]);
+        let place = FLOW_KINDS.iter().position(|known| known == kind).unwrap_or(0);
+        let id = ((at + 1) * FLOW_KINDS.len() + place) as u64;
         flows.entry(out).or_default()[0].push(id);
         // A flow cannot go back in time, as it would to a wait that began before what it waits for.
         let is_late = Edge::Open(into).time(trace) <= Edge::Open(out).time(trace);
         flows.entry(into).or_default()[1 + usize::from(is_late)].push(id);
     }
+    let names = &trace.names;
+    let kinds = (0..names.labels().len() as u32).map(|id| {
+        Some(names.label(id).kind)
+            .filter(|&kind| kind != implied_kind(names.name(id), names.category(id)))
+    });
     let mut writer = Writer {
         trace,
         out,
@@ -75,6 +81,8 @@ fn write_packets(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
         pending: InternedData::default(),
         argument_names: Strings::default(),
         flows,
+        marks: Marks::of(trace),
+        kinds: kinds.collect(),
     };
     let clocks = [BOOTTIME].into_iter().chain((start >= WALL_CLOCK_NS).then_some(REALTIME));
     let clocks = clocks
@@ -89,8 +97,13 @@ fn write_packets(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
         },
     )?;
 
-    // A process's track has its pid for an id, a thread's its tid above that, and a counter's its index above those.
     let layout = Layout::of(trace);
+    let mut header = Header::of(trace, &layout);
+    header.shift_ns = Some(writer.shift);
+    let tracewell = Some(serde_json::to_string(&header)?);
+    writer.send(None, TracePacket { tracewell, ..Default::default() })?;
+
+    // A process's track has its pid for an id, a thread's its tid above that, and a counter's its index above those.
     for (&pid, title) in layout.pids.iter().zip(&layout.titles) {
         writer.describe(TrackDescriptor {
             uuid: pid.into(),
@@ -105,7 +118,7 @@ fn write_packets(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
             let uuid = 2 << 32 | u64::from(index);
             writer.describe(TrackDescriptor {
                 uuid,
-                name: track.name.clone(),
+                name: Some(layout.counter_names[index as usize].clone()),
                 parent_uuid: Some(pid.into()),
                 counter: Some(CounterDescriptor {}),
                 ..Default::default()
@@ -117,7 +130,11 @@ fn write_packets(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
                     double_counter_value: Some(trace.counters.value[at]),
                     ..Default::default()
                 };
-                writer.event(trace.counters.ts[at].saturating_add(offset), event)?;
+                writer.event(
+                    trace.counters.ts[at].saturating_add(offset),
+                    event,
+                    Mark::default(),
+                )?;
             }
         }
         for lane in lanes {
@@ -144,6 +161,8 @@ fn write_packets(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
                     Some(trace.samples.ts[at].saturating_add(offset)),
                     TracePacket {
                         perf_sample: Some(sample),
+                        tracewell_weight: Some(trace.samples.weight[at])
+                            .filter(|&weight| weight != 1),
                         sequence_flags: NEEDS_STATE,
                         ..Default::default()
                     },
@@ -169,11 +188,14 @@ impl Writer<'_> {
         self.send(None, TracePacket { track_descriptor: Some(track), ..Default::default() })
     }
 
-    fn event(&mut self, ts: i64, event: TrackEvent) -> io::Result<()> {
+    fn event(&mut self, ts: i64, event: TrackEvent, mark: Mark) -> io::Result<()> {
+        let tracewell =
+            (mark != Mark::default()).then(|| serde_json::to_string(&mark)).transpose()?;
         self.send(
             Some(ts),
             TracePacket {
                 track_event: Some(event),
+                tracewell,
                 sequence_flags: NEEDS_STATE,
                 ..Default::default()
             },
@@ -231,7 +253,14 @@ impl Writer<'_> {
                         TrackEvent { kind: SLICE_END, terminating_flow_ids, ..Default::default() }
                     }
                 };
-                self.event(edge.time(trace), TrackEvent { track_uuid, ..event })?;
+                let mark = match edge {
+                    Edge::Open(slice) => Mark {
+                        kind: self.kinds[trace.slices.label[slice as usize] as usize],
+                        ..self.marks.of_slice(slice)
+                    },
+                    Edge::Close(_) => Mark::default(),
+                };
+                self.event(edge.time(trace), TrackEvent { track_uuid, ..event }, mark)?;
             }
         }
         Ok(())

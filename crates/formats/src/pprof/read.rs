@@ -1,12 +1,13 @@
-//! Each sample is kept with one of its values, and without a time.
+//! Each sample is kept without a time. Its weight is its default value, and its track has the others.
 
 use std::borrow::Cow;
 
 use foldhash::HashMap;
-use tracewell_model::{Draft, NONE, Unit};
+use tracewell_model::{Draft, Measure, NONE, Unit};
 
 use crate::builder::{Builder, Function};
 use crate::container::Content;
+use crate::provenance::Provenance;
 use crate::registry::Format;
 use crate::wire::{self, Field, Fields, Stop};
 use crate::{Cause, Options};
@@ -14,7 +15,7 @@ use crate::{Cause, Options};
 pub(crate) const FORMAT: Format = Format { name: "pprof", sniff, read };
 
 const SAMPLE_TYPE: u32 = 1;
-const SAMPLE: u32 = 2;
+pub(super) const SAMPLE: u32 = 2;
 const MAPPING: u32 = 3;
 const LOCATION: u32 = 4;
 const FUNCTION: u32 = 5;
@@ -22,6 +23,9 @@ const STRING: u32 = 6;
 const PERIOD_TYPE: u32 = 11;
 const COMMENT: u32 = 13;
 const DEFAULT_SAMPLE_TYPE: u32 = 14;
+
+/// Starts the comment that holds a [`Provenance`]. pprof does not show comments that start with `#`.
+pub(super) const OWN_COMMENT: &str = "#tracewell ";
 
 /// Whether a profile can have such a field.
 fn is_plausible(field: Field) -> bool {
@@ -58,6 +62,7 @@ fn sniff(head: &[u8]) -> bool {
 struct Profile<'a> {
     types: Vec<Field<'a>>,
     default_type: u64,
+    comments: Vec<u64>,
     samples: Vec<&'a [u8]>,
     /// Mappings, locations and functions, by their field and their id.
     parts: HashMap<(u32, u64), Field<'a>>,
@@ -65,6 +70,7 @@ struct Profile<'a> {
 }
 
 fn read(content: Content, _: Options) -> Result<Draft, Cause> {
+    let name = content.name.clone();
     let (bytes, error) = content.into_bytes()?;
     let mut builder = Builder::default();
     builder.stopped(bytes.len(), error);
@@ -75,11 +81,18 @@ fn read(content: Content, _: Options) -> Result<Draft, Cause> {
             && profile.text(kind.number_in(1)) == profile.text(profile.default_type)
     });
     let column = by_default.unwrap_or(profile.types.len().saturating_sub(1));
-    let [measure, unit] = [1, 2].map(|number| {
-        profile.types.get(column).and_then(|kind| profile.text(kind.number_in(number)))
-    });
-    let (unit, scale) = self::unit(unit.unwrap_or(""));
+    let text_of = |kind: &Field, number| profile.text(kind.number_in(number));
+    let measure = profile.types.get(column).and_then(|kind| text_of(kind, 1));
     let track = builder.only_track(measure.map(str::to_owned), measure.map(str::to_owned));
+    // Each with how many of its unit make one of the file's.
+    let (mut measures, scales): (Vec<Measure>, Vec<i64>) = (profile.types.iter())
+        .map(|kind| {
+            let (unit, scale) = self::unit(text_of(kind, 2).unwrap_or(""));
+            let name = text_of(kind, 1).unwrap_or("").to_owned();
+            (Measure { name, unit, weights: Vec::new() }, scale)
+        })
+        .unzip();
+    let unit = measures.get(column).map_or(Unit::Count, |measure| measure.unit);
 
     // The functions at each location, as a range of one list.
     let (mut locations, mut functions) = (HashMap::<u64, (u32, u32)>::default(), Vec::new());
@@ -91,11 +104,13 @@ fn read(content: Content, _: Options) -> Result<Draft, Cause> {
             match field.number {
                 1 => field.varints().for_each(|id| stack.push(id)),
                 2 => field.varints().for_each(|value| {
-                    weight = if values <= column {
-                        (value as i64).saturating_mul(scale)
-                    } else {
-                        weight
-                    };
+                    let value = (value as i64).saturating_mul(*scales.get(values).unwrap_or(&1));
+                    if let Some(measure) = measures.get_mut(values) {
+                        measure.weights.push(value);
+                    }
+                    if values <= column {
+                        weight = value;
+                    }
                     values += 1;
                 }),
                 _ => {}
@@ -113,6 +128,15 @@ fn read(content: Content, _: Options) -> Result<Draft, Cause> {
             }
         }
         builder.sample(track, None, leaf, weight, unit);
+    }
+    measures.retain(|measure| !measure.name.is_empty());
+    if measures.len() > 1 {
+        builder.draft.tracks[track as usize].measures = measures;
+    }
+    let comments = profile.comments.iter().filter_map(|&index| profile.text(index));
+    let mut own = comments.filter_map(|comment| comment.strip_prefix(OWN_COMMENT));
+    if let Some(provenance) = own.find_map(|json| serde_json::from_str::<Provenance>(json).ok()) {
+        provenance.restore(&mut builder.draft, &name, FORMAT.name);
     }
     builder.finish()
 }
@@ -171,6 +195,7 @@ impl<'a> Profile<'a> {
                     strings_are_lost = true
                 }
                 STRING if !strings_are_lost => profile.strings.push(field.text()),
+                COMMENT => profile.comments.extend(field.varints()),
                 DEFAULT_SAMPLE_TYPE => profile.default_type = field.value,
                 _ => {}
             }

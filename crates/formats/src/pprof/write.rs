@@ -1,19 +1,23 @@
 //! Writes a `Profile` with one sample for each call path.
+//!
+//! Each sample lists its whole stack, so they are written one at a time, and the tables after them.
 
+use std::collections::VecDeque;
 use std::io::{self, Write};
 
 use foldhash::HashMap;
 use prost::Message;
-use tracewell_model::{Strings, Unit};
+use prost::encoding::{WireType, encode_key, encode_varint};
+use tracewell_model::{Frame, NONE, Strings, Unit};
 
-use crate::export::Weights;
+use super::read::{OWN_COMMENT, SAMPLE};
+use crate::export::{Path, Weights};
+use crate::provenance::{Provenance, caveats};
 
 #[derive(Message)]
 struct Profile {
     #[prost(message, repeated, tag = "1")]
     sample_type: Vec<ValueType>,
-    #[prost(message, repeated, tag = "2")]
-    sample: Vec<Sample>,
     #[prost(message, repeated, tag = "4")]
     location: Vec<Location>,
     #[prost(message, repeated, tag = "5")]
@@ -22,6 +26,10 @@ struct Profile {
     string_table: Vec<String>,
     #[prost(int64, tag = "10")]
     duration_nanos: i64,
+    #[prost(uint32, repeated, tag = "13")]
+    comment: Vec<u32>,
+    #[prost(uint32, tag = "14")]
+    default_sample_type: u32,
 }
 
 #[derive(Message)]
@@ -32,10 +40,12 @@ struct ValueType {
     unit: u32,
 }
 
+/// The field of a sample that lists its locations, from the leaf.
+const LOCATION_IDS: u32 = 1;
+
+/// The rest of a sample.
 #[derive(Message)]
-struct Sample {
-    #[prost(uint64, repeated, tag = "1")]
-    location_id: Vec<u64>,
+struct Values {
     #[prost(int64, repeated, tag = "2")]
     value: Vec<i64>,
 }
@@ -66,46 +76,106 @@ struct Function {
     filename: u32,
 }
 
-pub(crate) fn write(
-    Weights { trace, tree, unit, measure }: &Weights,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let (mut profile, mut strings) = (Profile::default(), Strings::default());
-    let (kind, unit) = match unit {
-        Unit::Nanoseconds => ("cpu", "nanoseconds"),
-        Unit::Count => ("samples", "count"),
-        Unit::Bytes => ("space", "bytes"),
+pub(crate) fn write(weights: &Weights, out: &mut dyn Write) -> io::Result<()> {
+    let Weights { trace, tree, unit, measure, columns, .. } = weights;
+    let mut tables = Tables::default();
+    let sample_type = match &columns[..] {
+        [] => vec![tables.value_type(*measure, *unit)],
+        all => all.iter().map(|column| tables.value_type(Some(column.name), column.unit)).collect(),
     };
-    profile.sample_type.push(ValueType {
-        kind: strings.intern(measure.unwrap_or(kind)),
-        unit: strings.intern(unit),
-    });
-    profile.duration_nanos = trace.span.map_or(0, |span| span.end.saturating_sub(span.start));
-    let (mut functions, mut locations) = (HashMap::default(), HashMap::default());
-    for (node, &weight) in tree.own.iter().enumerate().filter(|&(_, &weight)| weight != 0) {
-        let location_id = tree.path(node).map(|frame| {
-            *locations.entry((frame.name, frame.file, frame.line)).or_insert_with(|| {
-                let function_id = *functions.entry((frame.name, frame.file)).or_insert_with(|| {
-                    let [name, filename] = [frame.name, frame.file]
-                        .map(|id| strings.intern(trace.names.strings.get(id)));
-                    let id = profile.function.len() as u64 + 1;
-                    profile.function.push(Function { id, name, filename });
-                    id
-                });
-                let id = profile.location.len() as u64 + 1;
-                profile.location.push(Location {
-                    id,
-                    line: vec![Line { function_id, line: frame.line.unwrap_or(0).into() }],
-                });
-                id
-            })
-        });
-        profile.sample.push(Sample { location_id: location_id.collect(), value: vec![weight] });
+    out.write_all(&Profile { sample_type, ..Profile::default() }.encode_to_vec())?;
+
+    let values_of = |node: usize| {
+        let weight = |own: &[i64], without_stack| own.get(node).copied().unwrap_or(without_stack);
+        match &columns[..] {
+            [] => vec![weight(&tree.own, tree.without_stack)],
+            all => all.iter().map(|column| weight(&column.own, column.without_stack)).collect(),
+        }
+    };
+    // The encoded ids of the path's locations, and for each depth how many bytes lead up to it.
+    let (mut path, mut stack, mut lengths) = (Path::new(tree), VecDeque::new(), vec![0]);
+    for node in (0..tree.nodes.len() as u32).chain([NONE]) {
+        let value = values_of(node as usize);
+        if value.iter().all(|&weight| weight == 0) {
+            continue;
+        }
+        let (shared, added) = path.move_to(node);
+        lengths.truncate(shared + 1);
+        stack.drain(..stack.len() - lengths[shared]);
+        let mut id = Vec::new();
+        for &node in added {
+            encode_varint(
+                tables.location(&tree.nodes[node as usize], &trace.names.strings),
+                &mut id,
+            );
+            id.drain(..).rev().for_each(|byte| stack.push_front(byte));
+            lengths.push(stack.len());
+        }
+        write_sample(&stack, &Values { value }, out)?;
     }
-    profile.sample.extend(
-        (tree.without_stack != 0)
-            .then(|| Sample { location_id: Vec::new(), value: vec![tree.without_stack] }),
-    );
+
+    let Tables { mut profile, mut strings, .. } = tables;
+    profile.duration_nanos = trace.span.map_or(0, |span| span.end.saturating_sub(span.start));
+    if let Some(measure) = measure.filter(|_| !columns.is_empty()) {
+        profile.default_sample_type = strings.intern(measure);
+    }
+    let mut comments = caveats(trace);
+    if let Some(provenance) = Provenance::merged(trace) {
+        comments.push(format!("{OWN_COMMENT}{}", serde_json::to_string(&provenance)?));
+    }
+    profile.comment = comments.iter().map(|comment| strings.intern(comment)).collect();
     profile.string_table = strings.ids().map(|id| strings.get(id).to_owned()).collect();
     out.write_all(&profile.encode_to_vec())
+}
+
+fn write_sample(stack: &VecDeque<u8>, values: &Values, out: &mut dyn Write) -> io::Result<()> {
+    let field_head = |number: u32, length: usize| {
+        let mut head = Vec::new();
+        encode_key(number, WireType::LengthDelimited, &mut head);
+        encode_varint(length as u64, &mut head);
+        head
+    };
+    let (stack_head, values) = (field_head(LOCATION_IDS, stack.len()), values.encode_to_vec());
+    let head = field_head(SAMPLE, stack_head.len() + stack.len() + values.len());
+    let (inner, outer) = stack.as_slices();
+    [&head[..], &stack_head, inner, outer, &values].iter().try_for_each(|part| out.write_all(part))
+}
+
+/// What the samples refer to.
+#[derive(Default)]
+struct Tables {
+    profile: Profile,
+    strings: Strings,
+    functions: HashMap<(u32, u32), u64>,
+    locations: HashMap<(u32, u32, Option<i32>), u64>,
+}
+
+impl Tables {
+    fn value_type(&mut self, measure: Option<&str>, unit: Unit) -> ValueType {
+        let (kind, unit) = match unit {
+            Unit::Nanoseconds => ("cpu", "nanoseconds"),
+            Unit::Count => ("samples", "count"),
+            Unit::Bytes => ("space", "bytes"),
+        };
+        let [kind, unit] = [measure.unwrap_or(kind), unit].map(|text| self.strings.intern(text));
+        ValueType { kind, unit }
+    }
+
+    /// `texts` are those that the frame refers to.
+    fn location(&mut self, frame: &Frame, texts: &Strings) -> u64 {
+        let Self { profile, strings, functions, locations } = self;
+        *locations.entry((frame.name, frame.file, frame.line)).or_insert_with(|| {
+            let function_id = *functions.entry((frame.name, frame.file)).or_insert_with(|| {
+                let [name, filename] =
+                    [frame.name, frame.file].map(|id| strings.intern(texts.get(id)));
+                let id = profile.function.len() as u64 + 1;
+                profile.function.push(Function { id, name, filename });
+                id
+            });
+            let id = profile.location.len() as u64 + 1;
+            let line = vec![Line { function_id, line: frame.line.unwrap_or(0).into() }];
+            profile.location.push(Location { id, line });
+            id
+        })
+    }
 }

@@ -9,6 +9,7 @@ use tracewell_model::{Draft, Kind, MAX_TIME, Unit};
 use crate::builder::{Builder, Function};
 use crate::container::Content;
 use crate::document::Document;
+use crate::provenance::Provenance;
 use crate::{Cause, Options};
 
 #[derive(Default, Deserialize)]
@@ -18,6 +19,7 @@ struct File<'a> {
     shared: Shared,
     #[serde(borrow)]
     profiles: Vec<Profile<'a>>,
+    tracewell: Option<Provenance>,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,12 +56,16 @@ struct Event {
 }
 
 pub(super) fn read(content: Content, _: Options) -> Result<Draft, Cause> {
-    let mut builder = Builder::default();
+    let (mut builder, path) = (Builder::default(), content.name.clone());
     Document::read(content, &mut builder)?.salvage(
         builder,
         &["shared", "profiles"],
         |text, builder| {
-            let File { name, shared: Shared { frames }, profiles } = serde_json::from_str(text)?;
+            let File { name, shared: Shared { frames }, profiles, tracewell } =
+                serde_json::from_str(text)?;
+            if let Some(provenance) = tracewell {
+                provenance.restore(&mut builder.draft, &path, super::FORMAT.name);
+            }
             builder.process(DraftProcess { name, ..Default::default() });
             let name = |at: usize| frames.get(at).and_then(|frame| frame.name.as_deref());
             let functions: Vec<Function> = (frames.iter().enumerate())

@@ -8,6 +8,7 @@ use tracewell_model::json::quote;
 use tracewell_model::{Strings, Trace, TrackKind, Unit};
 
 use crate::export::{Edge, Layout, nothing, time_span};
+use crate::provenance::Provenance;
 
 #[derive(Serialize)]
 struct Frame<'a> {
@@ -43,10 +44,14 @@ pub(crate) fn write(trace: &Trace, title: &str, out: &mut dyn Write) -> io::Resu
         trace.frames.iter().map(|it| frame(it.name, it.file, it.line)).collect();
     write!(
         out,
-        "{{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\",\"exporter\":\"tracewell\",\"name\":{},\n\"shared\":{{\"frames\":{}}},\n\"profiles\":[",
+        "{{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\",\"exporter\":\"tracewell\",\"name\":{},\n\"shared\":{{\"frames\":{}}},\n",
         quote(title),
         serde_json::to_string(&frames)?
     )?;
+    if let Some(provenance) = Provenance::merged(trace) {
+        writeln!(out, "\"tracewell\":{},", serde_json::to_string(&provenance)?)?;
+    }
+    out.write_all(b"\"profiles\":[")?;
 
     // speedscope counts in doubles, which hold no nanoseconds of the wall clock.
     let (layout, origin) = (Layout::of(trace), time_span(trace).map_or(0, |span| span.start));

@@ -8,6 +8,7 @@ mod outliers;
 mod pair;
 mod prepare;
 mod tracks;
+mod window;
 
 use arrow_buffer::BooleanBufferBuilder;
 use rayon::prelude::*;
@@ -15,7 +16,7 @@ use rayon::prelude::*;
 use self::prepare::{Prepared, prepare};
 use crate::args::Args;
 use crate::draft::Selected;
-use crate::{Draft, MAX_EVENTS, Names, Severity, Slices, TimeSpan, Trace, WALL_CLOCK_NS};
+use crate::{Draft, Ids, MAX_EVENTS, Names, Severity, Slices, TimeSpan, Trace, WALL_CLOCK_NS};
 
 /// How many slices of one track make a job for one thread.
 const BLOCK: usize = 1 << 18;
@@ -67,6 +68,7 @@ impl Trace {
             },
         );
         let links = resolve_events(&mut prepared, &mut slices, &names);
+        let clipped = window::restore(&prepared, &mut slices);
         let (counters, samples) = tables.points.into_columns();
 
         let covered = || {
@@ -82,17 +84,18 @@ impl Trace {
             .collect();
         let sizes =
             [slices.ts.len(), tables.tracks.len(), tables.processes.len(), tables.frames.len()];
-        let selected = selected.filter(|Selected { ids, self_dur }| {
-            sizes == [&ids.slices, &ids.tracks, &ids.processes, &ids.frames].map(Vec::len)
-                && self_dur.len() == sizes[0]
-        });
         let ids = selected.map(|Selected { ids, self_dur }| {
-            slices.self_dur = self_dur.into();
-            ids
+            let stored = [&ids.slices, &ids.tracks, &ids.processes, &ids.frames].map(Vec::len);
+            if sizes == stored && self_dur.len() == sizes[0] {
+                slices.self_dur = self_dur.into();
+                return ids;
+            }
+            let [slices, tracks, processes, frames] = sizes.map(|size| (0..size as u32).collect());
+            Ids { slices, tracks, processes, frames }
         });
         Ok(Self {
             ids,
-            clipped: Vec::new(),
+            clipped,
             sources: tables.sources,
             processes: tables.processes,
             tracks: tables.tracks,

@@ -10,7 +10,7 @@ use super::outliers::{self, Coverage};
 use super::pair::{Paired, pair};
 use crate::draft::{DraftTrack, FlowPoint, Span};
 use crate::names::Renumbering;
-use crate::{Draft, MAX_TIME, Names, Problems, Severity, TimeSpan, TrackKind};
+use crate::{Draft, MAX_TIME, NO_TIME, Names, Problems, Severity, TimeSpan, TrackKind};
 
 /// A draft whose slices all have a length and a row, and whose tracks are in time order.
 pub(super) struct Prepared {
@@ -54,7 +54,7 @@ pub(super) fn prepare(mut draft: Draft) -> Prepared {
         .par_iter_mut()
         .map(|track| {
             let unfinished = finish_open(&mut track.spans, source_end);
-            (arrange(track, &draft.families), unfinished)
+            (arrange(track, &draft.families, draft.window.span.is_some()), unfinished)
         })
         .unzip();
     let mut unfinished = unfinished.concat();
@@ -71,6 +71,12 @@ pub(super) fn prepare(mut draft: Draft) -> Prepared {
     if let Some(Coverage { extent, .. }) = coverage {
         drop_impossible_offsets(&mut draft, extent);
     }
+    let coverage = coverage.map(|coverage| match draft.window.span {
+        Some(span) if span.start <= span.end && span.union(coverage.extent) == coverage.extent => {
+            Coverage { span, extent: span, ..coverage }
+        }
+        _ => coverage,
+    });
     Prepared { draft, nestings, unfinished, points, coverage }
 }
 
@@ -96,19 +102,21 @@ fn finish_open(spans: &mut [Span], source_end: i64) -> Vec<u32> {
     .collect()
 }
 
-fn arrange(track: &mut DraftTrack, families: &HashMap<u32, u32>) -> Nesting {
+fn arrange(track: &mut DraftTrack, families: &HashMap<u32, u32>, is_selection: bool) -> Nesting {
     track.values.sort_by_key(|&(ts, _)| ts);
     track.samples.sort_by_key(|sample| sample.ts);
+    // Weights are matched to samples by their place, which a lost sample would upset.
+    let untimed = track.samples.partition_point(|sample| sample.ts == NO_TIME);
+    let is_untimed = untimed > 0 && untimed == track.samples.len();
+    track.measures.retain(|measure| is_untimed && measure.weights.len() == untimed);
     if !track.rows.is_empty() && nest::is_laid_out(&track.spans, &track.rows) {
         return Nesting { row_of: Vec::new(), rows: std::mem::take(&mut track.rows) };
     }
     nest::sort(&mut track.spans);
     let DraftTrack { spans, flow_points, kind, .. } = track;
-    let nest = || match kind {
-        TrackKind::Async => {
-            nest::nest(spans, |span| families.get(&span.event).copied().unwrap_or(0))
-        }
-        _ => nest::nest(spans, |_| 0),
+    let nest = || match *kind == TrackKind::Async || is_selection {
+        true => nest::nest(spans, |span| families.get(&span.event).copied().unwrap_or(0)),
+        false => nest::nest(spans, |_| 0),
     };
     rayon::join(nest, || flows::bind(flow_points, spans)).0
 }

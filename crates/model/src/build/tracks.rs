@@ -133,6 +133,7 @@ impl<'a> Tables<'a> {
                 device: track.device,
                 stream: track.stream,
                 measure: track.measure,
+                measures: track.measures,
                 content: end - length..end,
             });
         }
@@ -151,8 +152,8 @@ fn sources(draft: &mut Draft) -> Vec<Source> {
         path: draft.path.clone(),
         format: draft.format.into(),
         rank,
-        stored_in: None,
         endings,
+        ..Source::default()
     }]
 }
 

@@ -1,6 +1,8 @@
 //! Narrows a trace to a time window, some steps or some ranks.
 
 mod excerpt;
+mod measures;
+mod origin;
 mod parts;
 mod steps;
 mod subset;
@@ -29,6 +31,8 @@ pub struct Selection {
     pub ranks: Vec<RangeInclusive<i32>>,
     /// The least length of a slice. Instants and unfinished slices stay, unless their parent goes.
     pub least_ns: Option<i64>,
+    /// What the samples are to measure. Those that have no such value are left out.
+    pub measure: Option<String>,
 }
 
 impl Selection {
@@ -39,7 +43,10 @@ impl Selection {
 
     /// Whether it leaves a trace as it is.
     pub fn is_everything(&self) -> bool {
-        !self.is_timed() && self.ranks.is_empty() && self.least_ns.is_none()
+        !self.is_timed()
+            && self.ranks.is_empty()
+            && self.least_ns.is_none()
+            && self.measure.is_none()
     }
 
     fn has_rank(&self, rank: Option<i32>) -> bool {
@@ -63,7 +70,7 @@ impl Selection {
 pub struct Unselectable(String);
 
 /// The part of a slice that lies within a selection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Clipped {
     /// Its index.
     pub slice: u32,
@@ -128,6 +135,7 @@ impl Trace {
         let window = self.window(selection);
         let ranks = || self.processes.iter().map(|process| process.rank);
         selection.check_ranks(&ranks().flatten().collect::<Vec<_>>())?;
+        selection.check_measure(self.measures())?;
         let processes: Vec<bool> = ranks().map(|rank| selection.has_rank(rank)).collect();
         let kept = match &selection.steps {
             Some(numbers) => steps::keep(&self, numbers, &processes, &window)?,
@@ -149,7 +157,11 @@ impl Trace {
         Kept { slices: vec![true; self.slices.ts.len()], periods: periods.collect() }
     }
 
-    fn narrow(self, selection: &Selection, mut kept: Kept, window: &Range<i64>) -> Self {
+    fn narrow(mut self, selection: &Selection, mut kept: Kept, window: &Range<i64>) -> Self {
+        self.note_selection(&selection.as_flags());
+        if let Some(name) = &selection.measure {
+            self.choose_measure(name, &mut kept);
+        }
         let is_timed = selection.is_timed();
         for (at, keep) in kept.slices.iter_mut().enumerate().filter(|(_, keep)| **keep) {
             let Range { start, end } = self.corrected(at);

@@ -12,6 +12,7 @@ use crate::{Problem, TimeSpan, Trace};
 pub struct Choices {
     has_events: bool,
     ranks: Vec<i32>,
+    measures: Vec<String>,
     /// Of the chosen ranks, and only if steps are asked for.
     steps: Vec<i64>,
     /// When the chosen steps are, by source.
@@ -35,7 +36,8 @@ impl Trace {
                 }
             }
         }
-        Choices { has_events: !self.tracks.is_empty(), ranks, steps: numbers, times }
+        let measures = self.measures().into_iter().map(str::to_owned).collect();
+        Choices { has_events: !self.tracks.is_empty(), ranks, measures, steps: numbers, times }
     }
 
     /// As [`Self::select`], for a part that may hold nothing of what is asked for. Its `span` must be
@@ -71,6 +73,7 @@ impl Selection {
             return Err(Unselectable(UNTIMED.into()));
         }
         self.check_ranks(&all().flat_map(|it| &it.ranks).copied().collect::<Vec<_>>())?;
+        self.check_measure(all().flat_map(|part| &part.measures).map(String::as_str).collect())?;
         let times = parts.iter().flat_map(|(choices, offsets)| {
             choices.times.iter().map(|(source, times)| {
                 let by = offsets[*source as usize];

@@ -1,4 +1,4 @@
-//! Opens more traces: by a path under the served folder, or from files that the page sends.
+//! Opens more traces: by the path of one that was named or lies under the served folder, or from files that the page sends.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use tracewell_formats::Temporary;
 
 use super::{Answer, Refusal, failure, refuse};
 use crate::app::App;
-use crate::session::Session;
+use crate::session::{Load, Session};
 
 /// Shows `paths`, and calls them by what follows `folder`.
 pub fn load(session: &Session, folder: &Path, paths: &[PathBuf]) -> Result<(), String> {
@@ -37,12 +37,7 @@ pub struct Named {
 }
 
 pub async fn open(State(app): State<Arc<App>>, Query(Named { path }): Query<Named>) -> Answer {
-    let Some(folder) = app.offers.folder.clone() else {
-        return Err(refuse(
-            StatusCode::FORBIDDEN,
-            "No folder is served; start tracewell view with --folder.",
-        ));
-    };
+    let Some(folder) = app.offers.folder.clone() else { return open_named(&app, &path).await };
     // One answer for all, which tells nothing of what lies outside. Links are followed first.
     let absent = || {
         let reason = format!("There is no {} under {}.", path.display(), folder.display());
@@ -55,7 +50,34 @@ pub async fn open(State(app): State<Arc<App>>, Query(Named { path }): Query<Name
     if !is_inside(&full) {
         return Err(absent());
     }
-    let origin = (full.clone(), full.metadata().and_then(|it| it.modified()).map_err(failure)?);
+    open_within(&app, folder, full)
+}
+
+/// Opens one of the files that the first trace was read from, given the end of its path.
+async fn open_named(app: &App, path: &Path) -> Answer {
+    let absent = || {
+        let reason = format!(
+            "{} was not named on the command line. Choose the file from your computer, or start \
+             tracewell view with --folder DIR to open any trace under DIR.",
+            path.display()
+        );
+        refuse(StatusCode::NOT_FOUND, reason)
+    };
+    let first = app.session(0).ok_or_else(absent)?;
+    _ = first.load.subscribe().wait_for(|load| !matches!(load, Load::Running)).await;
+    let trace = first.shown().filter(|_| path.file_name().is_some()).ok_or_else(absent)?;
+    // The path of a stored source is only what its file claims.
+    let files =
+        trace.sources.iter().map(|source| source.stored_in.as_ref().unwrap_or(&source.path));
+    let found = files.map(Path::new).find(|file| file.ends_with(path) && file.is_file());
+    let file = found.and_then(|file| file.canonicalize().ok()).ok_or_else(absent)?;
+    open_within(app, file.parent().ok_or_else(absent)?.to_owned(), file)
+}
+
+/// Opens the file or folder `full`, unless a link in it leads out of `folder`.
+fn open_within(app: &App, folder: PathBuf, full: PathBuf) -> Answer {
+    let modified = full.metadata().and_then(|file| file.modified()).map_err(failure)?;
+    let origin = (full.clone(), modified);
     let title = tracewell_formats::name_of(full.file_name().map_or(&*full, Path::new));
     let id = app.id_of(&origin).unwrap_or_else(|| {
         app.open(title, Some(origin), move |session| {

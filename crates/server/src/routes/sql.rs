@@ -39,10 +39,15 @@ pub async fn run(
         let mut answer = Vec::new();
         _ = UnixStream::from_std(socket).map_err(failure)?.read_to_end(&mut answer).await;
         let result = serde_json::from_slice::<Result<Value, String>>(&answer).unwrap_or_else(|_| {
-            Err(format!(
+            let reason = format!(
                 "The query was stopped: it needed more than {gigabytes:.1} GB or 10 minutes, or it \
                  crashed. Narrow it, or use `tracewell query`, which has no limits."
-            ))
+            );
+            #[cfg(target_os = "linux")]
+            if let Some(limit) = tracewell_formats::memory::limit() {
+                return Err(format!("{reason} It may also have run out of memory: {limit}."));
+            }
+            Err(reason)
         });
         let rows = result.map_err(|reason| refuse(StatusCode::UNPROCESSABLE_ENTITY, reason))?;
         Ok(Json(rows).into_response())
