@@ -1,8 +1,10 @@
 //! Call trees: where the weight of samples, or the time of slices, lies by call path.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 
-use crate::{Frame, NONE, Strings, Trace, TrackKind, Unit};
+use crate::{Frame, Mirrors, NONE, Strings, Trace, TrackKind, Unit};
 
 /// Sample tracks whose weights may be added up.
 #[derive(Debug)]
@@ -41,6 +43,11 @@ impl CallTree {
     fn add(&mut self, node: u32, weight: i64) {
         let sum = self.own.get_mut(node as usize).unwrap_or(&mut self.without_stack);
         *sum = sum.saturating_add(weight);
+    }
+
+    /// All of its weight, of which a function's share is a part. Idle samples and empty stacks count.
+    pub fn weight(&self) -> i64 {
+        self.own.iter().copied().fold(self.without_stack, i64::saturating_add)
     }
 
     /// The weight of each node, with that of all below it.
@@ -107,11 +114,22 @@ impl Trace {
 
     /// The slices' own time within the selection, by the names of their ancestors, all tracks together.
     pub fn slice_tree(&self) -> CallTree {
+        self.slice_tree_of(0..self.slices.ts.len(), &self.mirrors())
+    }
+
+    /// The same for the `slices` of some whole tracks. What lies within a mirror takes its place.
+    pub fn slice_tree_of(&self, slices: Range<usize>, mirrors: &Mirrors) -> CallTree {
         let mut tree = CallTree::default();
-        let mut node_of: Vec<u32> = Vec::with_capacity(self.slices.ts.len());
-        for slice in 0..self.slices.ts.len() as u32 {
-            let parent =
-                node_of.get(self.slices.parent[slice as usize] as usize).copied().unwrap_or(NONE);
+        let mut node_of: Vec<u32> = Vec::with_capacity(slices.len());
+        for slice in slices.start as u32..slices.end as u32 {
+            let parent = match self.slices.parent[slice as usize] {
+                NONE => NONE,
+                parent => node_of[parent as usize - slices.start],
+            };
+            if mirrors.contains(self, slice) {
+                node_of.push(parent);
+                continue;
+            }
             let node = tree.node(Frame {
                 parent,
                 name: self.label(slice).name,

@@ -6,7 +6,9 @@ use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use serde::{Deserialize, Serialize};
 
 use crate::args::Args;
-use crate::{Clipped, Ending, FlowKind, Label, NO_TIME, Names, Problem, Severity, TrackKind, Unit};
+use crate::{
+    Clipped, Ending, FlowKind, Label, NO_TIME, Names, Problem, Selection, Severity, TrackKind, Unit,
+};
 
 /// An immutable snapshot of one or more sources. Its tables refer to one another by index.
 #[derive(Debug)]
@@ -43,6 +45,10 @@ pub struct Trace {
     pub ids: Option<Ids>,
     /// The slices that reach out of a selection, in order.
     pub clipped: Vec<Clipped>,
+    /// What was asked for when it was narrowed.
+    pub selection: Selection,
+    /// In an [excerpt](Self::excerpt), its times and tracks, for people.
+    pub area: Option<String>,
 }
 
 impl Trace {

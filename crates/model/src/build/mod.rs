@@ -1,5 +1,6 @@
 //! From drafts to a trace.
 
+mod crossings;
 mod flows;
 mod layout;
 mod nest;
@@ -16,7 +17,9 @@ use rayon::prelude::*;
 use self::prepare::{Prepared, prepare};
 use crate::args::Args;
 use crate::draft::Selected;
-use crate::{Draft, Ids, MAX_EVENTS, Names, Severity, Slices, TimeSpan, Trace, WALL_CLOCK_NS};
+use crate::{
+    Draft, Ids, MAX_EVENTS, Names, Selection, Severity, Slices, TimeSpan, Trace, WALL_CLOCK_NS,
+};
 
 /// How many slices of one track make a job for one thread.
 const BLOCK: usize = 1 << 18;
@@ -67,6 +70,7 @@ impl Trace {
                     .for_each(|(source, ids)| source.chain_flows(&names, ids))
             },
         );
+        crossings::clear_self_times(&mut slices, &rows, &names);
         let links = resolve_events(&mut prepared, &mut slices, &names);
         let clipped = window::restore(&prepared, &mut slices);
         let (counters, samples) = tables.points.into_columns();
@@ -96,6 +100,8 @@ impl Trace {
         Ok(Self {
             ids,
             clipped,
+            selection: Selection::default(),
+            area: None,
             sources: tables.sources,
             processes: tables.processes,
             tracks: tables.tracks,

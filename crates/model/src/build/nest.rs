@@ -72,6 +72,9 @@ pub(super) fn sort(spans: &mut [Span]) {
     }
 }
 
+/// The family of slices that never go to lane 0.
+pub(super) const DISPLACED: u32 = u32::MAX;
+
 /// Nests sorted slices. One may enclose another only if `family` is the same for both.
 pub(super) fn nest(spans: &[Span], family: impl Fn(&Span) -> u32) -> Nesting {
     let mut rows = Vec::new();
@@ -87,7 +90,9 @@ pub(super) fn nest(spans: &[Span], family: impl Fn(&Span) -> u32) -> Nesting {
             extra.close_until(span.ts);
             match extra.enclosing(family, end) {
                 Some(lane) => extra.push(lane, family, end, &mut rows),
-                None if main.open.is_empty() => main.push(0, family, end, &mut rows),
+                None if main.open.is_empty() && family != DISPLACED => {
+                    main.push(0, family, end, &mut rows)
+                }
                 None => {
                     let lane = extra.first_empty();
                     extra.push(lane, family, end, &mut rows)

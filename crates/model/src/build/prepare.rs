@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use super::crossings::Roles;
 use super::flows;
 use super::nest::{self, Nesting};
 use super::operations;
@@ -49,12 +50,15 @@ pub(super) fn prepare(mut draft: Draft) -> Prepared {
 
     let coverage = outliers::coverage(&draft.tracks);
     let source_end = coverage.map_or(0, |coverage| coverage.span.end);
+    let roles = Roles::of(&draft.names);
     let (nestings, unfinished): (Vec<Nesting>, Vec<Vec<u32>>) = draft
         .tracks
         .par_iter_mut()
         .map(|track| {
             let unfinished = finish_open(&mut track.spans, source_end);
-            (arrange(track, &draft.families, draft.window.span.is_some()), unfinished)
+            let keeps_families = track.kind == TrackKind::Async || draft.window.span.is_some();
+            let families = keeps_families.then_some(&draft.families);
+            (arrange(track, families, roles.as_ref()), unfinished)
         })
         .unzip();
     let mut unfinished = unfinished.concat();
@@ -102,7 +106,11 @@ fn finish_open(spans: &mut [Span], source_end: i64) -> Vec<u32> {
     .collect()
 }
 
-fn arrange(track: &mut DraftTrack, families: &HashMap<u32, u32>, is_selection: bool) -> Nesting {
+fn arrange(
+    track: &mut DraftTrack,
+    families: Option<&HashMap<u32, u32>>,
+    roles: Option<&Roles>,
+) -> Nesting {
     track.values.sort_by_key(|&(ts, _)| ts);
     track.samples.sort_by_key(|sample| sample.ts);
     // Weights are matched to samples by their place, which a lost sample would upset.
@@ -113,10 +121,16 @@ fn arrange(track: &mut DraftTrack, families: &HashMap<u32, u32>, is_selection: b
         return Nesting { row_of: Vec::new(), rows: std::mem::take(&mut track.rows) };
     }
     nest::sort(&mut track.spans);
-    let DraftTrack { spans, flow_points, kind, .. } = track;
-    let nest = || match *kind == TrackKind::Async || is_selection {
-        true => nest::nest(spans, |span| families.get(&span.event).copied().unwrap_or(0)),
-        false => nest::nest(spans, |_| 0),
+    let DraftTrack { spans, flow_points, .. } = track;
+    let displaced = |roles: &Roles| Some(roles.displaced(spans)).filter(|events| !events.is_empty());
+    let nest = || match families {
+        Some(families) => nest::nest(spans, |span| families.get(&span.event).copied().unwrap_or(0)),
+        None => match roles.and_then(displaced) {
+            Some(displaced) => nest::nest(spans, |span| {
+                if displaced.contains(&span.event) { nest::DISPLACED } else { 0 }
+            }),
+            None => nest::nest(spans, |_| 0),
+        },
     };
     rayon::join(nest, || flows::bind(flow_points, spans)).0
 }

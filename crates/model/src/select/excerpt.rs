@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Kept, Periods, subset};
+use super::{Kept, Periods, Selection, Unselectable, subset, words};
 use crate::Trace;
 use crate::args::{Args, Writer};
 
@@ -25,7 +25,30 @@ impl Trace {
         let clipped = self.clip(&kept);
         let span = self.span_of(&kept, &clipped);
         let part = subset::of(self.without_args(), &kept, is_timed, clipped);
+        let area = self.describe_area(&window, tracks);
+        self.lend_args(Self { span, extent: span, area, ..part })
+    }
 
+    /// A copy of what [`Self::select`] would leave.
+    pub fn selected(&self, selection: &Selection) -> Result<Self, Unselectable> {
+        let (kept, window) = self.kept_by(selection)?;
+        Ok(self.lend_args(self.without_args().narrow(selection, kept, &window)))
+    }
+
+    fn describe_area(&self, window: &Range<i64>, tracks: &[bool]) -> Option<String> {
+        let since_start = |time: i64| {
+            let span = self.span.filter(|_| time != i64::MIN && time != i64::MAX)?;
+            Some(time.saturating_sub(span.start))
+        };
+        let (from, until) = (since_start(window.start), since_start(window.end));
+        let chosen = tracks.iter().filter(|&&is_chosen| is_chosen).count();
+        let tracks =
+            (chosen < tracks.len()).then(|| format!("{chosen} of {} tracks", tracks.len()));
+        words::joined([Selection { from, until, ..Selection::default() }.describe(), tracks], ", ")
+    }
+
+    /// Gives a part of this trace a copy of its slices' arguments.
+    fn lend_args(&self, part: Self) -> Self {
         let mut events = part.slices.event.to_vec();
         events.sort_unstable();
         events.dedup();
@@ -35,7 +58,7 @@ impl Trace {
                 writer.push(event, json.as_bytes());
             }
         }
-        Self { args: std::mem::take(writer.finish()), span, extent: span, ..part }
+        Self { args: std::mem::take(writer.finish()), ..part }
     }
 
     /// Shares the columns, and copies the small tables.
@@ -54,7 +77,9 @@ impl Trace {
             args: Args::default(),
             problems: self.problems.clone(),
             ids: self.ids.clone(),
-            clipped: Vec::new(),
+            clipped: self.clipped.clone(),
+            selection: self.selection.clone(),
+            area: self.area.clone(),
             ..*self
         }
     }

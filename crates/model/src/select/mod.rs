@@ -6,6 +6,7 @@ mod origin;
 mod parts;
 mod steps;
 mod subset;
+mod words;
 
 use std::ops::{Range, RangeInclusive};
 
@@ -128,6 +129,18 @@ impl Trace {
         if selection.is_everything() {
             return Ok(self);
         }
+        let (kept, window) = self.kept_by(selection)?;
+        let mut trace = self.narrow(selection, kept, &window);
+        if trace.tracks.is_empty() {
+            let source =
+                trace.sources.first().map(|source| source.path.clone()).unwrap_or_default();
+            trace.problems.push(Selection::left_nothing(source));
+        }
+        Ok(trace)
+    }
+
+    /// What `selection` keeps by rank and step, and its window of time.
+    fn kept_by(&self, selection: &Selection) -> Result<(Kept, Range<i64>), Unselectable> {
         let has_window = selection.from.or(selection.until).is_some();
         if self.span.is_none() && !self.tracks.is_empty() && has_window {
             return Err(Unselectable(UNTIMED.into()));
@@ -138,16 +151,10 @@ impl Trace {
         selection.check_measure(self.measures())?;
         let processes: Vec<bool> = ranks().map(|rank| selection.has_rank(rank)).collect();
         let kept = match &selection.steps {
-            Some(numbers) => steps::keep(&self, numbers, &processes, &window)?,
+            Some(numbers) => steps::keep(self, numbers, &processes, &window)?,
             None => self.keep_all(&processes, &window),
         };
-        let mut trace = self.narrow(selection, kept, &window);
-        if trace.tracks.is_empty() {
-            let source =
-                trace.sources.first().map(|source| source.path.clone()).unwrap_or_default();
-            trace.problems.push(Selection::left_nothing(source));
-        }
-        Ok(trace)
+        Ok((kept, window))
     }
 
     fn keep_all(&self, processes: &[bool], window: &Range<i64>) -> Kept {
@@ -180,6 +187,7 @@ impl Trace {
         let mut trace = subset::of(self, &kept, is_timed, clipped);
         (trace.span, trace.extent) = (span, span);
         trace.problems.extend(untimed);
+        trace.selection = selection.clone();
         trace
     }
 
@@ -248,7 +256,10 @@ impl Trace {
             else {
                 continue;
             };
-            let whole = self.corrected(at);
+            // An earlier selection may have clipped it already.
+            let earlier = self.within_selection(at as u32);
+            let start = self.corrected(at).start.saturating_add(earlier.ts - self.slices.ts[at]);
+            let whole = start..start.saturating_add(earlier.dur);
             let dur = periods.within(whole.clone()).map(|part| part.end - part.start).sum();
             if let Some(parent) = parent {
                 clipped[parent].self_dur -= dur;
@@ -259,11 +270,14 @@ impl Trace {
                 index.insert(at as u32, clipped.len());
                 clipped.push(Clipped {
                     slice: at as u32,
-                    ts: self.slices.ts[at] + late,
+                    ts: earlier.ts + late,
                     dur,
                     self_dur: dur,
                 });
             }
+        }
+        for part in &mut clipped {
+            part.self_dur = part.self_dur.min(self.within_selection(part.slice).self_dur);
         }
         clipped
     }
