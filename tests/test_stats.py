@@ -8,6 +8,8 @@ import pytest
 from specimens import fixtures
 from tables import weights_by_stack
 
+COUNTED = "slice where coalesce(category, '') not in ('gpu_user_annotation', 'critical path')"
+
 
 @pytest.fixture(scope="module", params=list(fixtures()))
 def trace(request, tracewell):
@@ -21,7 +23,9 @@ def stats(trace):
 
 def test_slices_by_kind_and_name(trace, stats):
     groups = defaultdict(list)
-    for kind, name, dur, self_dur in trace.query("select kind, name, dur, self_dur from slice"):
+    for kind, name, dur, self_dur in trace.query(
+        f"select kind, name, dur, self_dur from {COUNTED}"
+    ):
         groups[kind, name].append((dur, self_dur))
     assert sorted((row["kind"], row["name"]) for row in stats["slices"]) == sorted(groups)
     for row in stats["slices"]:
@@ -29,12 +33,13 @@ def test_slices_by_kind_and_name(trace, stats):
         got = [row[key] for key in ("count", "total_ns", "self_ns", "min_ns", "max_ns")]
         assert got == [len(durs), sum(durs), sum(self_durs), min(durs), max(durs)], row
         assert row["mean_ns"] == pytest.approx(statistics.mean(durs), abs=1, rel=0), row
-        assert statistics.median_low(durs) <= row["median_ns"] <= statistics.median_high(durs), row
+        assert row["median_ns"] == pytest.approx(statistics.median(durs), abs=0.5, rel=0), row
         assert row["median_ns"] <= row["p99_ns"] <= row["max_ns"], row
 
     kinds = [(row["kind"], row["count"], row["total_ns"], row["self_ns"]) for row in stats["kinds"]]
-    sql = "select kind, count(*), sum(dur), sum(self_dur) from slice group by 1 order by 1"
+    sql = f"select kind, count(*), sum(dur), sum(self_dur) from {COUNTED} group by 1 order by 1"
     assert sorted(kinds) == trace.query(sql)
+    assert sum(kind[1] for kind in kinds) + stats["mirrors"] == trace.info()["slices"]
 
 
 def test_functions_by_own_and_total_weight(trace, stats):

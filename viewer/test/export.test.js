@@ -6,7 +6,7 @@ import { pathToFileURL } from "node:url";
 import { DECLINED, view, visit } from "./support/browser.js";
 import { query, run, scratchFolder, writeFiles } from "./support/server.js";
 import { findPerfetto, serveSite, SPEEDSCOPE } from "./support/sites.js";
-import { MS, sampled, shop, training } from "./support/traces.js";
+import { MS, sampled, shop, slice, training } from "./support/traces.js";
 import { eventually } from "./support/viewer.js";
 
 const PARSE = `#area=${11 * MS}..${25 * MS}&tracks=0`;
@@ -60,6 +60,20 @@ test("the selection is exported in each format", (t) =>
       await viewer.shows("#export", /no place for 5 counter values, 1 flows/);
     },
     { fragment: PARSE },
+  ));
+
+test("call stacks are exported as the flame graph shows them", (t) =>
+  view(
+    t,
+    { ...sampled, traceEvents: [...sampled.traceEvents, slice("call", 0, 5000)] },
+    async (viewer, t) => {
+      await viewer.page.getByLabel("Stacks of").selectOption("Slices (time)");
+      await viewer.page.getByLabel("Threads").selectOption("Per thread");
+      await viewer.press("Export");
+      const folded = await readFile(await download(t, viewer, "Folded stacks"), "utf8");
+      assert.equal(folded, "thread 1 · process 1;call 5000000\n");
+    },
+    { fragment: "#view=flame" },
   ));
 
 test("an export of nothing says so", (t) =>

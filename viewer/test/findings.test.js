@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { bothWays, DECLINED, view } from "./support/browser.js";
+import { bothWays, DECLINED, view, visit } from "./support/browser.js";
 import { serve, writeFiles } from "./support/server.js";
 import { MS, repeat, slice } from "./support/traces.js";
 import { assertNear, eventually } from "./support/viewer.js";
@@ -65,6 +65,31 @@ test("the critical path runs on the host until the launch, and then on the devic
     },
     { fragment: `#time=0..${40 * MS}` },
   ));
+
+test("the findings and a comparison state the losses and the selection", async (t) => {
+  const cut = ({ traceEvents }) => JSON.stringify({ traceEvents }).slice(0, -20);
+  const hostOnly = loop(30).traceEvents.filter(({ cat }) => cat !== "kernel");
+  const [after, before] = await writeFiles(t, {
+    "after.json": cut(loop(30)),
+    "before.json": cut({ traceEvents: hostOnly }),
+  });
+  const { url } = await serve(t, after, "--step", "1..3");
+  await visit(`${url}#view=flame`, async (viewer) => {
+    await viewer.drawn();
+    await viewer.shows("#summary", /^Selection: steps 1\.\.3/);
+    await viewer.press("Compare…");
+    await viewer.page.getByLabel("Its files").setInputFiles(before);
+    await viewer.shows(
+      "#flame div.comparison:has(.coverage)",
+      /both runs: steps 1\.\.3[^]*before\.json was lost/,
+    );
+    await viewer.label("<b>fetch");
+    await viewer.noLabel("gemm");
+    await viewer.page.keyboard.press("1");
+    await viewer.press("Findings", "#toolbar");
+    await viewer.shows("#findings .scrolls", /Selection: steps 1\.\.3[^]*after\.json was lost/);
+  });
+});
 
 test("an earlier run gives a differential flame graph", async (t) => {
   const [after] = await writeFiles(t, { "after.json": loop(10, "new"), "before.json": loop(30, "old") });

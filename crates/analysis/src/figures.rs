@@ -1,5 +1,7 @@
 //! Sums, shares and medians that neither overflow nor divide by 0.
 
+use rayon::slice::ParallelSliceMut;
+
 pub(crate) fn sum(values: impl IntoIterator<Item = u64>) -> u64 {
     values.into_iter().fold(0, u64::saturating_add)
 }
@@ -20,8 +22,8 @@ pub(crate) fn middle<T>(count: u64, nth: impl Fn(u64) -> Option<T>) -> Option<(T
 }
 
 /// The middle value, or halfway between the middle two; 0 of none.
-pub(crate) fn median(values: impl IntoIterator<Item = i64>) -> i64 {
+pub fn median(values: impl IntoIterator<Item = i64>) -> i64 {
     let mut values: Vec<i64> = values.into_iter().collect();
-    values.sort_unstable();
+    values.par_sort_unstable();
     middle(values.len() as u64, |at| values.get(at as usize)).map_or(0, |(a, b)| a.midpoint(*b))
 }

@@ -2,9 +2,10 @@
 
 pub mod clocks;
 mod collectives;
+pub mod coverage;
 pub mod diff;
 pub mod explain;
-mod figures;
+pub mod figures;
 pub mod parts;
 mod reading;
 mod roles;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use tracewell_analysis::coverage::Coverage;
 use tracewell_analysis::explain::{Cause, Explanation, Summary, combine, summarise};
 use tracewell_formats::{Options, Progress};
 use tracewell_model::Trace;
@@ -38,7 +39,8 @@ fn each_rank_is_summarised_where_its_file_lies() {
     let sent = paths.chunks(1).map(|path| serde_json::to_string(&summarise(&load(path))).unwrap());
     let summaries: Vec<Summary> =
         sent.flat_map(|text| serde_json::from_str::<Vec<Summary>>(&text).unwrap()).collect();
-    let [apart, together] = [combine(&summaries), Explanation::of(&load(&paths))].map(|it| {
+    let combined = combine(&summaries, Coverage::new(&[], None));
+    let [apart, together] = [combined, Explanation::of(&load(&paths))].map(|it| {
         it.findings
             .into_iter()
             .map(|it| (it.cause, it.rank, it.saving, it.title))

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow, ensure};
 use tracewell_analysis::diff::{Change, Diff, Incomparable};
 use tracewell_formats::Progress;
+use tracewell_model::text::printable;
 
 use crate::input::{self, Input};
 use crate::place::Place;
@@ -87,12 +88,17 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             terminal::say(&format!("{second} is more than {most}% slower than {first}"));
             Ok(ExitCode::from(SLOWER))
         }
+        Some(_) if !diff.conclusive => {
+            terminal::say("warning: --fail-above cannot judge this; with --strict, a loss fails");
+            Ok(ExitCode::SUCCESS)
+        }
         _ => Ok(ExitCode::SUCCESS),
     }
 }
 
 fn write(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", diff.verdict())?;
+    diff.notes().iter().try_for_each(|note| writeln!(out, "{}", printable(note)))?;
     let is_listed = |it: &&Change| {
         let size = it.after_ns.abs_diff(it.before_ns) as i64;
         size > diff.noise_ns

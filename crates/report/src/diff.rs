@@ -44,5 +44,5 @@ pub fn page(title: &str, diff: &Diff) -> String {
         section("Changes in own time", &if changes.is_empty() { changes } else { changes + &key }),
         section("Differential flame graph", &flame::graph(diff)),
     ];
-    html::page(title, &diff.verdict(), &body.concat())
+    html::page(title, &diff.verdict(), &diff.notes(), &body.concat())
 }

@@ -16,7 +16,7 @@ pub fn page(title: &str, slices: Slices, explanation: &Explanation, ending: &[St
     let ending: String = ending.iter().map(|line| escape(line) + "\n").collect();
     let path = charts::parts(critical_path);
     let hot = |it: &HotPath| {
-        let callers: Vec<String> = it.callers.iter().map(|it| escape(it)).collect();
+        let callers: Vec<String> = it.describe_callers().iter().map(|name| escape(name)).collect();
         let name = format!(
             r#"<code>{}</code><br><span class="faint">{}</span>"#,
             escape(&it.name),
@@ -43,7 +43,7 @@ pub fn page(title: &str, slices: Slices, explanation: &Explanation, ending: &[St
         ),
         section("Hot paths", &table(&["Share", "", "Where"], hot_paths.iter().map(hot))),
     ];
-    html::page(title, verdict, &body.concat())
+    html::page(title, verdict, &explanation.coverage.sentences(), &body.concat())
 }
 
 fn finding(slices: Slices, finding: &Finding) -> String {

@@ -36,7 +36,12 @@ pub fn table(heads: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String 
     }
 }
 
-pub fn page(title: &str, verdict: &str, body: &str) -> String {
+/// `coverage` are sentences on what was lost and selected, which stand right below the verdict.
+pub fn page(title: &str, verdict: &str, coverage: &[String], body: &str) -> String {
+    let coverage: String = coverage
+        .iter()
+        .map(|text| format!(r#"<p class="coverage">{}</p>"#, escape(text)))
+        .collect();
     let (title, verdict, style) = (escape(title), prose(verdict), include_str!("style.css"));
     format!(
         r#"<!doctype html>
@@ -47,7 +52,7 @@ pub fn page(title: &str, verdict: &str, body: &str) -> String {
 <title>{title} · tracewell</title>
 <style>{style}</style>
 <main><p class="faint">{title}</p><h1>{verdict}</h1>
-{body}</main>
+{coverage}{body}</main>
 </html>
 "#
     )

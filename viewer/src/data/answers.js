@@ -49,6 +49,7 @@
  * @property {number} samples
  * @property {number} untimed_samples
  * @property {number} counters
+ * @property {string | null} selection The part of a larger trace that this is, in words.
  * @property {Problem[]} problems
  * @property {Ending[]} endings
  * @property {{name: string[], detail: string[]}} processes
@@ -74,6 +75,7 @@
  * @property {{id: number, name: string} | null} parent
  * @property {{id: number, name: string}[]} parents
  * @property {number} [sql_id]
+ * @property {boolean} [mirror]
  * @property {number | null} previous
  * @property {number | null} next
  * @property {[string, string][]} args
@@ -106,7 +108,7 @@
  * @property {{id: number, dur: number}[]} longest
  *
  * @typedef {{name: string, colour: number, total: number, self: number}} Sum
- * @typedef {Sum & {count: number, max: number, longest: EventName}} SummaryRow
+ * @typedef {Sum & {kind: string | null, count: number, max: number, longest: EventName}} SummaryRow
  * @typedef {{names: number, count: number, rows: SummaryRow[]}} Summary
  *
  * @typedef {{key: string, name: string, file: string, colour: number}} Func
@@ -119,10 +121,10 @@
  *
  * @typedef {{id: number, name: string, dur: number, rank: number | null}} Evidence
  * @typedef {{cause: string, title: string, advice: string, saving: number, price: string, evidence: Evidence[]}} Finding
- * @typedef {{verdict: string, steps: string, notes: string[], findings: Finding[]}} Findings
+ * @typedef {{verdict: string, steps: string, coverage: string[], notes: string[], findings: Finding[]}} Findings
  * @typedef {{track: number, start: number, end: number, follows: boolean}} Stretch
  * @typedef {{parent: number | null, name: string, before: number, after: number}} ComparedFrame
- * @typedef {{verdict: string, unit: Unit, frames: ComparedFrame[]}} Comparison
+ * @typedef {{verdict: string, coverage: string[], unit: Unit, frames: ComparedFrame[]}} Comparison
  *
  * @typedef {object} Rows
  * @property {{name: string, numeric: boolean, slice: boolean}[]} columns

@@ -68,8 +68,15 @@ export async function embeddedSource(packed) {
     const parents = [...parentsOf(id)].slice(0, MOST_LISTED).map(named);
     const end = (/** @type {number} */ other) => ({ ...named(other), place: locate(other).place });
     const flows = data.flows.filter(([from, to]) => from === id || to === id);
+    /** PyTorch's annotations name what their thread does meanwhile, in whichever lane. @param {number} from */
+    const isNamed = (from) => {
+      if (kind !== "step" && strings[category] !== "user_annotation") return false;
+      const { track, start } = locate(from).place;
+      return from !== id && track === place.track && start >= place.start && start < place.end;
+    };
     const launched = data.flows.filter(
-      ([from, , kind]) => kind === "launch" && from > id && [...parentsOf(from)].includes(id),
+      ([from, , kind]) =>
+        kind === "launch" && (isNamed(from) || (from > id && [...parentsOf(from)].includes(id))),
     );
     return {
       ...named(id),

@@ -61,7 +61,11 @@ export function openExport(state, server, offers) {
     "What",
     parts.map(([name], i) => [String(i), name]),
   );
-  const part = () => areaParams(parts[scope.selectedIndex][1]);
+  const { profile, threads, whole } = state.flame;
+  if (state.area && whole && state.view !== "timeline") scope.selectedIndex = 1;
+  // The formats that hold only call stacks get those of the flame graph.
+  const stacks = { slices: profile === null, profile, threads };
+  const part = () => ({ ...areaParams(parts[scope.selectedIndex][1]), ...stacks });
   const outcome = new Outcome();
   const leave = () => {
     close();

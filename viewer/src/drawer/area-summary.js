@@ -1,4 +1,4 @@
-// The tab that adds up the selected area by name. A row leads to its longest slice.
+// The tab that adds up the selected area by kind and name. A row leads to its longest slice.
 
 import { numberCell, SortedTable } from "../panels/table.js";
 import { areaParams } from "../state/area.js";
@@ -51,11 +51,12 @@ export function mountAreaSummary(store, server) {
       counts.textContent = `${formatCount(count, "slice")}, ${formatCount(names, "name")}`;
       const rest =
         names > rows.length ? `The first ${rows.length} of ${formatNumber(names)} names in this order.` : "";
+      const isAmbiguous = (/** @type {string} */ name) => rows.filter((row) => row.name === name).length > 1;
       table.show(
-        rows.map(({ name, colour, count, total, self, max, longest }) => ({
+        rows.map(({ name, kind, colour, count, total, self, max, longest }) => ({
           name,
           colour,
-          note: longest.type === "sample" ? "sampled" : "",
+          note: kind === null ? "sampled" : isAmbiguous(name) ? kind : "",
           cells: [
             numberCell(formatNumber(count)),
             numberCell(formatDuration(total), total / mostTotal),

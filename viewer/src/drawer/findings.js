@@ -52,7 +52,12 @@ export function mountFindings(store, server) {
       verdict.textContent = answer.verdict;
       steps.textContent = `${answer.steps}.`;
       const notes = answer.notes.map((note) => element("p", "muted", note));
-      list.replaceChildren(...answer.findings.map((finding) => describe(finding, visit)), ...notes);
+      const coverage = answer.coverage.map((sentence) => element("p", "coverage", sentence));
+      list.replaceChildren(
+        ...coverage,
+        ...answer.findings.map((finding) => describe(finding, visit)),
+        ...notes,
+      );
       // A crash has its own banner.
       const isCurable = answer.findings.some(({ cause, saving }) => saving >= LARGE && cause !== "crash");
       if (mayOpen && isCurable && hasTimeline(store.state.trace)) store.update({ tab: "findings" });

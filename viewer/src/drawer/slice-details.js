@@ -38,7 +38,7 @@ export function sliceDetails(trace, slice, goTo) {
   ];
   const source = sourceOf(slice);
   if (source) fields.push(source);
-  fields.push(["Kind", slice.kind]);
+  fields.push(["Kind", slice.kind, slice.mirror ? aside("repeats other slices, so sums leave it out") : ""]);
   if (slice.category) fields.push(["Category", slice.category]);
   fields.push(trackField(trace, slice.track));
   for (const [i, flow] of flows.entries()) {

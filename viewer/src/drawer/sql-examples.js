@@ -9,6 +9,8 @@ limit 100`,
   "Self time by name": `select name, count(*) as count,
   sum(self_dur) / 1e6 as self_ms
 from slice
+where coalesce(category, '') not in
+  ('gpu_user_annotation', 'critical path')
 group by name
 order by self_ms desc`,
   "Kernels by time": `select name, count(*) as count,

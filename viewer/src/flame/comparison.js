@@ -23,12 +23,14 @@ export function mountComparison(store, server) {
   const verdict = element("output", "");
   const key = element("span", "muted", "Red grew, blue shrank; width is the mean of both");
   const bar = element("header", "comparison", verdict, key, button("", "Stop comparing", leave));
+  const coverage = element("div", "comparison");
   graph.node.classList.add("comparison");
   flame.querySelector("header")?.append(button("", "Compare…", choose));
   store.watch(["view"], leave);
 
   function leave() {
     bar.remove();
+    coverage.remove();
     graph.node.remove();
   }
 
@@ -48,7 +50,8 @@ export function mountComparison(store, server) {
         const answer = await server.diff(store.state.trace, before);
         if (signal.aborted) return "";
         close();
-        flame.append(bar, graph.node);
+        coverage.replaceChildren(...answer.coverage.map((sentence) => element("p", "coverage", sentence)));
+        flame.append(bar, coverage, graph.node);
         verdict.value = verdict.title = answer.verdict;
         graph.look("", "");
         graph.show(graphOf(answer), answer.unit, "Neither run has any weight.");

@@ -43,10 +43,10 @@ function summaryOf(trace) {
 
 /** @param {Store} store @param {boolean} hasSandwich */
 export function mountToolbar(store, hasSandwich) {
-  store.watch(
-    ["trace"],
-    ({ trace }) => (byId("summary").textContent = byId("summary").title = summaryOf(trace)),
-  );
+  store.watch(["trace"], ({ trace }) => {
+    const selection = trace.selection ? `Selection: ${trace.selection} · ` : "";
+    byId("summary").textContent = byId("summary").title = selection + summaryOf(trace);
+  });
   VIEWS.forEach(([view, name], i) => {
     if (view === "timeline" ? !hasTimeline(store.state.trace) : view === "sandwich" && !hasSandwich) return;
     const control = byId("views").appendChild(button("", name, () => showView(store, view)));

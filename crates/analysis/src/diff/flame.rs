@@ -1,6 +1,6 @@
 //! The call trees of two runs as one.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use tracewell_model::calls::CallTree;
 use tracewell_model::{NONE, Trace};
@@ -18,20 +18,32 @@ pub struct Node {
     pub weights: [f64; 2],
 }
 
-/// Joins trees whose weights are each multiplied by a factor.
-pub(super) fn join(trees: [(&Trace, CallTree, f64); 2]) -> Vec<Node> {
+/// Joins trees whose weights are each multiplied by a factor. Frames whose names are `left_out` lose
+/// their own weight, and their callees take their place.
+pub(super) fn join(trees: [(&Trace, &CallTree, f64); 2], left_out: &HashSet<&str>) -> Vec<Node> {
     let (mut nodes, mut index) = (Vec::<Node>::new(), HashMap::default());
     for (side, (trace, tree, factor)) in trees.into_iter().enumerate() {
-        let mut joined: Vec<u32> = Vec::with_capacity(tree.nodes.len());
-        for (frame, total) in tree.nodes.iter().zip(tree.totals()) {
-            let parent = (frame.parent != NONE).then(|| joined[frame.parent as usize]);
-            let key = (parent, stable(trace.names.strings.get(frame.name)));
-            let at = *index.entry(key).or_insert_with_key(|(_, name)| {
+        let mut joined: Vec<Option<u32>> = Vec::with_capacity(tree.nodes.len());
+        for (frame, &own) in tree.nodes.iter().zip(&tree.own) {
+            let parent = if frame.parent == NONE { None } else { joined[frame.parent as usize] };
+            let name = stable(trace.names.strings.get(frame.name));
+            if left_out.contains(&*name) {
+                joined.push(parent);
+                continue;
+            }
+            let at = *index.entry((parent, name)).or_insert_with_key(|(_, name)| {
                 nodes.push(Node { parent, name: name.clone(), weights: [0.0; 2] });
                 nodes.len() as u32 - 1
             });
-            nodes[at as usize].weights[side] += total as f64 * factor;
-            joined.push(at);
+            nodes[at as usize].weights[side] += own as f64 * factor;
+            joined.push(Some(at));
+        }
+    }
+    for at in (0..nodes.len()).rev() {
+        let Node { parent, weights: [before, after], .. } = nodes[at];
+        if let Some(parent) = parent {
+            let weights = &mut nodes[parent as usize].weights;
+            *weights = [weights[0] + before, weights[1] + after];
         }
     }
     nodes

@@ -1,7 +1,7 @@
 //! Makes the names of two runs comparable.
 
 /// A name without what changes from run to run: addresses, hashes, line numbers and generated suffixes.
-pub(super) fn stable(name: &str) -> String {
+pub(crate) fn stable(name: &str) -> String {
     let mut stable = String::with_capacity(name.len());
     let mut rest = name;
     while let Some(start) = rest.find(|it: char| it.is_ascii_alphanumeric()) {

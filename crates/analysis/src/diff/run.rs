@@ -8,9 +8,13 @@ use tracewell_model::{Frame, Kind, NO_TIME, NONE, Strings, Trace, Unit};
 
 use super::names::stable;
 use super::spread::Spread;
+use crate::coverage::{Coverage, is_gap};
 use crate::figures::median;
 use crate::reading::{Reading, Worker, length};
 use crate::steps::{Loop, Origin};
+
+/// A stable name, and a kind or `sample`.
+pub(super) type Key = (String, &'static str);
 
 /// What the slices, or the samples, of one name take.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +23,8 @@ pub(super) struct Cost {
     pub amount: Spread,
     /// Likewise.
     pub count: f64,
+    /// Whether they are a thread's slices, which take their time from those around them.
+    pub is_nested: bool,
 }
 
 /// The steady steps of a trace. Where it has none, all of it is one.
@@ -26,8 +32,12 @@ pub(super) struct Run {
     /// Of the slowest worker.
     pub lengths: Vec<i64>,
     pub has_steps: bool,
-    /// By stable name and kind.
-    pub costs: BTreeMap<(String, &'static str), Cost>,
+    pub coverage: Coverage,
+    /// Whether a stretch of the trace is missing.
+    pub has_gap: bool,
+    /// Whether the measured steps launch any.
+    pub has_device_work: bool,
+    pub costs: BTreeMap<Key, Cost>,
     /// What the samples' weights are in, where those are no times and there is nothing else.
     pub unit: Unit,
     /// The steady slices' own time by call path, or else the samples'.
@@ -55,6 +65,9 @@ impl Run {
         let mut run = Self {
             lengths: lengths.unwrap_or_default(),
             has_steps,
+            coverage: Coverage::of(trace),
+            has_gap: trace.problems.iter().any(is_gap),
+            has_device_work: false,
             costs: BTreeMap::new(),
             unit: Unit::Nanoseconds,
             tree: CallTree::default(),
@@ -93,19 +106,22 @@ impl Run {
                 }
             }
         }
-        let mut by_stable: BTreeMap<_, (Amounts, u64)> = BTreeMap::new();
+        let mut by_stable: BTreeMap<_, (Amounts, u64, bool)> = BTreeMap::new();
         for ((name, kind), (amounts, calls)) in sums.by_name {
             let key = (stable(trace.names.strings.get(name)), kind.map_or("sample", Kind::as_str));
             let all = by_stable.entry(key).or_default();
             all.0.extend(amounts);
             all.1 += calls;
+            all.2 = kind.is_some_and(|kind| !kind.is_device_work());
+            run.has_device_work |= kind.is_some_and(Kind::is_device_work);
         }
-        for (key, (mut amounts, calls)) in by_stable {
+        for (key, (mut amounts, calls, is_nested)) in by_stable {
             amounts.sort_unstable();
             let sum =
                 |step: &[(usize, i64)]| step.iter().map(|it| it.1 as f64).sum::<f64>() / workers;
             let amount = Spread::of(amounts.chunk_by(|a, b| a.0 == b.0).map(sum), count);
-            run.costs.insert(key, Cost { amount, count: calls as f64 / (workers * count as f64) });
+            let count = calls as f64 / (workers * count as f64);
+            run.costs.insert(key, Cost { amount, count, is_nested });
         }
         if let Some(profile) = profile.filter(|_| trace.slices.ts.is_empty()) {
             run.take_samples(trace, &profile);
@@ -159,9 +175,7 @@ impl Run {
         self.tree = trace.sample_tree(profile);
         self.unit = profile.unit;
         if self.unit != Unit::Nanoseconds || self.lengths == [0] {
-            self.lengths = vec![
-                self.tree.own.iter().copied().fold(self.tree.without_stack, i64::saturating_add),
-            ];
+            self.lengths = vec![self.tree.weight()];
         }
     }
 }

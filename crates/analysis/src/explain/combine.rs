@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::summary::{Framework, Observation, Summary};
 use super::{Cause, Explanation, Finding, advice, endings, ranks};
+use crate::coverage::Coverage;
 use crate::figures::share;
 use crate::reading::length;
 use crate::text::percent;
@@ -35,7 +36,7 @@ impl Summary {
 }
 
 /// Combines summaries, whichever machines made them.
-pub fn combine(summaries: &[Summary]) -> Explanation {
+pub fn combine(summaries: &[Summary], coverage: Coverage) -> Explanation {
     let mut ranks: Vec<&Summary> = summaries.iter().filter(|it| it.rank.is_some()).collect();
     // Of a rank's processes, the one that communicates speaks for it.
     ranks.sort_by_key(|it| (it.rank, it.collectives.is_empty(), it.devices.is_empty()));
@@ -56,6 +57,7 @@ pub fn combine(summaries: &[Summary]) -> Explanation {
 
     let endings = endings::all(summaries);
     let mut findings = endings::findings(summaries, &ranks, &endings);
+    findings.iter_mut().for_each(|finding| spare_cut_rank(finding, &ranks));
     findings.extend(late.map(|it| it.1));
     let in_step = ranks.iter().copied().filter(|it| !it.collectives.is_empty()).collect::<Vec<_>>();
     let causes: BTreeSet<Cause> =
@@ -77,7 +79,8 @@ pub fn combine(summaries: &[Summary]) -> Explanation {
     let mut devices: Vec<_> = summaries.iter().flat_map(|it| &it.devices).cloned().collect();
     devices.sort_by_key(|it| (it.rank.is_none(), it.rank));
     Explanation {
-        verdict: verdict(&findings, lead),
+        verdict: verdict(&findings, lead, coverage.complete),
+        coverage,
         steps: lead.steps.clone(),
         devices,
         critical_path: lead.critical_path.clone(),
@@ -85,6 +88,25 @@ pub fn combine(summaries: &[Summary]) -> Explanation {
         notes: notes(&findings, lead, is_repeated),
         findings,
         endings,
+    }
+}
+
+/// A rank whose file alone was cut short may have entered a collective after that.
+fn spare_cut_rank(finding: &mut Finding, ranks: &[&Summary]) {
+    let is_blamed =
+        |summary: &&&Summary| summary.rank == finding.rank && summary.last.stuck.is_none();
+    let Some(blamed) = ranks.iter().find(is_blamed).filter(|summary| summary.has_gap) else {
+        return;
+    };
+    let stuck = ranks.iter().filter(|other| !other.has_gap).find_map(|other| {
+        Some((other.rank?, other.last.stuck.as_ref().filter(|stuck| stuck.is_collective)?))
+    });
+    if let (Cause::Hang, Some(cut), Some((rank, stuck))) = (finding.cause, blamed.rank, stuck) {
+        finding.title = format!(
+            "Rank {rank} never left {}; the file of rank {cut} is incomplete, and cannot tell whether that rank entered it",
+            stuck.name
+        );
+        (finding.rank, finding.evidence) = (None, stuck.slice.into_iter().collect());
     }
 }
 
@@ -119,17 +141,22 @@ fn finding(cause: Cause, lead: &Summary, in_step: &[&Summary], all: &[Summary]) 
     (saving >= least).then_some(Finding { cause, title, advice, saving, rank, evidence })
 }
 
-fn verdict(findings: &[Finding], lead: &Summary) -> String {
+fn verdict(findings: &[Finding], lead: &Summary, is_complete: bool) -> String {
     let whole = if lead.steps.count > 0 { "each step" } else { "the run" };
     match findings.first() {
         Some(Finding { cause: Cause::Crash, .. }) => "The run did not end well.".into(),
         Some(Finding { cause: Cause::Hang, .. }) => "The run hung.".into(),
         Some(top) if top.saving >= LARGE => {
+            let opening =
+                if is_complete { "The" } else { "The trace is incomplete. In what is left, the" };
             format!(
-                "The largest cure ({}) would save about {} of {whole}.",
+                "{opening} largest cure ({}) would save about {} of {whole}.",
                 top.cause.label(),
                 percent(top.saving)
             )
+        }
+        _ if !is_complete => {
+            "The trace is incomplete, so it cannot tell whether there is much to fix.".into()
         }
         Some(top)
             if top.saving == 0.0

@@ -18,6 +18,7 @@ use tracewell_model::{Ending, Trace};
 pub use self::combine::combine;
 pub use self::parts::{Digest, Evidence, Placed, combine_parts};
 pub use self::summary::Summary;
+use crate::coverage::Coverage;
 use crate::reading::Reading;
 pub use crate::steps::Origin;
 use crate::text;
@@ -27,6 +28,9 @@ use crate::text;
 pub struct Explanation {
     /// The upshot, in a sentence.
     pub verdict: String,
+    /// What was lost, and what was selected.
+    #[serde(flatten)]
+    pub coverage: Coverage,
     /// Of the rank whose steps take longest.
     pub steps: Steps,
     /// In order of rank and number.
@@ -132,8 +136,33 @@ pub struct HotPath {
     pub share: f64,
     /// Its callers where it is hottest, innermost first.
     pub callers: Vec<String>,
+    /// For each of `callers`, the part of all that it takes under that one and those before it.
+    pub caller_shares: Vec<f64>,
     /// The id of its longest slice.
     pub slice: Option<u32>,
+}
+
+impl HotPath {
+    /// Its callers, each with its share where that is less than the one before.
+    pub fn describe_callers(&self) -> Vec<String> {
+        let mut last = text::percent(self.share);
+        let describe = |(name, &share): (&String, &f64)| {
+            let before = std::mem::replace(&mut last, text::percent(share));
+            if last == before { name.clone() } else { format!("{name} [{last}]") }
+        };
+        self.callers.iter().zip(&self.caller_shares).map(describe).collect()
+    }
+
+    /// Says with a `preposition` how much of it lies within its first caller, to end a sentence.
+    fn within_caller(&self, preposition: &str, name: impl Fn(&str) -> String) -> String {
+        let Some((caller, &share)) = self.callers.first().zip(self.caller_shares.first()) else {
+            return String::new();
+        };
+        match text::percent(share) {
+            part if part == text::percent(self.share) => format!(" {preposition} {}", name(caller)),
+            part => format!(" ({part} {preposition} {})", name(caller)),
+        }
+    }
 }
 
 /// One thing that holds the program up.
@@ -269,6 +298,6 @@ pub fn critical_paths(trace: &Trace) -> Vec<Stretch> {
 impl Explanation {
     /// Works it out.
     pub fn of(trace: &Trace) -> Self {
-        combine(&summarise(trace))
+        combine(&summarise(trace), Coverage::of(trace))
     }
 }

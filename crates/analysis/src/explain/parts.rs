@@ -7,6 +7,7 @@ use tracewell_model::{Ending, MAX_EVENTS, Trace};
 
 use super::summary::{Framework, Summary};
 use super::{Explanation, combine, summarise};
+use crate::coverage::Coverage;
 use crate::text::brief;
 
 /// A slice as a report lists it.
@@ -88,7 +89,10 @@ impl Digest {
 }
 
 /// What [`Explanation::of`] gives for all `parts` loaded together, and the slices that it may name.
-pub fn combine_parts(parts: Vec<Placed>) -> (Explanation, HashMap<u32, Evidence>) {
+pub fn combine_parts(
+    parts: Vec<Placed>,
+    coverage: Coverage,
+) -> (Explanation, HashMap<u32, Evidence>) {
     let has_ids = parts.iter().map(|it| it.slices).sum::<u64>() <= MAX_EVENTS.into();
     let ranks: BTreeSet<_> = parts.iter().flat_map(|it| &it.digest.ranks).copied().collect();
     let (mut summaries, mut endings, mut evidence) = (Vec::new(), Vec::new(), HashMap::new());
@@ -117,7 +121,7 @@ pub fn combine_parts(parts: Vec<Placed>) -> (Explanation, HashMap<u32, Evidence>
         summaries.push(Summary::default());
     }
     summaries[0].endings = endings;
-    let mut explanation = combine(&summaries);
+    let mut explanation = combine(&summaries, coverage);
     if !has_ids {
         let note = "The files hold too many slices to be numbered together, so each id counts within its own rank's file.";
         explanation.notes.push(note.into());

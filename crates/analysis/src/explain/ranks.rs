@@ -5,13 +5,12 @@
 
 use std::ops::Range;
 
-use tracewell_model::merged;
-
-use super::summary::{Activity, Summary};
+use super::summary::{Activity, PerStep, Summary};
 use super::{Cause, Finding, advice};
 use crate::collectives;
+use crate::diff::stable;
 use crate::figures::{median, share};
-use crate::reading::{length, overlap};
+use crate::reading::{covered, length, overlap};
 use crate::text::span;
 
 const MOST_EVIDENCE: usize = 8;
@@ -38,7 +37,8 @@ pub(super) fn late(ranks: &[&Summary]) -> Option<(usize, Finding)> {
             all[last].waits.extend(others().next().map(|it| (by, name, it.id)));
         }
     }
-    let totals = all.iter().map(|it| merged(it.times.clone()).iter().map(length).sum::<i64>());
+    let totals = (all.iter().zip(ranks))
+        .map(|(lateness, rank)| covered(lateness.times.iter().cloned(), &rank.window));
     let (ns, at) = totals.zip(0..).max_by_key(|&(ns, at)| (ns, std::cmp::Reverse(at)))?;
     let (late, mut waits) = (ranks[at], std::mem::take(&mut all[at].waits));
     let others: Vec<&Summary> = ranks.iter().copied().filter(|it| it.rank != late.rank).collect();
@@ -49,20 +49,21 @@ pub(super) fn late(ranks: &[&Summary]) -> Option<(usize, Finding)> {
     let exposed = |it: &&Summary| (1e6 * it.saving(Cause::Communication).max(it.exposed)) as i64;
     let saving =
         share(ns, length(&late.window)).min(median(others.iter().map(exposed)) as f64 / 1e6);
-    let by = ns / late.measured.max(1) as i64;
-    let each = if late.steps.count > 0 { " a step" } else { "" };
+    let per_step = PerStep { measured: late.measured, median_ns: late.steps.median_ns };
+    let excess = excess(late, &others, ns);
+    let (divisor, each) = per_step.unit(excess.map_or(ns, |(activity, _)| ns.max(activity.ns)));
     let mut title = format!(
         "Rank {} is late by {}{each}, and the others wait for it in {name}",
         late.rank?,
-        span(by)
+        span(ns / divisor)
     );
     let mut evidence = Vec::new();
-    if let Some((activity, usual)) = excess(late, &others, by) {
+    if let Some((activity, usual)) = excess {
         title += &format!(
             ": it spends {} in {}, where they spend {}",
-            span(activity.ns),
+            span(activity.ns / divisor),
             activity.name,
-            span(usual)
+            span(usual / divisor)
         );
         evidence.extend(activity.slice);
     }
@@ -71,11 +72,18 @@ pub(super) fn late(ranks: &[&Summary]) -> Option<(usize, Finding)> {
     Some((at, Finding { cause: Cause::LateRank, title, advice, saving, rank: late.rank, evidence }))
 }
 
-/// What a rank does for longer than the others, and how long they do it.
+/// What a rank does for longer than the others, and how long they do it in as many steps.
 fn excess<'a>(late: &'a Summary, others: &[&Summary], late_by: i64) -> Option<(&'a Activity, i64)> {
     let usual = |activity: &Activity| {
-        let of = |it: &&Summary| {
-            it.activities.iter().find(|it| it.name == activity.name).map_or(0, |it| it.ns)
+        let of = |other: &&Summary| {
+            let same =
+                other.activities.iter().find(|own| own.name == activity.name).or_else(|| {
+                    // A name may hold an address, which differs from rank to rank.
+                    let name = activity.name.contains("0x").then(|| stable(&activity.name))?;
+                    other.activities.iter().find(|own| stable(&own.name) == name)
+                });
+            let per_step = same.map_or(0, |own| own.ns / other.measured.max(1) as i64);
+            per_step.saturating_mul(late.measured as i64)
         };
         median(others.iter().map(of))
     };

@@ -5,6 +5,7 @@ use tracewell_model::Ending;
 
 use super::{Cause, Device, HotPath, Portion, Steps};
 use crate::collectives::Series;
+use crate::text::span;
 
 /// All that [`combine`](super::combine) needs to know of one process. It grows only with the number
 /// of collectives. Slice ids are those of the trace that it was made from.
@@ -28,6 +29,8 @@ pub struct Summary {
     pub(super) exposed: f64,
     pub(super) last: Last,
     pub(super) endings: Vec<Ending>,
+    /// Whether a stretch of its file is missing.
+    pub(super) has_gap: bool,
     /// Whether the profiler recorded each Python call.
     pub(super) traces_calls: bool,
     /// The share of the time that its samples cover, if that is too little to judge by.
@@ -46,6 +49,33 @@ impl Summary {
             .chain(self.collectives.iter_mut().flat_map(|it| &mut it.parts).map(|it| &mut it.id))
             .chain(slice)
             .chain(stuck.iter_mut().flat_map(|it| &mut it.slice))
+    }
+}
+
+/// Words for times that were added up over the measured steps.
+#[derive(Clone, Copy)]
+pub(super) struct PerStep {
+    pub measured: usize,
+    /// None without steps.
+    pub median_ns: Option<i64>,
+}
+
+impl PerStep {
+    /// What to divide a total of `ns` by, and the words that follow. A mean that rare long steps lift
+    /// above the usual step would seem not to fit into it, so the total is given instead.
+    pub fn unit(self, ns: i64) -> (i64, String) {
+        let steps = self.measured.max(1) as i64;
+        match self.median_ns {
+            None => (1, String::new()),
+            Some(median) if ns / steps > median => (1, format!(" over {steps} steps")),
+            Some(_) => (steps, " a step".into()),
+        }
+    }
+
+    /// As in "3.20ms a step".
+    pub fn describe(self, ns: i64) -> String {
+        let (divisor, words) = self.unit(ns);
+        span(ns / divisor) + &words
     }
 }
 
@@ -73,7 +103,7 @@ pub(super) struct Observation {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Activity {
     pub name: String,
-    /// In one step.
+    /// In all measured steps.
     pub ns: i64,
     /// Of several that hold the same time, the highest says most.
     pub telling: (bool, u32),

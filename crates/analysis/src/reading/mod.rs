@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use tracewell_model::{Clipped, Kind, NONE, Trace, TrackKind};
 
 use self::intervals::union;
-pub(crate) use self::intervals::{length, overlap};
+pub(crate) use self::intervals::{covered, length, overlap};
 pub(crate) use self::workers::Worker;
 use crate::roles::{self, Role, Shape};
 
@@ -101,8 +101,7 @@ impl<'a> Reading<'a> {
         all.start as u32..all.end as u32
     }
 
-    /// A track's slices that overlap others without nesting in them. PyTorch's annotations do so
-    /// where Python calls are recorded, since each starts within one call and ends within another.
+    /// A track's slices that overlap others without nesting in them.
     pub fn loose(&self, track: u32) -> Range<u32> {
         let rows = &self.trace.rows[self.trace.tracks[track as usize].content.clone()];
         let end = self.slices_on(track).end;

@@ -67,7 +67,7 @@ impl<'a> Profile<'a> {
 pub(super) fn of<'a>(trace: &'a Trace) -> Vec<Profile<'a>> {
     let profile = |profile: calls::Profile<'a>| {
         let tree = trace.sample_tree(&profile);
-        let weight = tree.own.iter().copied().fold(tree.without_stack, i64::saturating_add);
+        let weight = tree.weight();
         let text = |id| trace.names.strings.get(id);
         let functions = by_function(&tree).into_iter().map(|((name, file), sums)| {
             (text(name), Some(text(file)).filter(|file| !file.is_empty()), [sums.own, sums.total])

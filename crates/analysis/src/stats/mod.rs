@@ -20,10 +20,16 @@ pub use self::devices::Device;
 pub use self::functions::{Function, Profile};
 pub use self::slices::{KindStats, NameStats};
 pub use self::tally::Tally;
+use crate::coverage::Coverage;
 
 /// The statistics of a trace. Each list starts with its largest item.
 #[derive(Debug, Serialize)]
 pub struct Stats<'a> {
+    /// What was lost, and what was selected.
+    #[serde(flatten)]
+    pub coverage: Coverage,
+    /// How many slices only repeat others, and are in no table of kinds.
+    pub mirrors: u64,
     /// From the first event to the last, if any has a time.
     pub duration_ns: Option<u64>,
     /// If lengths were rounded, how far a median or a p99 may be off, as a part of it.
@@ -51,6 +57,11 @@ pub struct Stats<'a> {
     pub profiles: Vec<Profile<'a>>,
 }
 
+/// How many of all `slices` are in none of `kinds`.
+fn uncounted(slices: u64, kinds: &[KindStats]) -> u64 {
+    slices - kinds.iter().map(|kind| kind.count).sum::<u64>()
+}
+
 impl<'a> Stats<'a> {
     /// Works them out.
     pub fn of(trace: &'a Trace) -> Self {
@@ -61,6 +72,8 @@ impl<'a> Stats<'a> {
         );
         let [tasks, critical_path] = tasks::TABLES.map(|categories| tasks::of(trace, categories));
         Self {
+            coverage: Coverage::of(trace),
+            mirrors: uncounted(trace.slices.ts.len() as u64, &kinds),
             duration_ns,
             quantile_error: None,
             kinds,

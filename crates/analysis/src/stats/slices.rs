@@ -1,4 +1,4 @@
-//! Durations by kind and name.
+//! Durations by kind and name. Mirrors are left out.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -123,6 +123,7 @@ impl Sums {
 type Group<'a> = (Kind, &'a str, Vec<u64>, u64);
 
 fn groups(trace: &Trace) -> Vec<Group<'_>> {
+    let mirrors = trace.mirrors();
     // Labels that differ only in category share a group.
     let (mut groups, mut index) = (Vec::new(), HashMap::default());
     let group_of: Vec<usize> = (trace.names.labels().iter())
@@ -133,7 +134,8 @@ fn groups(trace: &Trace) -> Vec<Group<'_>> {
             })
         })
         .collect();
-    for (&label, slice) in trace.slices.label.iter().zip(0..) {
+    let slices = trace.slices.label.iter().zip(0..);
+    for (&label, slice) in slices.filter(|&(_, slice)| !mirrors.contains(trace, slice)) {
         let (part, (_, _, lengths, own)) =
             (trace.within_selection(slice), &mut groups[group_of[label as usize]]);
         lengths.push(part.dur as u64);

@@ -4,13 +4,16 @@ use serde::{Deserialize, Serialize};
 use tracewell_model::Trace;
 
 use super::lengths::ROUNDING_ERROR;
-use super::{Stats, copies, devices, functions, slices, tasks};
+use super::{Stats, copies, devices, functions, slices, tasks, uncounted};
+use crate::coverage::Coverage;
 use crate::parts::Order;
 
 /// The figures of some parts. Only `devices` and Legion's entries grow with their number.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     slices: slices::Parts,
+    /// With the mirrors.
+    slice_count: u64,
     copies: copies::Parts,
     profiles: functions::Parts,
     devices: devices::Parts,
@@ -23,6 +26,7 @@ impl Tally {
     pub fn of(trace: &Trace, order: Order) -> Self {
         Self {
             slices: slices::Parts::of(trace),
+            slice_count: trace.slices.ts.len() as u64,
             copies: copies::Parts::of(trace),
             profiles: functions::Parts::of(trace, order),
             devices: devices::Parts::of(trace, order),
@@ -38,6 +42,7 @@ impl Tally {
     /// Takes in other parts. The order in which they come changes no figure.
     pub fn add(&mut self, other: Self) {
         self.slices.add(other.slices);
+        self.slice_count += other.slice_count;
         self.copies.add(other.copies);
         self.profiles.add(other.profiles);
         self.devices.add(other.devices);
@@ -45,10 +50,12 @@ impl Tally {
     }
 
     /// The statistics of all its parts, which together last `duration_ns`.
-    pub fn stats(&self, duration_ns: Option<u64>) -> Stats<'_> {
+    pub fn stats(&self, duration_ns: Option<u64>, coverage: Coverage) -> Stats<'_> {
         let ((kinds, slices), copies) = (self.slices.table(), self.copies.table());
         let [tasks, critical_path] = self.entries.each_ref().map(tasks::Parts::table);
         Stats {
+            coverage,
+            mirrors: uncounted(self.slice_count, &kinds),
             duration_ns,
             quantile_error: self.slices.is_rounded.then_some(ROUNDING_ERROR),
             kinds,

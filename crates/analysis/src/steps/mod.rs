@@ -7,6 +7,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use tracewell_model::{Kind, NONE};
 
+use crate::coverage::has_gap;
 use crate::figures::median;
 use crate::reading::{Reading, Worker, length};
 
@@ -40,6 +41,8 @@ pub(crate) struct Loop {
     pub warm_up: usize,
     /// Whether a last step was left out, since the profiler stopped as that began.
     pub has_stub: bool,
+    /// How many more at the end were left out, since the file was cut before their device work.
+    pub cut_off: usize,
 }
 
 impl Loop {
@@ -58,6 +61,8 @@ impl Loop {
                 && !launches.any(|it| last.contains(&reading.times(it.1).start))
         });
         host.truncate(host.len() - usize::from(has_stub));
+        let cut_off = cut_off(reading, worker, &host);
+        host.truncate(host.len() - cut_off);
         if host.is_empty() {
             (origin, host) = (Origin::Repetition, inferred(reading, worker));
         }
@@ -66,7 +71,7 @@ impl Loop {
             host.push(reading.extent(worker.team.iter().copied()));
         }
         let ends = host.iter().map(|it| it.end).collect();
-        let mut steps = Self { origin, host, ends, warm_up: 0, has_stub };
+        let mut steps = Self { origin, host, ends, warm_up: 0, has_stub, cut_off };
         for &(work, call) in worker.launched.iter().filter(|it| it.1 != NONE) {
             if let Some(step) = steps.at(reading.times(call).start) {
                 steps.ends[step] = steps.ends[step].max(reading.times(work).end);
@@ -93,6 +98,11 @@ impl Loop {
         self.ends.iter().zip(before).map(|(end, before)| end - before).collect()
     }
 
+    /// The median length of the steps that are measured.
+    pub fn median_ns(&self) -> i64 {
+        median(self.lengths()[self.steady()].iter().copied())
+    }
+
     /// The steps that are measured. A first step starts on an empty device, so it counts only among few.
     pub fn steady(&self) -> Range<usize> {
         self.warm_up.max(usize::from(self.host.len() > 2))..self.host.len()
@@ -110,6 +120,18 @@ impl Loop {
         let before = self.steady().start.checked_sub(1);
         before.map_or(self.host[0].start, |it| self.ends[it])..self.ends[self.ends.len() - 1]
     }
+}
+
+/// How many `steps` of a cut file may lack device work: the last that has any, and all after it.
+/// Profilers write the device's events last, so the host's go on long after those end.
+fn cut_off(reading: &Reading, worker: &Worker, steps: &[Range<i64>]) -> usize {
+    if !has_gap(reading.trace, worker.process) {
+        return 0;
+    }
+    let asked_at =
+        |&(work, call): &(u32, u32)| reading.times(if call == NONE { work } else { call }).start;
+    let Some(last) = worker.launched.iter().map(asked_at).max() else { return 0 };
+    steps.len().saturating_sub(steps.partition_point(|step| step.end <= last).max(1))
 }
 
 /// Whether most of the time after the first step lies in steps of about the usual length.

@@ -25,6 +25,7 @@ pub fn write(explanation: &Explanation, ending: &[String], out: &mut dyn Write) 
     let has_steps_line = ending.is_empty() || steps.count > 0;
     let steps = has_steps_line.then(|| format!("{}. ", steps.summary()));
     wrap(out, width, "", &(steps.unwrap_or_default() + verdict))?;
+    explanation.coverage.sentences().iter().try_for_each(|text| wrap(out, width, "", text))?;
     for (finding, number) in findings.iter().take(MOST_FINDINGS).zip(1..) {
         let ids: Vec<_> = finding.evidence.iter().take(MOST_EVIDENCE).map(u32::to_string).collect();
         let noun = if ids.len() == 1 { "slice" } else { "slices" };
@@ -104,8 +105,7 @@ fn of_devices(devices: &[Device]) -> Table {
 
 fn of_hot_paths(paths: &[HotPath]) -> Table {
     let row = |it: &HotPath| {
-        let names: Vec<&str> =
-            [&it.name].into_iter().chain(&it.callers).map(String::as_str).collect();
+        let names = [vec![it.name.clone()], it.describe_callers()].concat();
         (vec![percent(it.share)], names.join(" < "))
     };
     // What would show as 0% is left out, unless all would.

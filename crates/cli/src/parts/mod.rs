@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
+use tracewell_analysis::coverage::Coverage;
 use tracewell_analysis::explain::{Evidence, Explanation, Placed, combine_parts};
 use tracewell_analysis::parts::{self, Order, Outline, Whole};
 use tracewell_analysis::stats::Tally;
@@ -73,6 +74,7 @@ pub struct Combined {
     pub skipped: Vec<Problem>,
     /// Of what is selected.
     pub span: Option<TimeSpan>,
+    selection: Selection,
 }
 
 pub struct Part {
@@ -84,6 +86,10 @@ pub struct Part {
 }
 
 impl Combined {
+    pub fn coverage(&self) -> Coverage {
+        Coverage::new(&self.problems, self.selection.describe())
+    }
+
     /// With the slices that it names, if a report was asked for.
     pub fn explanation(&mut self) -> (Explanation, HashMap<u32, Evidence>) {
         let start = self.span.map_or(0, |span| span.start);
@@ -91,7 +97,7 @@ impl Combined {
             let offsets = offsets.into_iter().map(|it| it.saturating_sub(start)).collect();
             Some(Placed { digest: done.digest?, slices, offsets })
         };
-        combine_parts(self.parts.drain(..).filter_map(place).collect())
+        combine_parts(self.parts.drain(..).filter_map(place).collect(), self.coverage())
     }
 }
 
@@ -194,7 +200,7 @@ impl Job<'_> {
             problems.push(Selection::left_nothing(first_source));
         }
         let span = parts::join(parts.iter().map(|it| (&it.done.spans[..], &it.offsets[..])));
-        Ok(Some(Combined { parts, tally, problems, skipped, span }))
+        Ok(Some(Combined { parts, tally, problems, skipped, span, selection }))
     }
 
     /// Reads each file once. Where one is a node's log, it starts again with all as one.

@@ -6,6 +6,7 @@ use anyhow::Result;
 use tracewell_analysis::stats::Stats;
 use tracewell_analysis::text::{bytes, time};
 use tracewell_formats::Progress;
+use tracewell_model::text::printable;
 use tracewell_model::{Kind, Problem, Unit, legion};
 
 use crate::input::{self, Input};
@@ -33,7 +34,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let Arguments { input, scale, .. } = arguments;
     if let Some(all) = scale.run(input, Work::Stats { is_rounded: scale.sends() })? {
         let duration_ns = all.span.map(|span| span.end.abs_diff(span.start));
-        return show(arguments, all.tally.stats(duration_ns), &all.problems);
+        return show(arguments, all.tally.stats(duration_ns, all.coverage()), &all.problems);
     }
     let trace = input.load(&Progress::default())?;
     show(arguments, Stats::of(&trace), &trace.problems)
@@ -61,7 +62,7 @@ fn percent(share: f64) -> String {
 }
 
 fn write(stats: &Stats, out: &mut dyn Write) -> io::Result<()> {
-    let slices: u64 = stats.kinds.iter().map(|kind| kind.count).sum();
+    let slices = stats.kinds.iter().map(|kind| kind.count).sum::<u64>() + stats.mirrors;
     let samples: usize = stats.profiles.iter().map(|profile| profile.samples).sum();
     let duration =
         stats.duration_ns.map(|duration| format!(" in {}", time(duration))).unwrap_or_default();
@@ -71,6 +72,14 @@ fn write(stats: &Stats, out: &mut dyn Write) -> io::Result<()> {
         counted(slices, "slice"),
         counted(samples as u64, "sample")
     )?;
+    stats.coverage.sentences().iter().try_for_each(|text| writeln!(out, "{}", printable(text)))?;
+    if stats.mirrors > 0 {
+        let mirrors = counted(stats.mirrors, "slice");
+        writeln!(
+            out,
+            "Not counted by kind: {mirrors} that a device or the critical path repeats."
+        )?;
+    }
     let tables = devices(stats)
         .into_iter()
         .chain(tasks(stats))

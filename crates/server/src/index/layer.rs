@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use tracewell_model::{Row, Trace};
+use tracewell_model::{Clipped, Row, Trace};
 
 use super::Peaks;
 use crate::session::Snapshot;
@@ -120,9 +120,25 @@ impl<'a> Layer<'a> {
         first - usize::from(reaches_in)..before(window.end).max(first)
     }
 
-    /// The part of a span that lies in `window`, which it touches.
+    /// The part of a span that lies in the selection and in `window`, which it touches.
     #[inline]
     pub fn clip(&self, at: usize, window: &Range<i64>) -> Range<i64> {
-        self.ts[at].max(window.start)..(self.ts[at] + self.dur[at]).min(window.end)
+        let Clipped { ts, dur, .. } = self.within_selection(at);
+        let start = ts.max(window.start);
+        start..(ts + dur).min(window.end).max(start)
+    }
+
+    /// A span as far as it lies in the selection.
+    #[inline]
+    pub fn within_selection(&self, at: usize) -> Clipped {
+        match self.own {
+            None => self.trace.within_selection(at as u32),
+            Some(own) => Clipped {
+                slice: at as u32,
+                ts: own.ts[at],
+                dur: own.dur[at],
+                self_dur: own.self_dur[at],
+            },
+        }
     }
 }

@@ -8,7 +8,7 @@ mod peaks;
 use std::hash::{BuildHasher, Hash};
 
 use rayon::prelude::*;
-use tracewell_model::Trace;
+use tracewell_model::{Mirrors, Trace};
 
 pub use self::derived::{Busy, Derived, Shows};
 use self::layer::Columns;
@@ -22,6 +22,7 @@ pub struct Index {
     /// For each of the trace's strings.
     pub colours: Vec<u8>,
     calls: Columns,
+    pub mirrors: Mirrors,
     /// Their track ids follow the trace's own.
     pub derived: Vec<Derived>,
 }
@@ -38,6 +39,7 @@ impl Index {
             lowest: Peaks::new(values.len(), |at| height(-values[at])),
             colours: strings.ids().into_par_iter().map(|id| hash(strings.get(id)) as u8).collect(),
             calls: chart::calls(trace),
+            mirrors: trace.mirrors(),
             derived,
         }
     }

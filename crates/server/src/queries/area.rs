@@ -47,6 +47,14 @@ impl Area {
         chosen
     }
 
+    /// Tells the slices that its sums leave out: mirrors, unless its tracks hold nothing else.
+    pub fn leaves_out<'a>(&self, snapshot: &'a Snapshot) -> impl Fn(usize) -> bool + use<'a> {
+        let (trace, mirrors) = (&*snapshot.trace, &snapshot.index.mirrors);
+        let chosen = (0..).zip(self.tracks(snapshot)).filter(|&(_, is_chosen)| is_chosen);
+        let has_company = mirrors.have_company(trace, chosen.map(|(track, _)| track));
+        move |slice| has_company && mirrors.contains(trace, slice as u32)
+    }
+
     /// Its times on a track's clock.
     pub fn on(&self, snapshot: &Snapshot, track: u32) -> Range<i64> {
         self.window(|time| snapshot.absolute(track, time))

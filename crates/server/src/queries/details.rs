@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tracewell_model::json::{members, value_text};
-use tracewell_model::{FlowKind, NO_TIME, NONE, Trace};
+use tracewell_model::{FlowKind, Kind, NO_TIME, NONE, Trace, TrackKind};
 
 use super::Place;
 use crate::session::Snapshot;
@@ -27,6 +27,7 @@ pub fn slice(snapshot: &Snapshot, id: u32, brief: bool) -> Option<Value> {
         "name": trace.name(id),
         "category": trace.names.category(slices.label[at]),
         "kind": trace.label(id).kind.as_str(),
+        "mirror": snapshot.index.mirrors.contains(trace, id),
         "track": place.track,
         "row": place.row,
         "depth": slices.depth[at],
@@ -82,11 +83,19 @@ fn launched(snapshot: &Snapshot, id: u32) -> (Vec<Value>, usize) {
     let (trace, flows, layer) = (&snapshot.trace, &snapshot.trace.flows, snapshot.slices());
     let (at, row) = (id as usize, trace.row_of(id));
     let window = layer.ts[at]..layer.ts[at] + layer.dur[at];
+    let track = trace.rows[row].track;
+    // An annotation of a thread names all that the thread does meanwhile, in whichever lane.
+    let spans_lanes = matches!(trace.label(id).kind, Kind::Annotation | Kind::Step)
+        && trace.tracks[track as usize].kind == TrackKind::Thread;
     let below = trace.rows[row + 1..].iter().take_while(|row| row.depth > 0);
+    let other_lanes = (layer.rows_on(track).iter())
+        .filter(|other| spans_lanes && other.lane != trace.rows[row].lane);
     let within = below.map(|row| layer.touching(row, &window)).take_while(|ids| !ids.is_empty());
+    let within = within.chain(other_lanes.map(|row| layer.touching(row, &window)));
     let before = |slice: usize| flows.slice_out.partition_point(|&out| (out as usize) < slice);
     let mut all: Vec<usize> = within.flat_map(|ids| before(ids.start)..before(ids.end)).collect();
-    all.retain(|&at| flows.kind[at] == FlowKind::Launch);
+    let starts_within = |at: usize| layer.ts[flows.slice_out[at] as usize] >= window.start;
+    all.retain(|&at| flows.kind[at] == FlowKind::Launch && starts_within(at));
     all.sort_by_key(|&at| layer.ts[flows.slice_out[at] as usize]);
     let listed = all.iter().take(MOST_FLOWS).map(|&at| {
         let [from, other] = [flows.slice_out[at], flows.slice_in[at]];

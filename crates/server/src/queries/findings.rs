@@ -18,6 +18,7 @@ const LEAST_SHARE: f64 = 1e-4;
 pub fn of(snapshot: &Snapshot) -> Value {
     let trace = &snapshot.trace;
     let explanation = snapshot.explanation.get_or_init(|| Explanation::of(trace));
+    let coverage = &explanation.coverage;
     let evidence = |&id: &u32| {
         let at = trace.slice_of(id)? as usize;
         let rank = trace.process_of(trace.slices.track[at]).rank;
@@ -33,6 +34,8 @@ pub fn of(snapshot: &Snapshot) -> Value {
     };
     json!({
         "verdict": explanation.verdict, "steps": explanation.steps.summary(), "notes": explanation.notes,
+        "complete": coverage.complete, "losses": coverage.losses, "selection": coverage.selection,
+        "coverage": coverage.sentences(),
         "findings": explanation.findings.iter().map(finding).collect::<Vec<_>>(),
     })
 }
@@ -85,5 +88,8 @@ pub fn comparison(diff: &Diff) -> Value {
             frames.push(json!({"parent": parent.flatten(), "name": short(&node.name), "before": before, "after": after}));
         }
     }
-    json!({"verdict": diff.verdict(), "unit": diff.unit, "frames": frames})
+    json!({
+        "verdict": diff.verdict(), "coverage": diff.notes(), "before": diff.before, "after": diff.after,
+        "unit": diff.unit, "frames": frames,
+    })
 }

@@ -9,6 +9,7 @@ mod order;
 pub mod outline;
 pub mod overview;
 pub mod search;
+pub mod shown;
 pub mod stacks;
 pub mod summary;
 pub mod tree;

@@ -1,9 +1,10 @@
-//! How long the slices of one name take.
+//! How long the slices of one kind and name take. A mirror is compared only with other mirrors.
 
 use std::cmp::Reverse;
 
 use rayon::prelude::*;
 use serde_json::{Value, json};
+use tracewell_analysis::figures::median;
 
 use crate::session::Snapshot;
 
@@ -13,11 +14,17 @@ const LONGEST: usize = 4;
 /// A histogram whose bins grow by a constant factor, so that outliers do not squash the rest.
 pub fn of(snapshot: &Snapshot, id: u32) -> Option<Value> {
     let (trace, slices) = (&snapshot.trace, &snapshot.trace.slices);
-    let (own, name) = (*slices.dur.get(id as usize)?, trace.label(id).name);
-    let is_namesake: Vec<bool> = trace.names.labels().iter().map(|it| it.name == name).collect();
+    let (label, mirrors) =
+        (trace.names.label(*slices.label.get(id as usize)?), &snapshot.index.mirrors);
+    let length = |slice: u32| trace.within_selection(slice).dur;
+    let (own, is_mirror) = (length(id), mirrors.contains(trace, id));
+    let is_namesake: Vec<bool> = (trace.names.labels().iter())
+        .map(|other| (other.kind, other.name) == (label.kind, label.name))
+        .collect();
     let mut all: Vec<(Reverse<i64>, u32)> = (slices.label.par_iter().enumerate())
         .filter(|&(_, &label)| is_namesake[label as usize])
-        .map(|(at, _)| (Reverse(slices.dur[at]), at as u32))
+        .filter(|&(at, _)| mirrors.contains(trace, at as u32) == is_mirror)
+        .map(|(at, _)| (Reverse(length(at as u32)), at as u32))
         .collect();
     let (min, max) = (all.iter().max()?.0.0, all.iter().min()?.0.0);
 
@@ -38,7 +45,7 @@ pub fn of(snapshot: &Snapshot, id: u32) -> Option<Value> {
     });
     let (count, longer) = (all.len(), all.iter().filter(|slice| slice.0.0 > own).count());
     let total: i128 = all.iter().map(|slice| i128::from(slice.0.0)).sum();
-    let median = all.select_nth_unstable(count / 2).1.0.0;
+    let median = median(all.iter().map(|&(Reverse(dur), _)| dur));
     all.select_nth_unstable(LONGEST.min(count) - 1);
     all.truncate(LONGEST);
     all.sort_unstable();

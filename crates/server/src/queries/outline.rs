@@ -20,6 +20,7 @@ pub struct Outline<'a> {
     untimed_samples: usize,
     counters: usize,
     complete: bool,
+    selection: Option<String>,
     live: bool,
     problems: &'a [Problem],
     endings: Vec<Told<'a>>,
@@ -84,6 +85,7 @@ pub fn of(snapshot: &Snapshot) -> Outline<'_> {
         untimed_samples: trace.samples.ts.iter().filter(|&&ts| ts == NO_TIME).count(),
         counters: trace.counters.ts.len(),
         complete: trace.is_complete(),
+        selection: trace.describe_selection(),
         live: snapshot.is_live,
         problems: &trace.problems,
         endings: trace

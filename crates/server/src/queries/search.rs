@@ -61,6 +61,8 @@ fn any_of(texts: &[&str]) -> Regex {
 pub struct Matches {
     slices: Vec<u32>,
     calls: Vec<u32>,
+    /// Without the mirrors, if some of `slices` are mirrors and some are not.
+    originals: Option<Vec<u32>>,
 }
 
 impl Matches {
@@ -79,7 +81,11 @@ impl Matches {
                 };
                 (0..layer.ts.len() as u32).into_par_iter().filter(is_match).collect()
             };
-            Self { slices: find(snapshot.slices()), calls: find(snapshot.calls()) }
+            let slices: Vec<u32> = find(snapshot.slices());
+            let is_mirror = |&slice: &u32| snapshot.index.mirrors.contains(trace, slice);
+            let originals = (slices.iter().any(is_mirror) && !slices.iter().all(is_mirror))
+                .then(|| slices.iter().copied().filter(|slice| !is_mirror(slice)).collect());
+            Self { slices, calls: find(snapshot.calls()), originals }
         })
     }
 
@@ -87,15 +93,17 @@ impl Matches {
         if layer.is_slices() { &self.slices } else { &self.calls }
     }
 
-    /// Their number, and the match that is `step` places after the first at or after `from`.
+    /// Their number, in which a mirror is no second match, and the match that is `step` places after the first at or after `from`.
     pub fn answer(&self, snapshot: &Snapshot, from: Option<i64>, step: Option<i64>) -> Value {
-        let count = self.slices.len() + self.calls.len();
+        let slices = self.originals.as_ref().unwrap_or(&self.slices);
+        let count = slices.len() + self.calls.len();
         let Some(step) = step.filter(|_| count > 0) else {
             return json!({"count": count, "index": null, "match": null});
         };
         let mut runs = Vec::new();
-        for layer in [snapshot.slices(), snapshot.calls()] {
-            let mut rest = self.on(layer);
+        for (layer, mut rest) in
+            [(snapshot.slices(), &slices[..]), (snapshot.calls(), &self.calls[..])]
+        {
             while let Some(&first) = rest.first() {
                 let row = layer.row_of(first as usize);
                 let matches;

@@ -92,7 +92,13 @@ pub fn graph(tree: &Tree, shape: &Shape, Detail(least_share, most): Detail) -> V
     let mut due = BinaryHeap::from([(0, root)]);
     while let Some((_, frame)) = due.pop() {
         let next = beyond(&std::mem::take(&mut members_of[frame]));
-        frames.own[frame] = (frames.total[frame] - weight(&next)).max(0.0);
+        // Among callers, only the function that they lead to has self time.
+        frames.own[frame] = match (frames.parent[frame], named) {
+            (None, Some(named)) if !is_down => tree.own_of(named),
+            (Some(parent), None) if !is_down && parent == root => frames.total[frame],
+            (Some(_), _) if !is_down => 0.0,
+            _ => (frames.total[frame] - weight(&next)).max(0.0),
+        };
         steps += next.len();
         if frames.total.len() >= most || steps > MOST_STEPS {
             continue;

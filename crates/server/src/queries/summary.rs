@@ -1,4 +1,4 @@
-//! The time in an area, by name.
+//! The time in an area, by kind and name, as `stats` counts it.
 
 use std::ops::Range;
 
@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tracewell_model::Kind;
 
 use super::area::Area;
 use super::{Event, short};
@@ -38,10 +39,12 @@ struct Sum {
     max: (i64, std::cmp::Reverse<usize>),
 }
 
-type Sums = HashMap<u32, Sum>;
+/// A name, and the kind of a slice. A sampled call has none.
+type Key = (u32, Option<Kind>);
+type Sums = HashMap<Key, Sum>;
 
 #[inline]
-fn add(sums: &mut Sums, name: u32, more: Sum) {
+fn add(sums: &mut Sums, name: Key, more: Sum) {
     let merge = |sum: &mut Sum| {
         (sum.count, sum.total) = (sum.count + more.count, sum.total + more.total);
         (sum.own, sum.max) = (sum.own + more.own, sum.max.max(more.max));
@@ -52,10 +55,10 @@ fn add(sums: &mut Sums, name: u32, more: Sum) {
 /// The first rows in this order. A span counts with the part of it that lies in the area.
 pub fn of(snapshot: &Snapshot, area: &Area, sort: Column, ascending: bool) -> Value {
     let strings = &snapshot.trace.names.strings;
-    let mut rows: Vec<(Layer, &str, Sum)> = Vec::new();
+    let mut rows: Vec<(Layer, &str, Sum, Option<Kind>)> = Vec::new();
     for layer in [snapshot.slices(), snapshot.calls()] {
         let sums = sums(snapshot, layer, area).into_iter();
-        rows.extend(sums.map(|(name, sum)| (layer, strings.get(name), sum)));
+        rows.extend(sums.map(|((name, kind), sum)| (layer, strings.get(name), sum, kind)));
     }
     let (names, count) = (rows.len(), rows.iter().map(|row| row.2.count).sum::<u64>());
     let key = |sum: &Sum| match sort {
@@ -67,13 +70,13 @@ pub fn of(snapshot: &Snapshot, area: &Area, sort: Column, ascending: bool) -> Va
         Column::Max => sum.max.0.into(),
     };
     rows.par_sort_unstable_by(|a, b| {
-        let by_name = || (a.1, a.0.is_slices()).cmp(&(b.1, b.0.is_slices()));
+        let by_name = || (a.1, a.3).cmp(&(b.1, b.3));
         let order = if let Column::Name = sort { by_name() } else { key(&a.2).cmp(&key(&b.2)) };
         if ascending { order } else { order.reverse() }.then_with(by_name)
     });
-    let rows = rows.iter().take(MOST_ROWS).map(|&(layer, name, sum)| {
+    let rows = rows.iter().take(MOST_ROWS).map(|&(layer, name, sum, kind)| {
         json!({
-            "name": short(name), "colour": crate::index::hash(name) as u8, "count": sum.count,
+            "name": short(name), "kind": kind, "colour": crate::index::hash(name) as u8, "count": sum.count,
             "total": sum.total as f64, "self": sum.own as f64, "max": sum.max.0,
             "longest": Event::of(layer, sum.max.1.0),
         })
@@ -82,7 +85,7 @@ pub fn of(snapshot: &Snapshot, area: &Area, sort: Column, ascending: bool) -> Va
 }
 
 fn sums(snapshot: &Snapshot, layer: Layer, area: &Area) -> Sums {
-    let tracks = area.tracks(snapshot);
+    let (tracks, leaves_out) = (area.tracks(snapshot), area.leaves_out(snapshot));
     let rows = layer.rows.iter().enumerate().filter(|(_, row)| tracks[row.track as usize]);
     let shares = rows.flat_map(|(index, row)| {
         let window = area.on(snapshot, row.track);
@@ -90,11 +93,11 @@ fn sums(snapshot: &Snapshot, layer: Layer, area: &Area) -> Sums {
         (start..end).step_by(SHARE).map(move |at| (index, window.clone(), at..end.min(at + SHARE)))
     });
     let count = |mut sums: Sums, (row, window, ids): (usize, Range<i64>, Range<usize>)| {
-        for at in ids {
-            let part = layer.clip(at, &window);
+        for at in ids.filter(|&at| !(layer.is_slices() && leaves_out(at))) {
+            let (part, whole) = (layer.clip(at, &window), layer.within_selection(at));
             let dur = part.end - part.start;
             let own = match layer.rows.get(row + 1) {
-                _ if dur == layer.dur[at] => layer.self_dur[at],
+                _ if dur == whole.dur => whole.self_dur,
                 Some(below) if below.depth > 0 => {
                     let children = layer.touching(below, &part).map(|at| layer.clip(at, &part));
                     dur - children.map(|child| child.end - child.start).sum::<i64>()
@@ -102,11 +105,9 @@ fn sums(snapshot: &Snapshot, layer: Layer, area: &Area) -> Sums {
                 _ => dur,
             };
             let max = (dur, std::cmp::Reverse(at));
-            add(
-                &mut sums,
-                layer.name(at),
-                Sum { count: 1, total: dur.into(), own: own.into(), max },
-            );
+            let kind = layer.is_slices().then(|| snapshot.trace.label(at as u32).kind);
+            let own = own.min(whole.self_dur).into();
+            add(&mut sums, (layer.name(at), kind), Sum { count: 1, total: dur.into(), own, max });
         }
         sums
     };

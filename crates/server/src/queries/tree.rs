@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tracewell_model::{NO_TIME, NONE, Strings};
+use tracewell_model::{Kind, NO_TIME, NONE, Strings, Trace};
 
 use super::area::Area;
 use super::outline::{process_titles, track_title};
@@ -100,6 +100,12 @@ impl Tree {
         (1..self.nodes.len() as u32).filter(is_outermost).collect()
     }
 
+    /// A function's own weight, wherever it is called.
+    pub fn own_of(&self, function: u32) -> f64 {
+        let calls = self.nodes[1..].iter().filter(|node| node.function == function);
+        calls.fold(0.0, |sum, node| sum + node.own)
+    }
+
     /// Each function's total, in which recursion counts once, and its own weight.
     pub fn by_function(&self) -> Vec<(f64, f64)> {
         let mut sums = vec![(0.0, 0.0); self.functions.len()];
@@ -138,6 +144,12 @@ impl Tree {
     }
 }
 
+/// The name and the details of the frame that a track's stacks hang from.
+pub fn thread_titles(trace: &Trace, track: u32) -> (String, String) {
+    let (process, detail) = process_titles(trace, trace.process_of(track));
+    (format!("{} · {process}", track_title(&trace.tracks[track as usize])), detail)
+}
+
 impl Builder<'_> {
     #[inline]
     fn node(&mut self, parent: u32, name: u32, file: u32) -> u32 {
@@ -154,9 +166,7 @@ impl Builder<'_> {
         if !self.by_thread {
             return ROOT;
         }
-        let trace = &self.snapshot.trace;
-        let (process, detail) = process_titles(trace, trace.process_of(track));
-        let name = format!("{} · {process}", track_title(&trace.tracks[track as usize]));
+        let (name, detail) = thread_titles(&self.snapshot.trace, track);
         let function = self.tree.add_function(&name, &detail);
         self.tree.functions[function as usize].key = format!("t{track}");
         self.tree.add_node(ROOT, function)
@@ -164,24 +174,32 @@ impl Builder<'_> {
 
     fn add_slices(&mut self, area: &Area) {
         let (snapshot, layer) = (self.snapshot, self.snapshot.slices());
-        let parents = &snapshot.trace.slices.parent;
+        let (parents, leaves_out) = (&snapshot.trace.slices.parent, area.leaves_out(snapshot));
+        // An annotation in a lane beside the calls that it names has none of their time.
+        let only_names = |at: usize| {
+            let kind = snapshot.trace.label(at as u32).kind;
+            layer.self_dur[at] == 0 && matches!(kind, Kind::Annotation | Kind::Step)
+        };
         for (_, track) in area.tracks(snapshot).into_iter().zip(0..).filter(|track| track.0) {
             let (rows, window) = (layer.rows_on(track), area.on(snapshot, track));
             let root = if rows.is_empty() { ROOT } else { self.root(track) };
             // The nodes of the row above, and the id of its first slice.
-            let (mut above, mut first): (Vec<u32>, usize) = (Vec::new(), 0);
+            let (mut above, mut first): (Vec<Option<u32>>, usize) = (Vec::new(), 0);
             for row in rows {
                 let ids = layer.touching(row, &window);
                 let nodes = ids.clone().map(|at| {
                     let parent = (parents[at] as usize).checked_sub(first);
-                    let parent = parent.and_then(|at| above.get(at)).copied();
+                    let parent = parent.and_then(|at| above.get(at)).copied().flatten();
+                    if leaves_out(at) || row.lane > 0 && only_names(at) {
+                        return parent;
+                    }
                     let node = self.node(parent.unwrap_or(root), layer.name(at), Strings::EMPTY);
                     let part = layer.clip(at, &window);
                     self.tree.nodes[node as usize].own += (part.end - part.start) as f64;
                     if let Some(parent) = parent {
                         self.tree.nodes[parent as usize].own -= (part.end - part.start) as f64;
                     }
-                    node
+                    Some(node)
                 });
                 (above, first) = (nodes.collect(), ids.start);
             }

@@ -1,5 +1,6 @@
 //! Questions to the analyses.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use axum::Json;
@@ -7,8 +8,9 @@ use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
 use tracewell_analysis::diff::{Diff, Incomparable};
+use tracewell_model::Trace;
 
-use super::{Answer, Chosen, refuse};
+use super::{Answer, Chosen, Refusal, refuse};
 use crate::app::App;
 use crate::queries::findings;
 use crate::session::Snapshot;
@@ -33,6 +35,23 @@ pub struct Earlier {
     before: u64,
 }
 
+/// What the selection of the `other` side keeps of this one, unless they are selected alike already.
+fn narrowed_like(side: &Snapshot, other: &Snapshot) -> Result<Option<Trace>, Refusal> {
+    let selection = &other.trace.selection;
+    let Some(words) = selection.describe().filter(|_| side.trace.selection.is_everything()) else {
+        return Ok(None);
+    };
+    let unfit = |cause: &dyn Display| {
+        let reason = format!("The selection ({words}) does not fit {}: {cause}.", side.title);
+        refuse(StatusCode::BAD_REQUEST, reason)
+    };
+    match side.trace.selected(selection) {
+        Ok(trace) if trace.tracks.is_empty() => Err(unfit(&"no event lies within it")),
+        Ok(trace) => Ok(Some(trace)),
+        Err(error) => Err(unfit(&error)),
+    }
+}
+
 pub async fn diff(
     State(app): State<Arc<App>>,
     chosen: Chosen,
@@ -40,15 +59,18 @@ pub async fn diff(
 ) -> Answer {
     let closed = || refuse(StatusCode::GONE, "The earlier trace is no longer open.");
     let before = Chosen(app.session(earlier.before).ok_or_else(closed)?, None).snapshot()?;
-    let work = move |after: &Snapshot| match Diff::of(&before.trace, &after.trace) {
-        Ok(diff) => Ok(Json(findings::comparison(&diff))),
-        Err(Incomparable(units)) => {
-            let [theirs, ours] = units.map(|it| it.as_str());
-            Err(refuse(
-                StatusCode::BAD_REQUEST,
-                format!("That trace is measured in {theirs}, and this one in {ours}."),
-            ))
-        }
+    let work = move |after: &Snapshot| {
+        let narrowed_before = narrowed_like(&before, after)?;
+        let narrowed_after = narrowed_like(after, &before)?;
+        let diff = Diff::of(
+            narrowed_before.as_ref().unwrap_or(&before.trace),
+            narrowed_after.as_ref().unwrap_or(&after.trace),
+        );
+        diff.map(|diff| Json(findings::comparison(&diff))).map_err(|Incomparable(units)| {
+            let [theirs, ours] = units.map(|unit| unit.as_str());
+            let reason = format!("That trace is measured in {theirs}, and this one in {ours}.");
+            refuse(StatusCode::BAD_REQUEST, reason)
+        })
     };
     chosen.answer(work).await
 }

@@ -6,7 +6,9 @@ use std::ops::Range;
 use foldhash::HashMap;
 use tracewell_model::{Kind, NONE, TrackKind, Unit};
 
+use super::callers::{self, Part};
 use super::{Study, samples};
+use crate::diff::stable;
 use crate::explain::summary::{Observation, Summary};
 use crate::explain::{Cause, HotPath};
 use crate::figures::share;
@@ -16,23 +18,33 @@ use crate::steps::Origin;
 use crate::text::{brief, percent, quoted};
 
 const MOST: usize = 5;
-const MOST_CALLERS: usize = 4;
 
-/// For each name: its sum, and its largest single part with where that is.
-struct Sums<Key>(HashMap<Key, (i64, (i64, Reverse<u32>))>);
+/// For each function, the parts of its own time or weight.
+struct Sums<Key>(HashMap<Key, Vec<Part>>);
+
+/// One of the functions that take most.
+struct Hot {
+    weight: i64,
+    /// The slice or stack of its largest part.
+    largest: u32,
+    parts: Vec<Part>,
+}
 
 impl<Key: std::hash::Hash + Eq> Sums<Key> {
-    fn add(&mut self, key: Key, amount: i64, at: u32) {
-        let (sum, largest) = self.0.entry(key).or_insert((0, (amount, Reverse(at))));
-        (*sum, *largest) = (sum.saturating_add(amount), (amount, Reverse(at)).max(*largest));
+    fn add(&mut self, key: Key, weight: i64, id: u32) {
+        self.0.entry(key).or_default().push(Part { weight, id });
     }
 
-    /// The share of each of the largest, and where it is.
-    fn top(self) -> impl Iterator<Item = (f64, u32)> {
-        let mut all: Vec<_> = self.0.into_values().filter(|it| it.0 > 0).collect();
-        let whole = all.iter().fold(0, |sum: i64, it| sum.saturating_add(it.0));
-        all.sort_unstable_by_key(|&it| Reverse(it));
-        all.into_iter().take(MOST).map(move |(sum, (_, at))| (share(sum, whole), at.0))
+    fn top(self) -> impl Iterator<Item = Hot> {
+        let rank = |part: &Part| (part.weight, Reverse(part.id));
+        let hot = |parts: Vec<Part>| {
+            let weight = parts.iter().map(|part| part.weight).fold(0, i64::saturating_add);
+            let largest = parts.iter().map(rank).max().filter(|_| weight > 0)?;
+            Some(((weight, largest), Hot { weight, largest: largest.1.0, parts }))
+        };
+        let mut all: Vec<_> = self.0.into_values().filter_map(hot).collect();
+        all.sort_unstable_by_key(|&(order, _)| Reverse(order));
+        all.into_iter().take(MOST).map(|(_, hot)| hot)
     }
 }
 
@@ -65,48 +77,52 @@ pub(super) fn describe(study: &Study, summary: &mut Summary) {
             }
         }
     }
-    if let Some(HotPath { name, share, callers, .. }) = summary.hot_paths.first() {
-        let caller =
-            callers.first().map(|it| format!(", under {}", quoted(it))).unwrap_or_default();
+    if let Some(hot @ HotPath { name, share, .. }) = summary.hot_paths.first() {
+        let caller = hot.within_caller("under", quoted);
+        let comma = if caller.starts_with(" under") { "," } else { "" };
         let telling = summary.hot_paths.iter().filter(|it| it.share >= share / 100.0);
         summary.observations.push(Observation {
             cause: Cause::HostCompute,
-            title: format!("{} takes {} of {whole}{caller}", quoted(name), percent(*share)),
+            title: format!("{} takes {} of {whole}{comma}{caller}", quoted(name), percent(*share)),
             saving: 0.0,
             evidence: telling.filter_map(|it| it.slice).collect(),
         });
     }
 }
 
-/// The weight of each stack.
+/// The weight of each stack, the empty one too.
 fn by_stack(study: &Study, tracks: &[u32]) -> HashMap<u32, i64> {
     let (trace, mut weights) = (study.reading.trace, HashMap::<u32, i64>::default());
     for at in tracks.iter().flat_map(|&it| trace.tracks[it as usize].content.clone()) {
         let sum = weights.entry(trace.samples.frame[at]).or_default();
         *sum = sum.saturating_add(trace.samples.weight[at]);
     }
-    weights.remove(&NONE);
     weights
 }
 
 fn of_samples(study: &Study, weights: &HashMap<u32, i64>) -> Vec<HotPath> {
     let (trace, mut sums) = (study.reading.trace, Sums(HashMap::default()));
-    for (&leaf, &weight) in weights {
+    // Idle samples and empty stacks are no hot path, but part of the whole, as in `stats`.
+    let whole = weights.values().copied().fold(0, i64::saturating_add);
+    for (&leaf, &weight) in weights.iter().filter(|&(&leaf, _)| leaf != NONE) {
         let frame = trace.frames[leaf as usize];
         if trace.names.strings.get(frame.name) != "(idle)" {
             sums.add((frame.name, frame.file), weight, leaf);
         }
     }
-    let path = |(share, leaf)| {
+    let caller = |leaf: u32, level: usize| {
         // A library's layers would fill the line before it got to code that the user can change.
-        let has_own = trace.stack(leaf).any(|it| study.places.is_own(it));
-        let callers = trace.stack(leaf).skip(1).filter(|&it| !has_own || study.places.is_own(it));
-        HotPath {
-            name: study.places.frame(leaf),
-            share,
-            callers: callers.take(MOST_CALLERS).map(|it| study.places.frame(it)).collect(),
-            slice: None,
-        }
+        let has_own = trace.stack(leaf).any(|frame| study.places.is_own(frame));
+        let callers = trace.stack(leaf).skip(1);
+        let id = callers.filter(|&frame| !has_own || study.places.is_own(frame)).nth(level)?;
+        let frame = trace.frames[id as usize];
+        Some(((frame.name, frame.file), id))
+    };
+    let path = |Hot { weight, largest, parts }| {
+        let (callers, caller_shares) =
+            callers::heaviest(parts, whole, caller, |frame| study.places.frame(frame));
+        let (name, share) = (study.places.frame(largest), share(weight, whole));
+        HotPath { name, share, callers, caller_shares, slice: None }
     };
     sums.top().map(path).collect()
 }
@@ -181,6 +197,14 @@ fn uncounted(study: &Study, threads: &[u32]) -> HashMap<u32, i64> {
     times
 }
 
+/// What a slice runs under.
+#[derive(PartialEq, Eq, Hash)]
+enum Caller {
+    /// XLA's own threads run its operations, whose names say little without that of their function.
+    Module(String),
+    Slice(u32),
+}
+
 fn of_slices(study: &Study) -> Vec<HotPath> {
     let (reading, trace, window) = (study.reading, study.reading.trace, study.steps.host_window());
     let tracks = |is_wanted: &dyn Fn(u32) -> bool| -> Vec<u32> {
@@ -191,35 +215,49 @@ fn of_slices(study: &Study) -> Vec<HotPath> {
         threads = tracks(&|it| trace.tracks[it as usize].kind == TrackKind::Async);
     }
     let uncounted = uncounted(study, &threads);
-    let mut sums = Sums(HashMap::default());
+    let (mut sums, mut whole) = (Sums(HashMap::default()), 0_i64);
+    let key =
+        |slice: u32| if reading.kind(slice) == Kind::Step { NONE } else { trace.label(slice).name };
     for slice in threads.into_iter().flat_map(|it| reading.slices_on(it)) {
         let waits = reading.kind(slice) == Kind::Wait
             || matches!(reading.role(slice), Role::Await | Role::Collective);
         if !waits
             && (study.steps.origin == Origin::None || overlap(&reading.times(slice), &window) > 0)
         {
-            let key =
-                if reading.kind(slice) == Kind::Step { NONE } else { trace.label(slice).name };
             let less = uncounted.get(&slice).copied().unwrap_or(0).max(0);
-            sums.add(key, reading.own_time(slice).saturating_sub(less).max(0), slice);
+            let own = reading.own_time(slice).saturating_sub(less).max(0);
+            whole = whole.saturating_add(own);
+            sums.add(key(slice), own, slice);
         }
     }
-    let name = |slice: u32| study.places.name(slice);
-    // XLA's own threads run its operations, whose names say little without that of their function.
-    let module = |slice: u32| {
-        let event = trace.slices.event[slice as usize];
-        trace.args.reader().member(event, "hlo_module").map(|name| brief(&name))
+    let name = |caller: Caller| match caller {
+        Caller::Module(name) => brief(&name),
+        // It stands for all steps, whatever their numbers.
+        Caller::Slice(slice) if reading.kind(slice) == Kind::Step => {
+            brief(&stable(trace.name(slice)))
+        }
+        Caller::Slice(slice) => study.places.name(slice),
     };
-    let path = |(share, slice)| HotPath {
-        name: match reading.kind(slice) {
-            Kind::Step => "(the step's own code)".into(),
-            _ => name(slice),
-        },
-        share,
-        callers: (module(slice).into_iter().chain(trace.ancestors(slice).map(name)))
-            .take(MOST_CALLERS)
-            .collect(),
-        slice: Some(reading.id(slice)),
+    let path = |Hot { weight, largest, parts }| {
+        let mut args = trace.args.reader();
+        let mut module = |slice: u32| args.member(trace.slices.event[slice as usize], "hlo_module");
+        let has_module = module(largest).is_some();
+        let caller = |slice: u32, level: usize| match level.checked_sub(has_module.into()) {
+            Some(level) => (trace.ancestors(slice).nth(level))
+                .map(|above| (Caller::Slice(key(above)), Caller::Slice(above))),
+            None => module(slice).map(|name| (Caller::Module(name.clone()), Caller::Module(name))),
+        };
+        let (callers, caller_shares) = callers::heaviest(parts, whole, caller, name);
+        HotPath {
+            name: match reading.kind(largest) {
+                Kind::Step => "(the step's own code)".into(),
+                _ => study.places.name(largest),
+            },
+            share: share(weight, whole),
+            callers,
+            caller_shares,
+            slice: Some(reading.id(largest)),
+        }
     };
     sums.top().map(path).collect()
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use tracewell_model::{Kind, legion};
 
+use super::callers::{self, Part};
 use super::portions;
 use crate::explain::summary::{Observation, Summary};
 use crate::explain::{Cause, HotPath};
@@ -97,7 +98,7 @@ pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary
         let note = format!("The logs are of several runs; this is that of `{}`.", source.path);
         summary.notes.push(note);
     }
-    let slices = tracks.into_iter().flat_map(|it| reading.slices_on(it));
+    let slices = tracks.iter().copied().flat_map(|it| reading.slices_on(it));
     for slice in slices.filter(|&it| causes[reading.label(it) as usize].is_some()) {
         let ns = trace.within_selection(slice).self_dur;
         let (sum, longest) = by_label.entry(reading.label(slice)).or_default();
@@ -132,11 +133,20 @@ pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary
         None => (&running, "all running time"),
     };
     let all = times.of(|_| true);
-    let hot = |&(ns, name, slice): &(i64, &str, u32)| HotPath {
-        name: brief(name),
-        share: share(ns, total(&all)),
-        callers: line_of(reading, slice).into_iter().collect(),
-        slice: Some(reading.id(slice)),
+    let counted = path_track.map_or(tracks, |track| vec![track]);
+    let hot = |&(ns, name, slice): &(i64, &str, u32)| {
+        let part = |id: u32| Part { weight: trace.within_selection(id).self_dur, id };
+        let launched = counted.iter().filter(|_| line_of(reading, slice).is_some());
+        let alike = launched
+            .flat_map(|&track| reading.slices_on(track))
+            .filter(|&other| reading.label(other) == reading.label(slice));
+        let line = |id: u32, level: usize| {
+            (level == 0).then(|| line_of(reading, id)).flatten().map(|line| (line.clone(), line))
+        };
+        let (callers, caller_shares) =
+            callers::heaviest(alike.map(part).collect(), total(&all), line, |line| line);
+        let (name, share) = (brief(name), share(ns, total(&all)));
+        HotPath { name, share, callers, caller_shares, slice: Some(reading.id(slice)) }
     };
     summary.hot_paths = all.iter().take(MOST).map(hot).collect();
     let subjects = [
@@ -148,7 +158,7 @@ pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary
     ];
     for (cause, subject) in subjects {
         let parts = times.of(|it| it == cause);
-        let Some(&(ns, name, slice)) = parts.first() else { continue };
+        let Some(top @ &(ns, name, _)) = parts.first() else { continue };
         let part = share(total(&parts), total(&all));
         let mut title = format!(
             "{subject} {} of {whole}, with {} in {}",
@@ -156,7 +166,7 @@ pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary
             percent(share(ns, total(&all))),
             quoted(name)
         );
-        title.extend(line_of(reading, slice).map(|line| format!(" at {line}")));
+        title += &hot(top).within_caller("at", str::to_owned);
         if cause == Cause::HostCompute {
             title += &format!("; {overhead}");
         }

@@ -2,6 +2,7 @@
 
 mod activities;
 mod blame;
+mod callers;
 mod devices;
 mod graph;
 mod host;
@@ -18,10 +19,10 @@ use tracewell_model::NONE;
 
 use self::graph::Graph;
 use self::places::Places;
-use super::summary::{Framework, Summary};
+use super::summary::{Framework, PerStep, Summary};
 use super::{Cause, Portion, Steps, Stretch};
 use crate::collectives;
-use crate::figures::median;
+use crate::coverage::has_gap;
 use crate::reading::{Reading, Worker, length};
 use crate::roles::{self, Shape};
 use crate::steps::{Loop, Origin};
@@ -60,6 +61,12 @@ impl<'a> Study<'a> {
     fn per_step(&self, ns: i64) -> i64 {
         ns / self.steps.steady().len() as i64
     }
+
+    /// Some time in the steady steps, for a title.
+    fn describe_time(&self, ns: i64) -> String {
+        let median_ns = (self.steps.origin != Origin::None).then(|| self.steps.median_ns());
+        PerStep { measured: self.steps.steady().len(), median_ns }.describe(ns)
+    }
 }
 
 pub(super) fn summarise(reading: &Reading, worker: &Worker) -> Summary {
@@ -70,6 +77,7 @@ pub(super) fn summarise(reading: &Reading, worker: &Worker) -> Summary {
         framework: framework(reading),
         window: study.steps.host_window(),
         measured: study.steps.steady().len(),
+        has_gap: has_gap(trace, worker.process),
         ..Summary::default()
     };
     let devices = || if worker.leads { devices::of(&study) } else { Vec::new() };
@@ -80,9 +88,15 @@ pub(super) fn summarise(reading: &Reading, worker: &Worker) -> Summary {
     }
     if study.steps.origin != Origin::None {
         let mut lengths_ns = study.steps.lengths();
-        let median_ns = Some(median(lengths_ns[study.steps.steady()].iter().copied()));
-        let (count, Loop { warm_up, origin, .. }) =
-            (lengths_ns.len() + usize::from(study.steps.has_stub), &study.steps);
+        let median_ns = Some(study.steps.median_ns());
+        let Loop { warm_up, origin, has_stub, cut_off, .. } = &study.steps;
+        let count = lengths_ns.len() + cut_off + usize::from(*has_stub);
+        if *cut_off > 0 {
+            summary.notes.push(format!(
+                "The figures cover {} of the {count} steps, since the device's events may be missing from the rest.",
+                lengths_ns.len()
+            ));
+        }
         lengths_ns.truncate(MOST_STEPS);
         summary.steps = Steps { count, median_ns, warm_up: *warm_up, from: *origin, lengths_ns };
     }

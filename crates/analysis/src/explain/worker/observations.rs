@@ -13,7 +13,7 @@ use super::host::Segment;
 use crate::explain::Cause;
 use crate::explain::summary::Observation;
 use crate::figures::{median, share};
-use crate::reading::{length, overlap};
+use crate::reading::{covered, length, overlap};
 use crate::roles::{Role, Shape};
 use crate::steps::Origin;
 use crate::text::{percent, quoted, span};
@@ -38,10 +38,9 @@ type Piece = (u32, Range<i64>);
 
 /// The pieces of one cause, and the name under which most of their time falls.
 struct Tally {
-    ns: i64,
     /// How many slices bear that name.
     count: usize,
-    /// The time under that name.
+    /// The time under that name. Pieces that run at once count once.
     top_ns: i64,
     /// Its longest pieces, longest first. Never empty.
     longest: Vec<Piece>,
@@ -55,6 +54,10 @@ pub(super) fn of(study: &Study) -> Vec<Observation> {
     priced.chain(honest.filter_map(|cause| described(study, cause))).collect()
 }
 
+fn time_of(pieces: &[Piece], window: &Range<i64>) -> i64 {
+    covered(pieces.iter().map(|(_, times)| times.clone()), window)
+}
+
 fn tally(study: &Study, pieces: Vec<Piece>) -> Option<Tally> {
     let reading = study.reading;
     let label = |slice: u32| match slice {
@@ -62,23 +65,18 @@ fn tally(study: &Study, pieces: Vec<Piece>) -> Option<Tally> {
         _ if reading.kind(slice) == Kind::Step => NONE,
         _ => reading.label(reading.operator(slice)),
     };
-    let (labels, mut sums) =
-        (pieces.iter().map(|it| label(it.0)).collect::<Vec<_>>(), HashMap::<u32, i64>::default());
-    for (&label, (_, times)) in labels.iter().zip(&pieces) {
-        let sum = sums.entry(label).or_default();
-        *sum = sum.saturating_add(length(times));
-    }
-    let ns = sums.values().copied().fold(0, i64::saturating_add);
-    let (top_ns, top) = sums.into_iter().map(|(label, ns)| (ns, label)).max()?;
-    let mut longest: Vec<Piece> =
-        pieces.into_iter().zip(labels).filter(|it| it.1 == top).map(|it| it.0).collect();
+    let mut by_label: HashMap<u32, Vec<Piece>> = HashMap::default();
+    pieces.into_iter().for_each(|piece| by_label.entry(label(piece.0)).or_default().push(piece));
+    let times = by_label.iter().map(|(&label, pieces)| (time_of(pieces, &(0..i64::MAX)), label));
+    let (top_ns, top) = times.max()?;
+    let mut longest = by_label.remove(&top)?;
     let whole = |slice: u32| if slice == NONE { NONE } else { reading.operator(slice) };
     longest.sort_by_cached_key(|(slice, times)| (whole(*slice), Reverse(length(times))));
     longest.dedup_by_key(|it| if it.0 == NONE { (NONE, it.1.start) } else { (whole(it.0), 0) });
     let count = longest.len();
     longest.sort_by_key(|(_, times)| Reverse(length(times)));
     longest.truncate(MOST_EVIDENCE);
-    Some(Tally { ns, count, top_ns, longest })
+    Some(Tally { count, top_ns, longest })
 }
 
 impl Study<'_> {
@@ -159,7 +157,8 @@ fn priced(study: &Study, cause: Cause, whole: i64) -> Option<Observation> {
     if !is_on_device {
         pieces.extend(on_host.clone().map(|it| (it.slice, it.times.clone())));
     }
-    let all_ns = pieces.iter().fold(0, |sum: i64, it| sum.saturating_add(length(&it.1)));
+    let all_ns =
+        time_of(&pieces, &if is_on_device { study.steps.window() } else { window.clone() });
     // The place is that of the calls themselves, and not of the time between them.
     let is_call = |slice: u32| slice != NONE && study.reading.role(slice) != Role::None;
     if matches!(cause, Cause::HostSync | Cause::Allocation) && pieces.iter().any(|it| is_call(it.0))
@@ -178,7 +177,7 @@ fn priced(study: &Study, cause: Cause, whole: i64) -> Option<Observation> {
     };
     let (slice, times) = &tally.longest[0];
     let (ns, each) = (study.per_step(all_ns), study.each_step());
-    let (time, often) = (span(ns), study.how_often(tally.count));
+    let (time, often) = (study.describe_time(all_ns), study.how_often(tally.count));
     let mut place = study.places.describe(*slice, times);
     if is_on_device {
         let call =
@@ -188,7 +187,11 @@ fn priced(study: &Study, cause: Cause, whole: i64) -> Option<Observation> {
     }
     let title = match cause {
         Cause::InputWait if ns < HAND_OVER_NS && saving < 0.25 => return None,
-        Cause::InputWait => format!("Getting input takes {time}{each}, in {place}"),
+        Cause::InputWait if tally.top_ns < all_ns - all_ns / 10 => {
+            let part = percent(share(tally.top_ns, all_ns));
+            format!("Getting input takes {time}, {part} of that in {place}")
+        }
+        Cause::InputWait => format!("Getting input takes {time}, in {place}"),
         Cause::HostSync => format!("The host stops to wait for the device {often}, in {place}"),
         Cause::LaunchBound => {
             let lengths = || study.steady_work(Cause::DeviceCompute).map(|it| length(&it.times));
@@ -202,7 +205,7 @@ fn priced(study: &Study, cause: Cause, whole: i64) -> Option<Observation> {
         Cause::Transfer if (saving * whole as f64) > 2.0 * all_ns as f64 => {
             format!("Blocking copies make the host wait for the device {often}: {place}")
         }
-        Cause::Transfer => format!("Copies between host and device take {time}{each}: {place}"),
+        Cause::Transfer => format!("Copies between host and device take {time}: {place}"),
         Cause::Allocation => {
             let calls = on_host.filter(|it| it.role == Role::Allocate).count();
             format!(
@@ -215,10 +218,10 @@ fn priced(study: &Study, cause: Cause, whole: i64) -> Option<Observation> {
             return None;
         }
         Cause::Recompilation => {
-            format!("Code is compiled again {often}, for {time}{each}: {place}")
+            format!("Code is compiled again {often}, for {time}: {place}")
         }
         _ => {
-            format!("Communication is not hidden behind other work; it takes {time}{each}: {place}")
+            format!("Communication is not hidden behind other work; it takes {time}: {place}")
         }
     };
     Some(Observation { cause, title, saving, evidence: study.evidence(&tally.longest) })
@@ -247,11 +250,10 @@ fn described(study: &Study, cause: Cause) -> Option<Observation> {
         }
     }
     pieces.retain(|it| !it.1.is_empty());
-    let covered: i64 =
-        merged(pieces.iter().map(|it| it.1.clone()).collect()).iter().map(length).sum();
-    let (tally, part) = (tally(study, pieces)?, share(covered, length(&window)));
+    let part = share(time_of(&pieces, &window), length(&window));
+    let tally = tally(study, pieces)?;
     let (slice, times) = &tally.longest[0];
-    let [all, top] = [part, part * share(tally.top_ns, tally.ns)].map(percent);
+    let [all, top] = [part, share(tally.top_ns, length(&window))].map(percent);
     let title = match cause {
         Cause::DeviceCompute => {
             let kernel = quoted(study.reading.trace.name(*slice));
