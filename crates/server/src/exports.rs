@@ -15,6 +15,7 @@ use tracewell_formats::export::LeftOut;
 
 use crate::Format;
 use crate::queries::area::Area;
+use crate::queries::shown::Shown;
 use crate::session::Snapshot;
 
 pub const LIFETIME: Duration = Duration::from_secs(300);
@@ -71,6 +72,7 @@ impl Export {
     pub fn new(
         snapshot: &Snapshot,
         area: &Area,
+        shown: Shown,
         format: Format,
         is_shared: bool,
     ) -> io::Result<Self> {
@@ -90,10 +92,11 @@ impl Export {
                 "there is nothing to write: the selection holds no event",
             ));
         }
+        let (trace, stacks) = shown.choose(format, &snapshot.trace, trace)?;
         let (title, file) =
             (&*snapshot.title, tempfile::tempfile().map_err(Temporary::unwritable)?);
         let mut out = BufWriter::with_capacity(CHUNK_BYTES, Named(&file));
-        let left_out = format.write(&trace, title, None, None, &mut out)?;
+        let left_out = format.write(&trace, title, stacks, None, &mut out)?;
         out.into_inner()?;
         // The name goes into a header and an address.
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';

@@ -16,6 +16,7 @@ use crate::Format;
 use crate::app::App;
 use crate::exports::{Export, LIFETIME};
 use crate::queries::area::Area;
+use crate::queries::shown::Shown;
 
 /// The second lets a site on the internet reach a server on a private network.
 const ANY_SITE: [(&str, &str); 2] =
@@ -32,12 +33,13 @@ pub async fn export(
     State(app): State<Arc<App>>,
     chosen: Chosen,
     Query(area): Query<Area>,
+    Query(shown): Query<Shown>,
     Query(Wanted { to, handoff }): Query<Wanted>,
 ) -> Answer {
     let snapshot = chosen.snapshot()?;
     let unfit = |error| refuse(StatusCode::UNPROCESSABLE_ENTITY, error);
     let export =
-        blocking(move || Export::new(&snapshot, &area, to, handoff).map_err(unfit)).await?;
+        blocking(move || Export::new(&snapshot, &area, shown, to, handoff).map_err(unfit)).await?;
     let token = crate::token().map_err(failure)?;
     let url =
         format!("{}/{token}/{}", if handoff { "../handoff" } else { "download" }, export.name);
