@@ -53,11 +53,8 @@ export function mountFindings(store, server) {
       steps.textContent = `${answer.steps}.`;
       const notes = answer.notes.map((note) => element("p", "muted", note));
       const coverage = answer.coverage.map((sentence) => element("p", "coverage", sentence));
-      list.replaceChildren(
-        ...coverage,
-        ...answer.findings.map((finding) => describe(finding, visit)),
-        ...notes,
-      );
+      const findings = element("div", "", ...answer.findings.map((finding) => describe(finding, visit)));
+      list.replaceChildren(...coverage, findings, ...notes);
       // A crash has its own banner.
       const isCurable = answer.findings.some(({ cause, saving }) => saving >= LARGE && cause !== "crash");
       if (mayOpen && isCurable && hasTimeline(store.state.trace)) store.update({ tab: "findings" });
