@@ -54,6 +54,7 @@ def test_it_goes_on_whatever_it_has_done_with_sigbus(recorder, flags, setup):
     os.truncate(recorder.path, 0)
     done = running.succeed("pass\n")
     assert done.stdout == "0\n" and "Fatal" not in done.stderr
+    assert done.stderr.count("tracewell: ") == 1 and "was truncated while in use" in done.stderr
     assert recorder.path.stat().st_size == 0
 
 
@@ -94,6 +95,7 @@ def test_a_file_that_is_copied_over_it_is_left_alone(recorder, flags, content):
     running.process.send_signal(signal.SIGCONT)
     done = running.finish("pass\nthreading.Thread(target=step).start()\n1 / 0\n")
     assert (done.returncode, done.stdout) == (1, "0\n0\n")
+    assert done.stderr.count("tracewell: ") == 1 and "was overwritten while in use" in done.stderr
     assert recorder.path.read_bytes() == other
 
 

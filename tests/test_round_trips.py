@@ -110,7 +110,7 @@ def assert_summary(written, path, before, named):
 def test_a_stored_window_has_the_figures_of_the_selection(tracewell, tmp_path, suffix):
     selected = tracewell(RANKS, "--from", "3ms", "--until", "9ms")
     stored = tracewell(selected.convert(tmp_path / f"window{suffix}"))
-    assert stored.info()["selection"] == "--from 3ms --until 9ms"
+    assert stored.info()["selection"] == "from 3ms until 9ms"
     assert stored.info()["end_ns"] - stored.info()["start_ns"] == 6_000_000
     assert stored.stats() == selected.stats()
 

@@ -135,8 +135,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         None if io::stdout().is_terminal() => buffered(terminal::escaping(), write)?,
         None => buffered(terminal::stdout(), write)?,
     };
-    if let Some(selection) = trace.applied_selection() {
-        terminal::say(&format!("note: the output holds only the selection {selection}"));
+    if let Some(selection) = trace.describe_selection() {
+        terminal::say(&format!("note: the output holds only a selection: {selection}"));
     }
     report(&left_out);
     Ok(())

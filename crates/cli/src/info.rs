@@ -90,7 +90,7 @@ impl<'a> Info<'a> {
             end_ns: trace.span.map(|span| span.end),
             measures: trace.measures_in_use(),
             other_measures: &trace.measures() - &trace.measures_in_use(),
-            selection: trace.applied_selection(),
+            selection: trace.describe_selection(),
             complete: trace.is_complete(),
             problems: &trace.problems,
             endings: trace.endings().collect(),

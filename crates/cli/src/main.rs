@@ -185,9 +185,7 @@ fn main() -> ExitCode {
         terminal::refuse(mistake);
     }
     #[cfg(target_os = "linux")]
-    if matches!(command, Command::Record(_) | Command::As(_)) {
-        memory::outlast_program();
-    }
+    memory::outlast_program(tracewell_recorder::running_program);
     // Without that, a signal only leaves more behind.
     #[cfg(target_os = "linux")]
     let _ = tracewell_recorder::Signals::before_dying(Temporary::remove_all);

@@ -23,7 +23,7 @@ impl Provenance {
     pub fn merged(trace: &Trace) -> Option<Self> {
         let source = Source {
             endings: trace.endings().cloned().collect(),
-            selection: trace.applied_selection(),
+            selection: trace.describe_selection(),
             ..Source::default()
         };
         let problems: Vec<Problem> = losses(trace).cloned().collect();
@@ -54,7 +54,7 @@ pub(crate) fn losses(trace: &Trace) -> impl Iterator<Item = &Problem> {
 /// What someone who looks at the trace in another tool should know, a line each.
 pub(crate) fn caveats(trace: &Trace) -> Vec<String> {
     let loss = losses(trace).next().map(|loss| format!("Incomplete: {}", loss.message));
-    let selection = trace.applied_selection().map(|selection| format!("Selection: {selection}"));
+    let selection = trace.describe_selection().map(|selection| format!("Selection: {selection}"));
     let ending = trace.endings().find(|ending| ending.is_abnormal()).map(|ending| ending.summary());
     [loss, selection, ending].into_iter().flatten().collect()
 }

@@ -47,8 +47,6 @@ pub struct Trace {
     pub clipped: Vec<Clipped>,
     /// What was asked for when it was narrowed.
     pub selection: Selection,
-    /// In an [excerpt](Self::excerpt), its times and tracks, for people.
-    pub area: Option<String>,
 }
 
 impl Trace {

@@ -25,6 +25,6 @@ pub use doctor::{Check, examine};
 pub use error::Error;
 pub use options::{Lines, Options, Sampling};
 pub use probe::Door;
-pub use recording::{Outcome, Recording, Target};
+pub use recording::{Outcome, Recording, Target, running_program};
 pub use sample::{Dump, Frame, LocalVariable, StackTrace, dump};
 pub use signals::Signals;

@@ -70,7 +70,7 @@ impl Signals {
         Ok(Self(delivery))
     }
 
-    /// Whether the journal, or a binary that was being read, was cut short beneath the recorder.
+    /// Whether a binary that was being read was cut short beneath the recorder.
     pub fn has_lost_a_page(&self) -> bool {
         HAS_LOST_A_PAGE.load(SeqCst)
     }
@@ -109,6 +109,9 @@ fn is_ignored(number: i32) -> bool {
 extern "C" fn replace_page(number: i32, info: *mut libc::siginfo_t, _: *mut c_void) {
     // SAFETY: the kernel has filled `info`. Nothing is lost with the page, since every use of it faults.
     unsafe {
+        if tracewell_journal::rescue((*info).si_addr().addr()) {
+            return;
+        }
         let size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
         let page = (*info).si_addr().map_addr(|at| at - at % size);
         let access = libc::PROT_READ | libc::PROT_WRITE;

@@ -3,10 +3,8 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use axum::body::Body;
 use foldhash::HashMap;
@@ -54,20 +52,6 @@ impl Exports {
     }
 }
 
-/// An area in words. Its `window` is on the corrected clock.
-fn describe(snapshot: &Snapshot, window: Range<i64>, tracks: &[bool]) -> String {
-    let time = |ts: i64| Duration::from_nanos(ts.saturating_sub(snapshot.origin()).max(0) as u64);
-    let chosen = tracks.iter().filter(|&&is_chosen| is_chosen).count();
-    let mut text = format!("{chosen} of {} tracks", tracks.len());
-    if window.start > i64::MIN {
-        text += &format!(" from {:?}", time(window.start));
-    }
-    if window.end < i64::MAX {
-        text += &format!(" until {:?}", time(window.end));
-    }
-    text
-}
-
 impl Export {
     pub fn new(
         snapshot: &Snapshot,
@@ -81,10 +65,7 @@ impl Export {
         let trace = match is_whole {
             true => snapshot.trace.clone(),
             false => {
-                let (window, tracks) = (area.corrected(snapshot), area.tracks(snapshot));
-                let mut part = snapshot.trace.excerpt(window.clone(), &tracks);
-                part.note_selection(&describe(snapshot, window, &tracks));
-                part.into()
+                snapshot.trace.excerpt(area.corrected(snapshot), &area.tracks(snapshot)).into()
             }
         };
         if trace.tracks.is_empty() {

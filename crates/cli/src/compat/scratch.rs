@@ -44,6 +44,7 @@ pub fn record_in(
     let journal = recording.path().to_owned();
     let outcome = recording.run(|| ())?;
     record::report(&journal, &outcome);
+    anyhow::ensure!(!outcome.is_lost, "there is no recording to write the output from");
 
     let mut input = Input::whole(&journal);
     input.selection.min_duration = least_ns;

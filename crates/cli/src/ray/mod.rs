@@ -172,7 +172,7 @@ impl Output {
         let trace = make()?;
         let title = &tracewell_formats::name_of(path.file_name().map_or(&path, Path::new));
         let request = Request { target, stacks: None, compression, title };
-        place.fill(|out| export::write(&trace, request, out))?;
+        convert::report(&place.fill(|out| export::write(&trace, request, out))?);
         for line in endings::report(trace.endings()) {
             terminal::say(&printable(&line));
         }

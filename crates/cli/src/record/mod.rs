@@ -111,7 +111,7 @@ struct PauseFlags {
     /// Add native frames to Python's; this pauses the program
     #[arg(short, long, conflicts_with = "nonblocking")]
     native: bool,
-    /// Pause the program while a stack is read, so that none is torn
+    /// Pause each thread while its stack is read
     #[arg(long, conflicts_with = "nonblocking")]
     blocking: bool,
     /// Do not pause it (the default)
@@ -289,7 +289,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let mut outcome =
         recording.run(|| _ = arguments.invited.then(|| writeln!(io::stdout(), "ready")))?;
     report(&path, &outcome);
-    if !arguments.invited || outcome.is_eventful {
+    if !outcome.is_lost && (!arguments.invited || outcome.is_eventful) {
         say(&format!("recorded; `tracewell {shown}` shows it"));
     }
     if arguments.view {
@@ -324,10 +324,12 @@ fn meet_host(recording: &Recording) -> Result<()> {
 /// Prints what the probes have noted, and what the threads of killed processes were in.
 pub fn report(path: &Path, outcome: &Outcome) {
     if outcome.signals.has_lost_a_page() {
-        say(&format!(
-            "{} or one of the program's binaries was cut short while in use, so part of the recording is lost",
-            short(path).display()
-        ));
+        say(
+            "one of the program's binaries was cut short while in use, so some frames have no names",
+        );
+    }
+    if outcome.is_lost {
+        return;
     }
     // The launch or the failure that explains an end may lie far before it.
     let bytes = if outcome.has_device_work { 64 << 20 } else { 1 << 20 };

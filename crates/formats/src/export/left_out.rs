@@ -58,7 +58,7 @@ pub(super) fn of(trace: &Trace, target: Target, weights: Option<&Weights>) -> Le
     }
     if target == Target::Folded {
         add(losses(trace).count(), "losses that make the trace incomplete");
-        if let Some(selection) = trace.applied_selection() {
+        if let Some(selection) = trace.describe_selection() {
             add(1, &format!("note of the selection ({selection})"));
         }
     }

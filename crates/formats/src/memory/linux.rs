@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
 use std::time::Duration;
@@ -23,7 +24,7 @@ const MAX_ATTEMPTS: usize = 500;
 static OWNER: AtomicI32 = AtomicI32::new(0);
 static RESERVE: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
-static OUTLASTS_PROGRAM: AtomicBool = AtomicBool::new(false);
+static FIND_PROGRAM: OnceLock<fn() -> Option<u32>> = OnceLock::new();
 /// The recorded program, once that is being waited for.
 static PROGRAM: AtomicI32 = AtomicI32::new(0);
 
@@ -53,10 +54,10 @@ pub(super) fn is_installed() -> bool {
     OWNER.load(Relaxed) != 0
 }
 
-/// Has [`exit`] wait for the main thread's oldest child, which is a recorded program, and take its
-/// status. A job, a container or a terminal would otherwise end the program along with its recorder.
-pub fn outlast_program() {
-    OUTLASTS_PROGRAM.store(true, SeqCst);
+/// Has [`exit`] wait for the recorded program, if `find` gives its pid, and take its status.
+/// A job, a container or a terminal would otherwise end the program along with its recorder.
+pub fn outlast_program(find: fn() -> Option<u32>) {
+    _ = FIND_PROGRAM.set(find);
 }
 
 /// The limit on memory that is in force, in words.
@@ -92,8 +93,8 @@ pub fn exit() -> ! {
             // SAFETY: nothing points into the reserve.
             unsafe { libc::munmap(reserve, RESERVE_BYTES) };
         }
-        let program = OUTLASTS_PROGRAM.load(SeqCst).then(oldest_child).flatten();
-        PROGRAM.store(program.unwrap_or(0), SeqCst);
+        let program = FIND_PROGRAM.get().and_then(|find| find());
+        PROGRAM.store(program.unwrap_or(0) as i32, SeqCst);
         if program.is_none() || !start_tidying_thread() {
             tidy_and_quit(null_mut());
         }
@@ -110,12 +111,6 @@ pub fn exit() -> ! {
         }
         std::thread::sleep(Duration::from_millis(50));
     }
-}
-
-fn oldest_child() -> Option<i32> {
-    let pid = std::process::id();
-    let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
-    children.split_whitespace().next()?.parse().ok()
 }
 
 /// A thread of Rust's would allocate before it could be marked as the one that may.

@@ -101,7 +101,6 @@ impl Trace {
             ids,
             clipped,
             selection: Selection::default(),
-            area: None,
             sources: tables.sources,
             processes: tables.processes,
             tracks: tables.tracks,

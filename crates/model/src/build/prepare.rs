@@ -122,15 +122,18 @@ fn arrange(
     }
     nest::sort(&mut track.spans);
     let DraftTrack { spans, flow_points, .. } = track;
-    let displaced = |roles: &Roles| Some(roles.displaced(spans)).filter(|events| !events.is_empty());
+    let displaced =
+        |roles: &Roles| Some(roles.displaced(spans)).filter(|events| !events.is_empty());
     let nest = || match families {
         Some(families) => nest::nest(spans, |span| families.get(&span.event).copied().unwrap_or(0)),
-        None => match roles.and_then(displaced) {
-            Some(displaced) => nest::nest(spans, |span| {
-                if displaced.contains(&span.event) { nest::DISPLACED } else { 0 }
-            }),
-            None => nest::nest(spans, |_| 0),
-        },
+        None => {
+            match roles.and_then(displaced) {
+                Some(displaced) => nest::nest(spans, |span| {
+                    if displaced.contains(&span.event) { nest::DISPLACED } else { 0 }
+                }),
+                None => nest::nest(spans, |_| 0),
+            }
+        }
     };
     rayon::join(nest, || flows::bind(flow_points, spans)).0
 }

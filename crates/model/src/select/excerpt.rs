@@ -24,9 +24,9 @@ impl Trace {
         };
         let clipped = self.clip(&kept);
         let span = self.span_of(&kept, &clipped);
-        let part = subset::of(self.without_args(), &kept, is_timed, clipped);
-        let area = self.describe_area(&window, tracks);
-        self.lend_args(Self { span, extent: span, area, ..part })
+        let mut part = subset::of(self.without_args(), &kept, is_timed, clipped);
+        part.note_selection(self.describe_area(&window, tracks));
+        self.lend_args(Self { span, extent: span, ..part })
     }
 
     /// A copy of what [`Self::select`] would leave.
@@ -79,7 +79,6 @@ impl Trace {
             ids: self.ids.clone(),
             clipped: self.clipped.clone(),
             selection: self.selection.clone(),
-            area: self.area.clone(),
             ..*self
         }
     }

@@ -2,7 +2,6 @@
 
 mod excerpt;
 mod measures;
-mod origin;
 mod parts;
 mod steps;
 mod subset;
@@ -165,7 +164,7 @@ impl Trace {
     }
 
     fn narrow(mut self, selection: &Selection, mut kept: Kept, window: &Range<i64>) -> Self {
-        self.note_selection(&selection.as_flags());
+        self.note_selection(selection.describe());
         if let Some(name) = &selection.measure {
             self.choose_measure(name, &mut kept);
         }

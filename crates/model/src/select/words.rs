@@ -1,5 +1,6 @@
 //! Says what was selected.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -21,16 +22,26 @@ impl Selection {
             numbers("rank", &self.ranks),
             window,
             self.least_ns.map(|least| format!("slices of at least {}", time(least))),
+            self.measure.as_ref().map(|name| format!("the measure {name}")),
         ];
         joined(parts, ", ")
     }
 }
 
 impl Trace {
-    /// Which part of a larger trace this is, if it is one.
+    /// Which part of a larger trace this is, if it was selected now or before it was converted.
     pub fn describe_selection(&self) -> Option<String> {
-        joined([self.selection.describe(), self.area.clone()], "; of that, ")
+        let all: BTreeSet<&String> = self.sources.iter().flat_map(|it| &it.selection).collect();
+        joined(all.into_iter().cloned().map(Some), "; ")
             .or_else(|| self.ids.as_ref().map(|_| "a stored part of a larger trace".into()))
+    }
+
+    /// Has each source remember it, so that a converted file can say so too.
+    pub(super) fn note_selection(&mut self, description: Option<String>) {
+        for source in &mut self.sources {
+            source.selection =
+                joined([source.selection.take(), description.clone()], "; of that, ");
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use tracewell_journal::{Record, STILL_AT_WORK, State};
+use tracewell_journal::{Loss, Record, STILL_AT_WORK, State};
 
 use super::{LONGEST_NAP, Recording, Target};
 use crate::Error;
@@ -31,12 +31,29 @@ impl Recording {
             self.note_survivors();
         }
         let journal = Arc::clone(&self.log.journal);
-        if let Some(error) = journal.failure() {
-            let path = journal.path().display();
-            (self.log.say)(&format!(
-                "{path} cannot grow, so the recording has ended; the program is not affected: {error}"
-            ));
+        match self.mishap() {
+            Some(message) => (self.log.say)(&message),
+            None => self.note_what_is_missing(),
         }
+        journal.finish().map_err(|error| Error::Output(journal.path().into(), error))
+    }
+
+    /// What has happened to the file, if that has ended the recording.
+    pub(super) fn mishap(&self) -> Option<String> {
+        let journal = &self.log.journal;
+        let (what, cause) = match journal.loss() {
+            Some(Loss::Truncated) => ("was truncated while in use", String::new()),
+            Some(Loss::Overwritten) => ("was overwritten while in use", String::new()),
+            None => ("cannot grow", format!(": {}", journal.failure()?)),
+        };
+        let path = journal.path().display();
+        Some(format!(
+            "{path} {what}, so the recording has ended; the program is not affected{cause}"
+        ))
+    }
+
+    fn note_what_is_missing(&mut self) {
+        let journal = Arc::clone(&self.log.journal);
         // A program that leaves its recording has written its finished work.
         let has_left = self.status.is_some() || self.options.invited && self.is_interrupted;
         self.look_for_runtimes(true);
@@ -64,7 +81,6 @@ impl Recording {
             };
             self.log.note("no_probe", &format!("no calls were recorded: {cause}"));
         }
-        journal.finish().map_err(|error| Error::Output(journal.path().into(), error))
     }
 
     /// Gives the processes that outlive the first one a moment to end.

@@ -9,6 +9,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -26,6 +27,13 @@ use crate::{Door, Error, Options, Signals, probe};
 
 /// The longest sleep. At the usual rate, all other work is done on the way to a sample.
 const LONGEST_NAP: Duration = Duration::from_millis(25);
+
+static RUNNING_PROGRAM: AtomicU32 = AtomicU32::new(0);
+
+/// The pid of the program that this process has started to record it, until that has been reaped.
+pub fn running_program() -> Option<u32> {
+    Some(RUNNING_PROGRAM.load(Relaxed)).filter(|&pid| pid != 0)
+}
 
 /// What to record.
 pub enum Target {
@@ -45,6 +53,8 @@ pub struct Outcome {
     pub was_killed: bool,
     /// Whether a process or a call into a device runtime failed, a process was killed, or a probe left a note.
     pub is_eventful: bool,
+    /// Whether something else has truncated or overwritten the journal.
+    pub is_lost: bool,
     /// Whether any device work was launched.
     pub has_device_work: bool,
     /// By pid, the parent and the command line of each process, if [`Options::commands`] asks.
@@ -138,7 +148,7 @@ impl Recording {
         if runs_on {
             if self.options.kills {
                 self.pass_on(libc::SIGKILL);
-            } else if self.log.journal.failure().is_none() {
+            } else if self.mishap().is_none() {
                 (self.log.say)("the recording has ended, and the program runs on");
             }
             self.members.clear();
@@ -156,6 +166,7 @@ impl Recording {
             status: self.status.flatten(),
             was_killed: runs_on && self.options.kills,
             is_eventful,
+            is_lost: journal.loss().is_some(),
             has_device_work: loaded::has_work(journal),
             commands: self.commands,
             signals: self.signals,
@@ -183,6 +194,7 @@ impl Recording {
         let child = command.args(&words[1..]).spawn();
         child
             .map(|child| child.id())
+            .inspect(|&pid| RUNNING_PROGRAM.store(pid, Relaxed))
             .map_err(|error| Error::Launch(words[0].to_string_lossy().into(), error))
     }
 

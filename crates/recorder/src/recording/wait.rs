@@ -1,11 +1,12 @@
 //! What wakes the recorder between two rounds: a signal, or the end of a process.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 use tracewell_journal::State;
 
-use super::Recording;
+use super::{RUNNING_PROGRAM, Recording};
 use crate::sample;
 
 impl Recording {
@@ -74,6 +75,7 @@ impl Recording {
             self.has_death |= status.is_some_and(|status| status != 0);
         }
         if pid == self.root {
+            RUNNING_PROGRAM.store(0, Relaxed);
             self.status = self.status.or(Some(status));
         }
     }

@@ -4,6 +4,7 @@ use framehop::UnwindRegsNative;
 use tracewell_journal::Alarm;
 
 use super::space::word;
+use super::threads::Threads;
 use super::{Binaries, Frame, Native, Sampler, StackTrace, Way, refusal};
 use crate::Sampling;
 use crate::doors::is_probe;
@@ -11,8 +12,10 @@ use crate::doors::is_probe;
 /// The alarm that lies at `address`, if it can be read and is that of a thread of this process.
 pub fn read_alarm(pid: u32, address: u64) -> Option<Alarm> {
     let [tid, signal, address, registers @ ..] = words::<7>(pid, address)?;
-    let is_own = std::path::Path::new(&format!("/proc/{pid}/task/{tid}")).exists();
-    (is_own || signal == 0).then_some(Alarm { tid, signal, address, registers })
+    let mut threads = Threads::new(pid);
+    threads.list();
+    let outer = threads.by_inner_id().get(&(tid as u32)).map(|&tid| u64::from(tid));
+    Some(Alarm { tid: outer.or((signal == 0).then_some(tid))?, signal, address, registers })
 }
 
 fn words<const N: usize>(pid: u32, address: u64) -> Option<[u64; N]> {

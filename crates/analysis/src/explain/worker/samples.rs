@@ -18,7 +18,9 @@ const WORTH_NAMING: f64 = 0.15;
 /// `tracks` hold samples that weigh nanoseconds.
 pub(super) fn qualify(study: &Study, tracks: &[u32], summary: &mut Summary) {
     let (reading, trace, process) = (study.reading, study.reading.trace, study.worker.process);
-    if trace.sources[trace.processes[process as usize].source as usize].format != "tracewell" {
+    if trace.sources[trace.processes[process as usize].source as usize].original_format()
+        != "tracewell"
+    {
         return;
     }
     let weigh = |&track: &u32| {

@@ -84,6 +84,9 @@ fn run(profile: &Profile, is_profile: bool) -> Result<ExitCode> {
     drop((journal, session));
 
     record::report(&path, &outcome);
+    if outcome.is_lost {
+        return Ok(record::exit_code(&outcome));
+    }
     if is_check(&program.command, &output.path) {
         std::fs::remove_file(&path)?;
         return Ok(record::exit_code(&outcome));
