@@ -113,6 +113,10 @@ async function handOff(t, name, folder, check) {
           .find((other) => other.url().startsWith(site.url)) ?? assert.fail("no window opened"),
     );
     await check(other, secret);
+    if (name === "speedscope") {
+      await viewer.shows("#hand-off", /Sent to speedscope\. This format has no place for/);
+      await viewer.press("Close");
+    }
     await viewer.hides("#hand-off");
     const known = await other.evaluate(() => {
       try {

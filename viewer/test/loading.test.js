@@ -76,7 +76,8 @@ test("an ending lists its fault, failed calls, the kernel in flight and unfinish
     abnormal: true,
     fault: { stack: ["<b>crash</b>", "main"] },
     fault_summary: "main took SIGSEGV",
-    in_flight: [{ track: "main", kernel: "<b>gemm</b>", stack: ["launch", "step"] }],
+    exception: { type: "<b>Error</b>", stack: ["load", "<module>"] },
+    in_flight: [{ track: "main", kernel: "<b>gemm</b>", stack: ["launch", "step"], sampled_ns_before: 7e6 }],
     failed_summaries: ["malloc failed with <b>no memory</b>"],
     unfinished: [
       { name: "<b>spin</b>", queue: "stream 7", launched_ns_before: 2e9 },
@@ -92,7 +93,9 @@ test("an ending lists its fault, failed calls, the kernel in flight and unfinish
     });
     await viewer.page.reload();
     await viewer.shows("#problems summary", /killed by SIGSEGV/);
+    await viewer.shows(".ending", /<b>Error<\/b> was raised in.*main was last sampled 7 ms before the end/s);
     assert.deepEqual(await viewer.page.locator(".ending td").allTextContents(), [
+      "load\n<module>",
       "main took SIGSEGV\n<b>crash</b>\nmain",
       "<b>spin</b> on stream 7, launched 2 s before the end\n1,000 more, and then:\ncopy, launched 5 µs before the end",
       "launch\n  busy with <b>gemm</b>\nstep",

@@ -24,7 +24,8 @@
  * @typedef {object} Ending
  * @property {string} summary
  * @property {boolean} abnormal
- * @property {{track: string, kernel: string | null, stack: string[]}[]} in_flight
+ * @property {{track: string, kernel: string | null, stack: string[], sampled_ns_before: number | null}[]} in_flight
+ * @property {{type: string, stack: string[]} | null} exception
  * @property {{stack: string[]} | null} fault
  * @property {string | null} fault_summary
  * @property {{name: string, queue: string | null, launched_ns_before: number}[]} unfinished

@@ -3,9 +3,10 @@
 import { areaParams, selectedTimes } from "../state/area.js";
 import { isFitted } from "../state/time-window.js";
 import { button, choice, element } from "../util/dom.js";
-import { formatBytes, formatDuration, formatNumber } from "../util/format.js";
+import { formatBytes, formatDuration } from "../util/format.js";
 import { field, openDialog, Outcome } from "./dialog.js";
 import { handOffs } from "./hand-off.js";
+import { describeLeftOut } from "./left-out.js";
 
 /**
  * @import { Offers } from "../data/answers.js"
@@ -32,8 +33,7 @@ export function downloads(server, part, outcome, signal) {
     const save = async () => {
       const file = await server.export({ to, ...part() }, signal);
       Object.assign(element("a", ""), { href: file.url, download: file.name }).click();
-      const lost = file.left_out.map(([count, what]) => `${formatNumber(count)} ${what}`).join(", ");
-      return `Downloading ${file.name}, ${formatBytes(file.bytes)}.${lost && ` This format has no place for ${lost}.`}`;
+      return `Downloading ${file.name}, ${formatBytes(file.bytes)}.${describeLeftOut(file)}`;
     };
     node.append(button("outlined", name, () => outcome.during(`Writing ${name}`, node, save)));
   }

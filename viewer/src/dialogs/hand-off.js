@@ -5,6 +5,7 @@ import { fetchBytes } from "../data/http.js";
 import { hasTimeline } from "../state/store.js";
 import { button, element, input } from "../util/dom.js";
 import { field, openDialog, Outcome } from "./dialog.js";
+import { describeLeftOut } from "./left-out.js";
 
 /**
  * @import { Offers, Trace } from "../data/answers.js"
@@ -33,10 +34,12 @@ function openHandOff(site, address, server, part, trace) {
   const outcome = new Outcome();
   /** Kept for a second try, since a browser lets only a fresh click open a window. @type {((url: URL) => Promise<void>) | undefined} */
   let deliver;
+  let leftOut = "";
 
   async function prepare() {
     if (site === "speedscope") {
       const file = await server.export({ to: "speedscope", handoff: true, ...part }, signal);
+      leftOut = describeLeftOut(file);
       return async (/** @type {URL} */ url) => {
         const profile = new URL(file.url, location.href).href;
         // A title would replace the name of every thread.
@@ -45,6 +48,7 @@ function openHandOff(site, address, server, part, trace) {
       };
     }
     const file = await server.export({ to: hasTimeline(trace) ? "perfetto" : "pprof", ...part }, signal);
+    leftOut = describeLeftOut(file);
     const buffer = await fetchBytes(file.url, { signal });
     return async (/** @type {URL} */ url) => {
       const other = openWindow(url);
@@ -61,8 +65,9 @@ function openHandOff(site, address, server, part, trace) {
       if (!/^https?:\/\//.test(target.value) || !URL.canParse(target.value))
         throw new Error("The address must start with http:// or https://.");
       await (deliver ??= await prepare())(new URL(target.value));
-      close();
-      return "";
+      if (leftOut) cancel.textContent = "Close";
+      else close();
+      return `Sent to ${site}.${leftOut}`;
     }),
   );
   const cancel = button("outlined", "Cancel", close);

@@ -66,7 +66,7 @@ export function mountComparison(store, server) {
     );
     body.append(
       field("From this computer", files),
-      field("In the served folder", path, button("outlined", "Compare", byPath)),
+      field("By its path", path, button("outlined", "Compare", byPath)),
       outcome.node,
     );
   }

@@ -1,4 +1,4 @@
-// How a process died: its fault, what its devices had yet to do, what each thread was in, and the calls that failed.
+// How a process died: its exception or fault, what its devices had yet to do, what each thread was in, and the calls that failed.
 
 import { element } from "../util/dom.js";
 import { formatDuration, formatNumber } from "../util/format.js";
@@ -7,13 +7,14 @@ import { formatDuration, formatNumber } from "../util/format.js";
 
 /** @param {Ending} ending @param {boolean} isTitled */
 export function endingTable(ending, isTitled) {
-  const { fault, fault_summary: faulted, failed_summaries: failed, in_flight: threads } = ending;
+  const { exception, fault, fault_summary: faulted, failed_summaries: failed, in_flight: threads } = ending;
   const rows = [
+    ...(exception?.stack.length ? [row(`${exception.type} was raised in`, exception.stack)] : []),
     ...(fault ? [row("Fault", [faulted ?? "", ...fault.stack])] : []),
     ...(ending.unfinished_count > 0 ? [row("Not seen to finish", unfinishedLines(ending))] : []),
-    ...threads.map(({ track, kernel, stack }) =>
+    ...threads.map(({ track, kernel, stack, sampled_ns_before: age }) =>
       row(
-        `${track} was in`,
+        age === null ? `${track} was in` : `${track} was last sampled ${formatDuration(age)} before the end, in`,
         kernel ? [...stack.slice(0, 1), `  busy with ${kernel}`, ...stack.slice(1)] : stack,
       ),
     ),

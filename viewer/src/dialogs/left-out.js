@@ -1,0 +1,11 @@
+// What an export lacks.
+
+import { formatNumber } from "../util/format.js";
+
+/** @import { Export } from "../data/answers.js" */
+
+/** A sentence to follow another, or nothing if the format holds everything. @param {Export} file */
+export function describeLeftOut(file) {
+  const lost = file.left_out.map(([count, what]) => `${formatNumber(count)} ${what}`).join(", ");
+  return lost && ` This format has no place for ${lost}.`;
+}
