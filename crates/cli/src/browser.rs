@@ -32,16 +32,11 @@ pub fn open(link: &str) -> bool {
         return false;
     };
     let (sender, has_started) = mpsc::channel();
-    // The thread stays, so that the browser never passes for a program that the main thread records.
     _ = thread::Builder::new().spawn(move || {
         let is_started = launch(&redirect).is_ok();
         _ = sender.send(is_started);
         if is_started {
             thread::sleep(REDIRECT_LIFETIME);
-        }
-        drop(redirect);
-        loop {
-            thread::park();
         }
     });
     has_started.recv().unwrap_or(false)

@@ -14,7 +14,9 @@ export function endingTable(ending, isTitled) {
     ...(ending.unfinished_count > 0 ? [row("Not seen to finish", unfinishedLines(ending))] : []),
     ...threads.map(({ track, kernel, stack, sampled_ns_before: age }) =>
       row(
-        age === null ? `${track} was in` : `${track} was last sampled ${formatDuration(age)} before the end, in`,
+        age === null
+          ? `${track} was in`
+          : `${track} was last sampled ${formatDuration(age)} before the end, in`,
         kernel ? [...stack.slice(0, 1), `  busy with ${kernel}`, ...stack.slice(1)] : stack,
       ),
     ),
