@@ -42,6 +42,10 @@ def children(pid):
     return found
 
 
+def has_threads(pid):
+    return int(process_status(pid)["Threads"]) > 1
+
+
 def post(url, route, body, length):
     """Sends a request, and does not wait for the answer."""
     address = urlsplit(url)
@@ -164,8 +168,7 @@ def test_a_view_that_outlasts_its_recording(recorder):
     fetch(f"{url}api/status?wait=10000")
     # The alarm that ends a query's time is one of the signals that a recorder catches.
     with post(url, "api/sql", ENDLESS, len(ENDLESS)):
-        (query,) = wait_until(lambda: children(running.pid))
-        wait_until(lambda: int(process_status(query)["Threads"]) > 1)
+        (query,) = wait_until(lambda: list(filter(has_threads, children(running.pid))))
         os.kill(int(query), signal.SIGALRM)
         wait_until(lambda: not is_running(query))
     with post(url, UPLOAD, b"[", 9):

@@ -131,7 +131,7 @@ def test_a_helper_that_ends_as_helpers_do_is_no_crash(
     wait_until(lambda: recorder.trace.info()["endings"])
     done = running.finish()
     assert done.returncode == status
-    assert (pid in done.stderr) == (bool(sent) and not is_routine)
+    assert (pid in done.stderr) != is_routine
 
     stored = recorder.folder / "run.parquet"
     recorder.trace.convert(stored)
@@ -142,7 +142,7 @@ def test_a_helper_that_ends_as_helpers_do_is_no_crash(
         explanation = trace.explain()
         assert any(it["pid"] == pid for it in explanation["endings"]) != is_routine
         has_crash = any(it["cause"] == "crash" for it in explanation["findings"])
-        assert has_crash == (status != 0 or not is_routine)
+        assert has_crash == (bool(sent) and not is_routine)
 
 
 @pytest.mark.parametrize("status", [0, 2])

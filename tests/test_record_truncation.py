@@ -95,7 +95,9 @@ def test_a_file_that_is_copied_over_it_is_left_alone(recorder, flags, content):
     running.process.send_signal(signal.SIGCONT)
     done = running.finish("pass\nthreading.Thread(target=step).start()\n1 / 0\n")
     assert (done.returncode, done.stdout) == (1, "0\n0\n")
-    assert done.stderr.count("tracewell: ") == 1 and "was overwritten while in use" in done.stderr
+    # A file of zeros is what truncating and extending it leaves too.
+    cause = "truncated" if content == "zeros" else "overwritten"
+    assert done.stderr.count("tracewell: ") == 1 and f"was {cause} while in use" in done.stderr
     assert recorder.path.read_bytes() == other
 
 

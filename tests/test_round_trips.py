@@ -30,7 +30,8 @@ select 'ranks', cast(rank as varchar) as key, count(*) as n from process
     where rank is not null group by 2
 union all select 'flows', f.kind || ' ' || a.name || ' ' || b.name, sum(b.ts - a.ts)
     from flow f join slice a on a.id = f.slice_out join slice b on b.id = f.slice_in group by 2
-union all select 'slices', kind || ' ' || name, sum(self_dur) from slice group by 2
+union all select 'slices', kind || ' ' || name, sum(self_dur) from slice
+    where coalesce(category, '') <> 'critical_path' group by 2
 union all select 'samples', unit, sum(weight) from sample group by 2
 """
 

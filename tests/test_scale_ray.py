@@ -78,6 +78,8 @@ def test_stats_of_files_that_each_node_has_for_itself(cluster, tracewell, ranks,
     assert "medians and p99 are within 0.8%" in done.stderr
     assert f"127.0.0.2:{private}/trace.json" in done.stderr
     got, expected = json.loads(done.stdout), tracewell(ranks, "--from", "30ms").stats()
+    assert [loss["kind"] for loss in got["losses"]] == ["ends_early"]
+    expected |= {"complete": False, "losses": got["losses"]}
     error = got.pop("quantile_error")
     assert error == 1 / 128
     for name in expected["slices"]:

@@ -133,4 +133,4 @@ def test_the_recorder_outlives_its_file(recorder, flags):
     os.truncate(recorder.path, 0)
     done = running.finish("slow\nleave\n")
     assert done.returncode == 7
-    assert "run.tw or one of the program's binaries was cut short" in done.stderr
+    assert "run.tw was truncated while in use" in done.stderr

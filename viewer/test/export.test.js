@@ -115,7 +115,7 @@ async function handOff(t, name, folder, check) {
     await check(other, secret);
     if (name === "speedscope") {
       await viewer.shows("#hand-off", /Sent to speedscope\. This format has no place for/);
-      await viewer.press("Close");
+      await viewer.press("Done");
     }
     await viewer.hides("#hand-off");
     const known = await other.evaluate(() => {

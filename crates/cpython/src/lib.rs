@@ -14,6 +14,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod callers;
 mod code;
 mod data_stack;
 mod frame;

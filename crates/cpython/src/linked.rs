@@ -11,11 +11,9 @@ use crate::memory::is_pointer;
 use crate::objects::Objects;
 
 /// A frame that is not live is read this many times in one call, which takes a few microseconds.
-const COPIES: usize = 24;
+pub const COPIES: usize = 24;
 const MAX_ROUNDS: usize = 4;
 const MAX_FRAMES: usize = 1 << 20;
-/// Of a stack's frames, this many are watched for a change of caller.
-const MAX_WATCHED: usize = 64;
 
 /// Frames that are linked to one another, the innermost first.
 pub struct Chain {
@@ -77,6 +75,14 @@ impl Follower<'_> {
         Some(Chain { frames, caller: address, is_cut: false })
     }
 
+    /// Before 3.11, a thread that is held up as it enters or leaves a frame has one on top that is
+    /// not live. Its time is then the caller's.
+    pub fn follow_caller(&mut self, top: u64) -> Option<Chain> {
+        let copies = self.copies(top, 2);
+        let [first, second] = copies.first_chunk().filter(|_| self.objects.layout.minor < 11)?;
+        self.follow(first.previous).filter(|_| first.previous == second.previous)
+    }
+
     /// The other frames that a pointer to the top frame names in the next few microseconds.
     pub fn later_tops(&self, pointer: u64, first: u64) -> Vec<u64> {
         let copies = self.objects.memory.copy_each(std::iter::repeat_n(pointer, COPIES), 8);
@@ -89,39 +95,13 @@ impl Follower<'_> {
         tops
     }
 
-    /// A caller that changes between the reads of two frames may never have led to the inner one.
-    /// So the chain ends at the outermost frame that is seen with different callers.
-    pub fn cut_where_callers_alternate(&self, chain: &mut Chain, has_callee: bool) {
-        let mut cut = None;
-        let watched = chain.frames.iter().enumerate().skip(usize::from(!has_callee));
-        for (index, frame) in watched.take(MAX_WATCHED) {
-            let Linked::Python(Resolved { head, .. }) = frame else { continue };
-            let copies = self.copies(head.address, COPIES);
-            let is_other = |copy: &Head| match self.is_live(copy) {
-                true => (copy.code, copy.previous) != (head.code, head.previous),
-                // Before 3.11, recursive functions pass their frames on to one another.
-                false => self.objects.layout.minor < 11 && copy.code != head.code,
-            };
-            if copies.iter().any(is_other) {
-                cut = Some(index);
-            } else if copies.iter().all(|copy| self.is_live(copy)) {
-                // It has stayed, and with it all its callers.
-                break;
-            }
-        }
-        if let Some(index) = cut {
-            chain.frames.drain(..index);
-            chain.is_cut = true;
-        }
-    }
-
-    fn copies(&self, address: u64, count: usize) -> Vec<Head> {
+    pub fn copies(&self, address: u64, count: usize) -> Vec<Head> {
         let Objects { memory, layout } = self.objects;
         let copies = memory.copy_each(std::iter::repeat_n(address, count), layout.frame_size());
         copies.all().filter_map(|bytes| Some(Head::new(address, bytes?, layout))).collect()
     }
 
-    fn is_live(&self, head: &Head) -> bool {
+    pub fn is_live(&self, head: &Head) -> bool {
         // A frame forgets its caller as it is left, a moment before or after it stops executing.
         let has_caller =
             is_pointer(head.previous) || head.previous == 0 && head.address == self.root;

@@ -3,6 +3,7 @@
 //! The data stack comes first. Reading memory delays the thread's next write to it, so anything
 //! read earlier would make the moments of calls and returns look more common than they are.
 
+use crate::callers::CallHistory;
 use crate::data_stack::DataStack;
 use crate::frame::Head;
 use crate::memory::{Batch, Copies};
@@ -25,6 +26,7 @@ pub struct Hints {
     pub root: u64,
     /// Whether a generator or a coroutine has been on top.
     pub had_generator: bool,
+    pub history: CallHistory,
 }
 
 impl Hints {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::callers::CallHistory;
 use crate::code::{Code, Function};
 use crate::frame::Resolved;
 use crate::linked::{Chain, Follower, Linked};
@@ -73,13 +74,18 @@ impl Builder {
     }
 
     /// Adds frames of the data stack and what lies between them, for as long as that can be placed.
-    fn push_data_stack(&mut self, frames: &[Resolved], follower: &mut Follower, minor: u8) {
-        let mut below = 0;
+    fn push_data_stack(
+        &mut self,
+        frames: &[Resolved],
+        follower: &mut Follower,
+        history: &mut CallHistory,
+    ) {
+        let (mut below, minor) = (0, follower.objects.layout.minor);
         for frame in frames {
             if frame.head.previous != below {
                 match follower.follow(frame.head.previous).filter(|chain| chain.caller == below) {
                     Some(mut chain) => {
-                        follower.cut_where_callers_alternate(&mut chain, true);
+                        follower.cut_where_callers_alternate(&mut chain, true, history);
                         self.push_chain(&chain, minor);
                     }
                     None => self.stack.is_cut = true,
@@ -136,10 +142,10 @@ impl Interpreter {
         let top = top::find(snapshot, &mut frames, &mut follower, hints.had_generator);
 
         let mut builder = Builder::default();
-        builder.push_data_stack(&frames, &mut follower, minor);
+        builder.push_data_stack(&frames, &mut follower, &mut hints.history);
         match top {
             Top::Linked(mut chain) if !builder.stack.is_cut => {
-                follower.cut_where_callers_alternate(&mut chain, false);
+                follower.cut_where_callers_alternate(&mut chain, false, &mut hints.history);
                 builder.push_chain(&chain, minor);
                 hints.had_generator |= chain.has_python();
             }

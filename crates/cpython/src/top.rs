@@ -23,7 +23,8 @@ pub fn find(
     expects_generator: bool,
 ) -> Top {
     let layout = follower.objects.layout;
-    let first = follower.follow(snapshot.top);
+    let first = (follower.follow(snapshot.top))
+        .or_else(|| snapshot.is_steady.then(|| follower.follow_caller(snapshot.top))?);
     let steady = first.as_ref().filter(|_| snapshot.is_steady).map(|chain| chain.caller);
     if layout.frame_stack_top.is_some() {
         frames.truncate(snapshot.data_stack.count_live(frames, steady));

@@ -52,6 +52,7 @@ try {
   await speedscope.getByText("Ray tasks").first().waitFor({ timeout: 90_000 });
   seen.speedscope = await speedscope.innerText("body");
   await speedscope.close();
+  await click("Done");
   await click("Close");
   await names("Recordings").waitFor();
   seen.recordings = await names("Recordings").allTextContents();

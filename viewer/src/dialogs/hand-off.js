@@ -65,7 +65,7 @@ function openHandOff(site, address, server, part, trace) {
       if (!/^https?:\/\//.test(target.value) || !URL.canParse(target.value))
         throw new Error("The address must start with http:// or https://.");
       await (deliver ??= await prepare())(new URL(target.value));
-      if (leftOut) cancel.textContent = "Close";
+      if (leftOut) cancel.textContent = "Done";
       else close();
       return `Sent to ${site}.${leftOut}`;
     }),

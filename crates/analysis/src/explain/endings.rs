@@ -66,10 +66,10 @@ fn place_of_death(ending: &Ending) -> Option<String> {
         return Some(within(exception.stack.first()?, &exception.stack));
     }
     let has_faulted = |thread: &&InFlight| {
-        ending
-            .fault
-            .as_ref()
-            .is_none_or(|fault| fault.track == thread.track || thread.kernel.is_some())
+        // A call into a runtime has no source line. A device on the CPU faults on another thread.
+        let awaits_device = thread.kernel.is_some()
+            || ending.unfinished_count > 0 && thread.stack.first() == Some(&thread.name);
+        awaits_device || ending.fault.as_ref().is_none_or(|fault| fault.track == thread.track)
     };
     let Some(thread) = ending.in_flight.first().filter(has_faulted) else {
         let fault = ending.fault.as_ref()?;

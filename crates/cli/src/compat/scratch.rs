@@ -43,7 +43,7 @@ pub fn record_in(
         Recording::new(Options { output: Some(folder.into()), ..options }, target, record::say)?;
     let journal = recording.path().to_owned();
     let outcome = recording.run(|| ())?;
-    record::report(&journal, &outcome);
+    record::report_crashes(&journal, &outcome);
     anyhow::ensure!(!outcome.is_lost, "there is no recording to write the output from");
 
     let mut input = Input::whole(&journal);

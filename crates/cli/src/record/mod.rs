@@ -14,6 +14,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use tracewell_journal::{Calls, Runtime, Runtimes, Trigger};
+use tracewell_model::Ending;
 use tracewell_recorder::{Error, Options, Outcome, Recording, Sampling, Target};
 
 use crate::input::Input;
@@ -323,6 +324,18 @@ fn meet_host(recording: &Recording) -> Result<()> {
 
 /// Prints what the probes have noted, and what the threads of killed processes were in.
 pub fn report(path: &Path, outcome: &Outcome) {
+    report_endings(path, outcome, |_| true);
+}
+
+/// Likewise, but the program's own exit status is only passed on, as other tools do.
+pub fn report_crashes(path: &Path, outcome: &Outcome) {
+    let root = outcome.root.to_string();
+    report_endings(path, outcome, |ending| {
+        ending.pid != root || ending.is_crash() || ending.has_lost_work()
+    });
+}
+
+fn report_endings(path: &Path, outcome: &Outcome, is_wanted: impl Fn(&&Ending) -> bool) {
     if outcome.signals.has_lost_a_page() {
         say(
             "one of the program's binaries was cut short while in use, so some frames have no names",
@@ -342,7 +355,7 @@ pub fn report(path: &Path, outcome: &Outcome) {
         .iter()
         .filter(|problem| ["calls_missing", "device_missing"].contains(&&*problem.kind))
         .for_each(|problem| say(&problem.message));
-    for line in endings::report(trace.endings()) {
+    for line in endings::report(trace.endings().filter(is_wanted)) {
         let line = tracewell_model::text::printable(&line);
         if line.starts_with(' ') { terminal::say(&line) } else { say(&line) }
     }

@@ -71,7 +71,7 @@ fn the_summary_and_the_details_describe_the_trace() {
         "id": 1, "name": "launch", "category": "cuda_runtime", "kind": "api", "track": 0, "row": 1, "depth": 1,
         "start": 999, "ts_ns": "1700000000000001000", "dur": 2000, "self_dur": 2000, "unfinished": false,
         "parent": {"id": 0, "name": "ProfilerStep#1"}, "parents": [{"id": 0, "name": "ProfilerStep#1"}],
-        "sql_id": 1, "previous": null, "next": null, "launched": [], "launched_count": 0,
+        "mirror": false, "sql_id": 1, "previous": null, "next": null, "launched": [], "launched_count": 0,
         "args": [["correlation", "5"], ["big", "18446744073709551615"], ["in", "{\"a\":\"b\"}"]],
         "flows": [{"direction": "out", "kind": "launch", "id": 2, "name": "gemm",
             "place": {"track": 3, "row": 0, "start": 3999, "end": 8999}}], "flow_count": 1,

@@ -14,7 +14,11 @@ pub fn read_alarm(pid: u32, address: u64) -> Option<Alarm> {
     let [tid, signal, address, registers @ ..] = words::<7>(pid, address)?;
     let mut threads = Threads::new(pid);
     threads.list();
-    let outer = threads.by_inner_id().get(&(tid as u32)).map(|&tid| u64::from(tid));
+    // In another pid namespace, the probe knows our id only for its main thread.
+    let outer = match tid == u64::from(pid) {
+        true => Some(tid),
+        false => threads.by_inner_id().get(&(tid as u32)).map(|&tid| u64::from(tid)),
+    };
     Some(Alarm { tid: outer.or((signal == 0).then_some(tid))?, signal, address, registers })
 }
 

@@ -83,7 +83,7 @@ fn run(profile: &Profile, is_profile: bool) -> Result<ExitCode> {
     let (outcome, control) = (outcome?, journal.control());
     drop((journal, session));
 
-    record::report(&path, &outcome);
+    record::report_crashes(&path, &outcome);
     if outcome.is_lost {
         return Ok(record::exit_code(&outcome));
     }
