@@ -30,8 +30,7 @@ select 'ranks', cast(rank as varchar) as key, count(*) as n from process
     where rank is not null group by 2
 union all select 'flows', f.kind || ' ' || a.name || ' ' || b.name, sum(b.ts - a.ts)
     from flow f join slice a on a.id = f.slice_out join slice b on b.id = f.slice_in group by 2
-union all select 'slices', kind || ' ' || name, sum(self_dur) from slice
-    where coalesce(category, '') <> 'critical_path' group by 2
+union all select 'slices', concat_ws(' ', kind, name, category), sum(self_dur) from slice group by 2
 union all select 'samples', unit, sum(weight) from sample group by 2
 """
 
@@ -101,6 +100,9 @@ def assert_summary(written, path, before, named):
             return re.search(rf"\d {word}(,|$)", named.strip())
 
         weights = {word: sum(before.get(word, {}).values()) for word in ("slices", "samples")}
+        if path.suffix != ".speedscope":
+            slices = before.get("slices", {}).items()
+            weights["slices"] -= sum(ns for key, ns in slices if key.endswith(" critical path"))
         kept = sum(sum(after.get(word, {}).values()) for word in weights)
         expected = sum(weight for word, weight in weights.items() if not is_named(word))
         partial = "another measure" in named or "selection" in before

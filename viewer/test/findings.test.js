@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { dirname } from "node:path";
 import { test } from "node:test";
 import { bothWays, DECLINED, view, visit } from "./support/browser.js";
 import { serve, writeFiles } from "./support/server.js";
@@ -115,5 +116,8 @@ test("an earlier run gives a differential flame graph", async (t) => {
     await viewer.press("Stop comparing");
     await viewer.noLabel("old");
   }
-  await bothWays(t, (await serve(t, after)).url, body, { fragment: "#view=flame", expectedErrors: DECLINED });
+  await bothWays(t, (await serve(t, after, "--folder", dirname(after))).url, body, {
+    fragment: "#view=flame",
+    expectedErrors: DECLINED,
+  });
 });

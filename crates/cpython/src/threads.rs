@@ -92,16 +92,17 @@ impl Interpreter {
         offsets.map(|offset| Bytes(&pthread).i32(offset) as u32).find(|&id| exists(id))
     }
 
+    fn find_named_threads(&self) -> Option<u64> {
+        let objects = self.objects();
+        let modules = self.memory.word(self.interpreters().last()? + self.runtime.modules)?;
+        objects.attribute(objects.item(modules, "threading")?, "_active")
+    }
+
     /// The names that the module `threading` has for the threads with these [`ident`](ThreadState::ident)s.
     pub fn thread_names(&mut self, idents: &[u64]) -> HashMap<u64, String> {
         let objects = self.objects();
         if self.named_threads.is_none() && !idents.is_empty() {
-            let find = || {
-                let modules =
-                    self.memory.word(self.interpreters().last()? + self.runtime.modules)?;
-                objects.attribute(objects.item(modules, "threading")?, "_active")
-            };
-            self.named_threads = find();
+            self.named_threads = self.find_named_threads();
         }
         let named = |entry: Entry| {
             let ident = objects.integer(entry.key)?.ok()?.try_into().ok();

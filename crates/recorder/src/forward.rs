@@ -99,7 +99,7 @@ impl Forwarder {
 fn own_arguments(words: usize) -> Option<(u64, usize)> {
     let start = procfs::process::Process::myself().ok()?.stat().ok()?.arg_start?;
     let own = std::env::args_os().rev().skip(words);
-    Some((start as u64, own.map(|word| word.len() + 1).sum()))
+    Some((start, own.map(|word| word.len() + 1).sum()))
 }
 
 /// The child's whole life. It has all signals blocked.

@@ -66,7 +66,7 @@ export function mountComparison(store, server) {
     );
     body.append(
       field("From this computer", files),
-      field("By its path", path, button("outlined", "Compare", byPath)),
+      field("On the server", path, button("outlined", "Compare", byPath)),
       outcome.node,
     );
   }
