@@ -101,7 +101,10 @@ impl Follower<'_> {
         let layout = self.objects.layout;
         let addresses = frames.clone().map(|frame| frame.address);
         let copies = self.objects.memory.copy_each(addresses, layout.frame_size());
-        let is_same = |frame: &Head, copy: Head| call(&copy) == call(frame) && self.is_live(&copy);
+        let is_same = |frame: &Head, copy: Head| {
+            // The root has no caller, and is not yet known as the root in a thread's first stack.
+            call(&copy) == call(frame) && (copy.previous == 0 || self.is_live(&copy))
+        };
         (frames.zip(copies.all()))
             .map(|(frame, bytes)| {
                 bytes.is_some_and(|bytes| is_same(frame, Head::new(frame.address, bytes, layout)))
