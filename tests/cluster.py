@@ -18,14 +18,14 @@ ADDRESS = f"{HEAD}:6379"
 
 
 class Cluster:
-    """Each node has the resource `head` or `other`, and its own files in the folder `private`."""
+    """Each node has the resource `head` or `other`, and its own files in `private`."""
 
     def __init__(self, recorder, scratch):
         self.recorder = recorder
         self.binary = recorder.binary
         self.home, self.private, links = (scratch / name for name in ("home", "private", "links"))
-        for folder in (self.home, self.private, links):
-            folder.mkdir()
+        for directory in (self.home, self.private, links):
+            directory.mkdir()
         for name in ("py-spy", "nsys"):
             (links / name).symlink_to(self.binary)
         recorder.env = {
@@ -51,8 +51,8 @@ class Cluster:
         """Starts a command on the head node."""
         user = ["--user", "--preserve-credentials"] if os.geteuid() else []
         enter = ["nsenter", f"--target={self._first}", *user, "--net", "--pid", "--mount"]
-        folder = options.pop("cwd", self.recorder.folder)
-        return self.recorder.spawn(*enter, "env", f"--chdir={folder}", *command, **options)
+        directory = options.pop("cwd", self.recorder.directory)
+        return self.recorder.spawn(*enter, "env", f"--chdir={directory}", *command, **options)
 
     def tracewell(self, *arguments, **options):
         return self.inside(self.binary, *arguments, **options)
@@ -67,15 +67,15 @@ class Cluster:
         )
 
     def trace(self, name):
-        return Tracewell(self.binary, self.recorder.folder / name)
+        return Tracewell(self.binary, self.recorder.directory / name)
 
 
 @pytest.fixture(scope="session")
 def cluster(binary, tracewell, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cluster")
+    directory = tmp_path_factory.mktemp("cluster")
     # The paths of Ray's sockets must be short.
     with (
         tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch,
-        Recorder(binary, tracewell, folder, folder / "cache") as recorder,
+        Recorder(binary, tracewell, directory, directory / "cache") as recorder,
     ):
         yield Cluster(recorder, Path(scratch))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("first_steps", "peers", "reference")
-pytest_plugins = ["cuda_double", "level_zero", "recorder", "cluster", "recordings"]
+pytest_plugins = ["mock_cuda", "level_zero", "recorder", "cluster", "recordings"]
 
 DEFAULT_BINARY = Path(__file__).parents[1] / "target/release/tracewell"
 
@@ -58,6 +58,13 @@ def pytest_configure():
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that record live processes depend on timing, so they need the machine to themselves."""
+    for item in items:
+        if {"new_recorder", "cluster"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.exclusive)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""What the tests of device runtimes share."""
+"""Helpers for the tests of device runtimes."""
 
 import json
 import subprocess
@@ -16,8 +16,8 @@ LAUNCHES = (
 )
 
 
-def compile_with_nvtx(name, folder, *flags):
-    source, output = PROGRAMS / f"ranges/{name}.c", folder / name
+def compile_with_nvtx(name, directory, *flags):
+    source, output = PROGRAMS / f"ranges/{name}.c", directory / name
     command = ["cc", "-Wall", "-Werror", "-pthread", f"-I{NVTX}/include", *flags, source]
     subprocess.run([*command, "-o", output], check=True)
     return output
@@ -28,11 +28,11 @@ def counts(trace, where):
 
 
 def arguments(trace, name):
-    """Those of the first slice of this name."""
+    """The arguments of the first slice of this name."""
     [(text,)] = trace.query(f"select args from slice where name = '{name}' order by ts limit 1")
     return json.loads(text or "{}")
 
 
-def ending(trace, name):
-    [found] = [it for it in trace.info()["endings"] if it["name"].startswith(name)]
+def find_exit(trace, name):
+    [found] = [exit for exit in trace.info()["endings"] if exit["name"].startswith(name)]
     return found

@@ -1,4 +1,4 @@
-"""What a new user does with a fresh installation: records a program, explains it and views it."""
+"""A new user's first steps with a fresh installation: record a program, explain it and view it."""
 
 import json
 import os
@@ -22,10 +22,10 @@ crunch()
 """
 
 
-def take_first_steps(binary, folder):
-    """`folder` is outside the checkout, and nothing of the checkout is on the PATH."""
-    (folder / "slow.py").write_text(PROGRAM)
-    with Recorder(binary, partial(Tracewell, binary), folder, folder / "cache") as user:
+def take_first_steps(binary, directory):
+    """`directory` is outside the checkout, and nothing of the checkout is on the PATH."""
+    (directory / "slow.py").write_text(PROGRAM)
+    with Recorder(binary, partial(Tracewell, binary), directory, directory / "cache") as user:
         user.env.pop("TRACEWELL", None)
         user.env["PATH"] = os.defpath
         user.record(["--calls"], [sys.executable, "slow.py"])

@@ -21,7 +21,7 @@ def _field(stream, kind):
 
 
 def definitions(path, wanted):
-    """The records of one kind, each once, although they are written twice."""
+    """The records of one kind, without the duplicates that the journal holds."""
     data = path.read_bytes()
     (length,) = struct.unpack_from("<I", data, 20)
     entries = data[256 : 256 + length].decode().split("\0")

@@ -1,4 +1,4 @@
-"""A written Legion run on two nodes, small enough to work out by hand. Times are in microseconds.
+"""A synthetic Legion run on two nodes, small enough to check by hand. Times are in microseconds.
 
 `main` launches `left` on node 0 and, by a message, `right` on node 1's GPU, and waits. A copy takes
 the result of `right` back, and `join` needs both that and `left`.
@@ -27,7 +27,9 @@ def memory(node):
 
 
 def record(sort, /, **values):
-    return sort, {key: it * US if key in TIMES.split() else it for key, it in values.items()}
+    return sort, {
+        key: value * US if key in TIMES.split() else value for key, value in values.items()
+    }
 
 
 def work(sort, times, /, **values):
@@ -50,7 +52,7 @@ def node0():
     names = {1: "main", 2: "left", 3: "right", 4: "join"}
     return [
         *machine(0),
-        *(record("ProcDesc", proc_id=it, kind=CPU) for it in (first, second)),
+        *(record("ProcDesc", proc_id=proc_id, kind=CPU) for proc_id in (first, second)),
         record("MemDesc", mem_id=memory(0), kind=SYSTEM, capacity=1000),
         record("TaskKind", task_id=2, name="unnamed", overwrite=0),
         task(1, first, (10, 10, 10, 1000), fevent=MAIN),
@@ -91,7 +93,7 @@ def node0():
 
 
 def node1():
-    """It names nothing: the names are in node 0's log."""
+    """Node 1's log has no names; they are in node 0's log."""
     utility, gpu = processor(1, 0), processor(1, 1)
     return [
         *machine(1),
@@ -131,8 +133,8 @@ def node1():
     ]
 
 
-def write(folder, *logs, **options):
-    paths = [folder / f"prof_{index}.log" for index in range(len(logs))]
+def write(directory, *logs, **options):
+    paths = [directory / f"prof_{index}.log" for index in range(len(logs))]
     for path, records in zip(paths, logs, strict=True):
         path.write_bytes(legion_log.write(records, **options))
     return paths

@@ -1,4 +1,4 @@
-"""Builds the double of a Level Zero driver, and a program for it, against the real loader."""
+"""Builds a mock Level Zero driver, and a program for it, against the real loader."""
 
 import re
 import subprocess
@@ -14,7 +14,7 @@ HEADERS = Path("/usr/include/level_zero")
 
 
 @dataclass
-class Double:
+class MockDriver:
     app: Path
     env: dict
 
@@ -27,7 +27,7 @@ class Double:
         return recorder.spawn(self.app, mode, env=self.env | (env or {})).finish()
 
 
-def build(folder, *link_flags):
+def build(directory, *link_flags):
     if not HEADERS.is_dir():
         pytest.fail(f"{HEADERS} is missing: run xtask/setup")
     headers = "".join(path.read_text() for path in HEADERS.glob("ze*_ddi.h"))
@@ -36,14 +36,14 @@ def build(folder, *link_flags):
     empty -= {f"zeGet{name}ProcAddrTable" for name in filled}
     aliases = [f"-Wl,--defsym={name}=empty_table" for name in empty]
     compiler = ["cc", "-O1", "-Wall", "-Werror", "-Wno-unused-value", "-pthread"]
-    driver, app = folder / "libze_double.so", folder / "app"
+    driver, app = directory / "libze_double.so", directory / "app"
     library = ["-shared", "-fPIC", "-Wl,-z,nodelete", *aliases]
     subprocess.run([*compiler, *library, SOURCES / "driver.c", "-o", driver], check=True)
     loader = ["-lze_loader", *link_flags]
     subprocess.run([*compiler, SOURCES / "app.c", *loader, "-o", app], check=True)
-    return Double(app, {"ZE_ENABLE_ALT_DRIVERS": driver})
+    return MockDriver(app, {"ZE_ENABLE_ALT_DRIVERS": driver})
 
 
 @pytest.fixture(scope="session")
-def double(tmp_path_factory):
+def mock_driver(tmp_path_factory):
     return build(tmp_path_factory.mktemp("level_zero"))

@@ -1,4 +1,4 @@
-"""Runs the real recorder on real programs, each test in a folder of its own."""
+"""Runs the real recorder on real programs, each test in a directory of its own."""
 
 import json
 import os
@@ -31,7 +31,7 @@ SOURCES = PROGRAMS / "record"
 TOOLS = Path(sysconfig.get_path("scripts"))
 CALLS = ["--calls", "--no-samples"]
 CHUNK = 32 * 1024
-PATIENCE = 120
+TIMEOUT_S = 120
 
 every_version = pytest.mark.parametrize("version", VERSIONS)
 both_hooks = pytest.mark.parametrize("version", BOTH_HOOKS)
@@ -53,12 +53,12 @@ def snippet(code, version=None):
 
 
 def unshared(*namespaces):
-    """What to put before a command to give it namespaces of its own, in which it is root."""
+    """A command prefix that runs the command as root in new namespaces."""
     return ["unshare", *(["--map-root-user"] if os.geteuid() else []), *namespaces]
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT_S
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.05)
@@ -76,7 +76,7 @@ def process_status(pid):
 
 
 def call_counts(trace, *names, where="true"):
-    """How many finished slices bear each of these names."""
+    """The number of finished slices with each of these names."""
     sql = f"select s.name, count(*) from {SLICES} where not unfinished and {where} group by 1"
     counts = dict(trace.query(sql))
     return [counts.get(name, 0) for name in names]
@@ -119,7 +119,7 @@ def in_order(stack, *names):
 
 
 class Running:
-    """A command that leads a session of its own, and speaks in lines of JSON."""
+    """A command that runs in its own session, and prints lines of JSON."""
 
     def __init__(self, command, **options):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
@@ -129,7 +129,7 @@ class Running:
         self.pid = self.process.pid
 
     def read(self):
-        assert select.select([self.process.stdout], [], [], PATIENCE)[0], "no answer came"
+        assert select.select([self.process.stdout], [], [], TIMEOUT_S)[0], "no answer came"
         line = self.process.stdout.readline()
         assert line, self.finish().stderr
         return json.loads(line)
@@ -138,13 +138,13 @@ class Running:
         self.process.stdin.write(f"{line}\n".encode())
         return self.read()
 
-    def finish(self, stdin="", timeout=PATIENCE):
+    def finish(self, stdin="", timeout=TIMEOUT_S):
         """Ends the input, and waits for every process that holds the output open."""
         output = self.process.communicate(stdin.encode(), timeout)
         texts = [(data or b"").decode(errors="replace") for data in output]
         return subprocess.CompletedProcess(self.process.args, self.process.returncode, *texts)
 
-    def succeed(self, stdin="", timeout=PATIENCE):
+    def succeed(self, stdin="", timeout=TIMEOUT_S):
         done = self.finish(stdin, timeout)
         assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
         return done
@@ -158,12 +158,12 @@ class Running:
 
 
 class Recorder:
-    """Unless told otherwise it records to `path`, which `trace` reads."""
+    """Runs tracewell's recorder. By default it writes to `path`, which `trace` reads."""
 
-    def __init__(self, binary, tracewell, folder, cache):
+    def __init__(self, binary, tracewell, directory, cache):
         self.binary = binary
-        self.folder = folder
-        self.path = folder / "run.tw"
+        self.directory = directory
+        self.path = directory / "run.tw"
         self.trace = tracewell(self.path)
         inherited = {
             name: value
@@ -176,7 +176,7 @@ class Recorder:
 
     def spawn(self, *command, env=None, **options):
         env = self.env | {name: str(value) for name, value in (env or {}).items()}
-        options = {"cwd": self.folder, "env": env} | self.process_options | options
+        options = {"cwd": self.directory, "env": env} | self.process_options | options
         self._started.append(Running(command, **options))
         return self._started[-1]
 
@@ -220,10 +220,12 @@ def recorder(new_recorder):
 
 @pytest.fixture(scope="session")
 def compiled(tmp_path_factory):
-    """The folder of the C programs, built as releases are: optimised, without frame pointers."""
-    folder = tmp_path_factory.mktemp("compiled")
+    """The directory of the C programs, built as releases are: optimised, without frame pointers."""
+    directory = tmp_path_factory.mktemp("compiled")
     for source in SOURCES.glob("*.c"):
         flags = ["-O2", "-fomit-frame-pointer", "-Wall", "-Werror", "-pthread"]
         libraries = ["-lOpenCL"] if source.stem == "opencl" else []
-        subprocess.run(["cc", *flags, source, *libraries, "-o", folder / source.stem], check=True)
-    return folder
+        subprocess.run(
+            ["cc", *flags, source, *libraries, "-o", directory / source.stem], check=True
+        )
+    return directory

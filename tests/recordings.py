@@ -10,8 +10,8 @@ import pytest
 from reference import PROGRAMS
 
 
-def record_py_spy(folder, form, *options):
-    path = folder / f"spin.{form}"
+def record_py_spy(directory, form, *options):
+    path = directory / f"spin.{form}"
     py_spy = Path(sysconfig.get_path("scripts"), "py-spy")
     sampling = ["--format", form, "--duration", "2", "--rate", "50", "--idle", "--output", path]
     program = [sys.executable, PROGRAMS / "spin.py"]

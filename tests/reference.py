@@ -110,7 +110,7 @@ def assert_same_slices(trace, expected):
     rows = trace.query(
         f"select p.pid, t.tid, s.name, s.ts, s.dur from {SLICES} where not unfinished"
     )
-    assert _tally(map(Slice._make, rows)) == _tally(expected)
+    assert _count(map(Slice._make, rows)) == _count(expected)
 
 
 def assert_whole(trace):
@@ -123,5 +123,5 @@ def assert_format(trace, name):
     assert [source["format"] for source in trace.info()["sources"]] == [name]
 
 
-def _tally(slices):
+def _count(slices):
     return Counter(s if s.dur else s._replace(pid=None, tid=None) for s in slices)

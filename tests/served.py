@@ -26,7 +26,7 @@ class Served:
         return fetch(self.url + self.post("export", **parameters)["url"])
 
     def compare(self, name):
-        """With an earlier run in the served folder."""
+        """Compares the trace with an earlier run in the served directory."""
         return self.get("diff", before=self.wait(self.post("open", path=name)["trace"]))
 
 

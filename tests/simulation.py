@@ -1,6 +1,6 @@
 """A host and a GPU worked out event by event, and written as PyTorch's profiler would.
 
-It stands in for a GPU. As a cured twin is simulated too, the true saving of each cure is known.
+It replaces a GPU. Each run is also simulated with its fault fixed, so the true saving is known.
 """
 
 import json
@@ -113,7 +113,7 @@ def train(fault=None, seed=0, marked=True, steps=STEPS, slowdown=1.0, noise=0.0)
                     machine.item()
             for _ in range(1500 if fault == "launch_bound" else 0):
                 machine.operator("nudge", 8, 1)
-            if fault == "launch_bound-cured":
+            if fault == "launch_bound-fixed":
                 machine.operator("nudge", 8, 1500)
     return machine
 
@@ -148,7 +148,7 @@ def job(delays_us, exchange_us=500, absent=None):
     return ranks
 
 
-def save_all(ranks, folder, shifts_us=None):
+def save_all(ranks, directory, shifts_us=None):
     for machine, shift in zip(ranks, shifts_us or [0] * len(ranks), strict=True):
-        machine.save(folder / f"rank{machine.rank}.json", shift)
-    return folder
+        machine.save(directory / f"rank{machine.rank}.json", shift)
+    return directory

@@ -1,6 +1,6 @@
-"""Finds what scripts can depend on, as words about subjects. `fixtures/surface.csv` pins them.
+"""Lists the public interface, as pairs of a subject and a word. `fixtures/surface.csv` pins them.
 
-`python tests/surface.py BINARY` adds today's words to that file, and takes none away.
+`python tests/surface.py BINARY` adds the current words to that file, and removes none.
 A word may say more than another: `rank:int` holds `rank`, which is pinned if only null was seen.
 """
 
@@ -27,7 +27,7 @@ from reference import EXAMPLE, FIXTURES, PROGRAMS, ROOT
 from web import fetch
 
 PINNED = FIXTURES / "surface.csv"
-# Between them, these fill every list in the JSON.
+# Together these fill every list in the JSON.
 TRACES = [
     EXAMPLE,
     *(
@@ -145,8 +145,8 @@ def tables(binary):
     sql = "select distinct lower(function_type), routine_name from information_schema.routines"
     for kind, name in rows(binary, EXAMPLE, sql):
         yield f"sql {kind}", name
-    with tempfile.TemporaryDirectory() as folder:
-        run(binary, "convert", *TRACES[2:], "-o", path := f"{folder}/all.parquet")
+    with tempfile.TemporaryDirectory() as directory:
+        run(binary, "convert", *TRACES[2:], "-o", path := f"{directory}/all.parquet")
         written = pyarrow.parquet.read_table(path, columns=["table", "args"]).to_pylist()
         for field in pyarrow.parquet.ParquetFile(path).schema:
             yield "parquet", f"{field.name}:{field.physical_type}"
@@ -157,7 +157,7 @@ def tables(binary):
 
 @contextmanager
 def running(*command):
-    """Yields its first line."""
+    """Runs a command, and yields the first line of its output."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, text=True, **pipes) as process:
         try:
@@ -167,7 +167,7 @@ def running(*command):
 
 
 def routes(binary):
-    """The JSON of each route. Of those that give none here, the status."""
+    """The JSON of each route, or only the status if it returns no JSON here."""
     answers = []
 
     def ask(route, body=None):
@@ -196,22 +196,30 @@ def routes(binary):
                 try:
                     ask(route)
                 except HTTPError as error:
-                    # Not every trace has samples. A route that answers for none gives no words.
+                    # Not every trace has samples. A route that always fails gives no words.
                     assert error.code in [404, 422], route
         ask("sql", b"select id from slice")
         ask("upload?files=%5B%5B%22a%22,2%5D%5D", b"[]")
         ask("processes")
         ask(f"dump?pid={pid}", b"")
         ask(f"record?pid={pid}&duration=1&rate=1", b"")
-        files = [ask(f"export?to=folded&handoff={it}", b"")["url"] for it in ["false", "true"]]
+        files = [
+            ask(f"export?to=folded&handoff={handoff}", b"")["url"] for handoff in ["false", "true"]
+        ]
         others = {
             "GET download": status(files[0]),
             "GET handoff": status(files[1]),
             "GET flame.svg": status("flame.svg"),
             "GET api/tiles": status("api/tiles?generation=1&keys=0.0.10.0"),
             "DELETE api/sql": status("api/sql?id=a", method="DELETE"),
-            **{f"GET api/ray/{it}": status(f"api/ray/{it}") for it in ["list", "recordings"]},
-            **{f"POST api/ray/{it}": status(f"api/ray/{it}", b"") for it in ["record", "dump"]},
+            **{
+                f"GET api/ray/{route}": status(f"api/ray/{route}")
+                for route in ["list", "recordings"]
+            },
+            **{
+                f"POST api/ray/{route}": status(f"api/ray/{route}", b"")
+                for route in ["record", "dump"]
+            },
         }
     yield from shapes(answers)
     yield from ((route, str(code)) for route, code in others.items())
@@ -247,7 +255,7 @@ def read_pinned():
 
 
 def broken(pinned, found):
-    """Those of the pinned pairs that are not found."""
+    """The pinned pairs that are no longer found."""
     found = set(found)
     found |= {(subject, word.partition(end)[0]) for subject, word in found for end in ":["}
     return sorted(set(pinned) - found)

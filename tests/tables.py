@@ -35,7 +35,7 @@ def read_tables(trace):
 
 
 def anonymous(tables):
-    """Leaves out which file everything came from."""
+    """Removes the columns that say which file a row came from."""
     return tables | {
         "process": _rewrite(tables["process"], source=lambda _: None),
         "problem": _rewrite(tables["problem"], source=lambda _: None),

@@ -1,4 +1,4 @@
-"""Several producers' files in one folder or archive."""
+"""Several producers' files in one directory or archive."""
 
 import gzip
 
@@ -6,6 +6,8 @@ import pytest
 
 from packing import as_tar, as_zip, files_under
 from reference import FIXTURES, SLICES
+
+pytestmark = pytest.mark.quick
 
 MEMBERS = {
     "job/a/gpu.sqlite": ("nsys/stand-in-new.sqlite", "nsys"),
@@ -18,8 +20,8 @@ UNRELATED = {"job/README.md": b"# A run\n\nNothing to see.\n", "job/config.json"
 ARCHIVES = {"tar": as_tar, "tar.gz": lambda members: gzip.compress(as_tar(members)), "zip": as_zip}
 
 
-def pack(folder, form, members):
-    path = folder / f"bundle.{form}"
+def pack(directory, form, members):
+    path = directory / f"bundle.{form}"
     if form in ARCHIVES:
         path.write_bytes(ARCHIVES[form](members))
         return path
@@ -29,7 +31,7 @@ def pack(folder, form, members):
     return path
 
 
-@pytest.mark.parametrize("form", ["folder", *ARCHIVES])
+@pytest.mark.parametrize("form", ["directory", *ARCHIVES])
 def test_traces_are_read_and_other_files_are_noted(tracewell, tmp_path, form):
     members = {name: (FIXTURES / fixture).read_bytes() for name, (fixture, _) in MEMBERS.items()}
     path = pack(tmp_path, form, members | UNRELATED)
@@ -46,7 +48,7 @@ def test_traces_are_read_and_other_files_are_noted(tracewell, tmp_path, form):
 
 
 @pytest.mark.parametrize("form", ARCHIVES)
-def test_a_packed_jax_folder_counts_nothing_twice(tracewell, tmp_path, form):
+def test_a_packed_jax_directory_counts_nothing_twice(tracewell, tmp_path, form):
     path = pack(tmp_path, form, files_under(FIXTURES / "jax/profile"))
     assert [source["format"] for source in tracewell(path).info()["sources"]] == ["xplane"]
 

@@ -10,6 +10,8 @@ from harness.ours import Tracewell
 from harness.process import Limits, run
 from reference import EXAMPLE, FIXTURES, Reference
 
+pytestmark = pytest.mark.exclusive
+
 LIMITS = Limits(memory_bytes=2000 * MB, seconds=60)
 
 

@@ -1,4 +1,4 @@
-"""The format benchmark's inputs hold what their generators say, and a wrong answer shows."""
+"""The format benchmark's generators report the right counts, and a wrong count is caught."""
 
 import json
 import sqlite3

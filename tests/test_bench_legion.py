@@ -1,4 +1,4 @@
-"""The Legion benchmark reads legion_prof's statistics, and a wrong answer shows."""
+"""The Legion benchmark reads legion_prof's statistics, and catches a wrong result."""
 
 from decimal import Decimal
 

@@ -1,4 +1,4 @@
-"""The recording benchmark counts what each tool wrote, and a lost call or a missed target shows."""
+"""The recording benchmark counts what each tool wrote, and catches lost calls and misses."""
 
 import sys
 from pathlib import Path
@@ -14,6 +14,8 @@ from harness.record.figures import Series, share_of_peer
 from harness.record.samplers import Effort
 from harness.record.sampling import per_sample
 from harness.record.tracers import OURS, THEIRS, Tracers
+
+pytestmark = pytest.mark.exclusive
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The promises of docs/compatibility.md. More is always allowed; less, or other, is a break."""
+"""The promises of docs/compatibility.md. Additions pass; removals and changes fail."""
 
 import json
 
@@ -6,6 +6,8 @@ import pytest
 
 import surface
 from reference import EXAMPLE, FIXTURES
+
+pytestmark = pytest.mark.quick
 
 
 @pytest.mark.parametrize("finder", surface.FINDERS, ids=lambda finder: finder.__name__)
@@ -62,7 +64,7 @@ def test_exit_statuses(recorder, command, status):
 
     files = {"fast.json": steps(100), "slow.json": steps(200), "cut.json": steps(100)[:-9]}
     for name, text in (files | {"seven.sh": "exit 7", "killed.sh": "kill -9 $$"}).items():
-        (recorder.folder / name).write_text(text)
+        (recorder.directory / name).write_text(text)
     assert recorder.command(*command.split()).finish().returncode == status
 
 

@@ -11,6 +11,8 @@ import pytest
 
 from reference import FIXTURES, assert_format, perf_report
 
+pytestmark = pytest.mark.quick
+
 PIPELINE = FIXTURES / "perfetto/pipeline.pftrace"
 PERF = FIXTURES / "perf/stacks.txt"
 BOTH = FIXTURES / "nsys/stand-in-new.sqlite"

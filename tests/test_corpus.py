@@ -1,4 +1,4 @@
-"""The corpus's own questions and answers."""
+"""Runs the queries that come with the corpus, and checks their expected results."""
 
 import subprocess
 import sys
@@ -8,7 +8,7 @@ import pytest
 from corpus import CORPUS, TRACES, needs_corpus
 
 PUBLIC = "chrome cpuprofile firefox folded kineto perf perfetto pprof speedscope xplane"
-FOLDERS = [
+DIRECTORIES = [
     "jax",
     "kineto",
     "legion",
@@ -19,8 +19,8 @@ FOLDERS = [
 
 
 @needs_corpus
-@pytest.mark.parametrize("folder", FOLDERS)
-def test_every_known_answer(binary, folder):
-    command = [sys.executable, CORPUS / "check.py", binary, TRACES / folder]
+@pytest.mark.parametrize("directory", DIRECTORIES)
+def test_every_known_answer(binary, directory):
+    command = [sys.executable, CORPUS / "check.py", binary, TRACES / directory]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -6,6 +6,8 @@ import pytest
 
 from simulation import model, train
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture
 def pair(tracewell, tmp_path):
@@ -63,7 +65,9 @@ def test_profiles_compare_by_weight_and_draw_a_flame_graph(tracewell, tmp_path):
     runs = tracewell(tmp_path / "a", tmp_path / "b")
     diff = json.loads(runs.output("diff", "--json", "-o", tmp_path / "report.html"))
     assert (diff["unit"], diff["change"], diff["significant"]) == ("count", 0.5, True)
-    changes = [(it["name"], it["before_ns"], it["after_ns"]) for it in diff["changes"]]
+    changes = [
+        (change["name"], change["before_ns"], change["after_ns"]) for change in diff["changes"]
+    ]
     assert changes == [("<b>scan", 60, 150), ("gone", 40, 0)]
     page = (tmp_path / "report.html").read_text()
     for frame in ("main: 100 → 150", "&lt;b&gt;scan: 60 → 150", "gone: 40 → 0"):

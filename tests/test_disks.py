@@ -1,18 +1,18 @@
-"""A disk that is full or read-only gets one clear line, and is left as it was."""
+"""A full or read-only disk gives a one-line error, and is left unchanged."""
 
 import json
 from urllib.error import HTTPError
 
 import pytest
 
-from mishaps import LEGION, OLDER, WRITERS, assert_fails, contents
+from failure_modes import LEGION, OLDER, WRITERS, assert_fails, contents
 from recorder import CALLS, call_counts, program, unshared
 from reference import EXAMPLE, FIXTURES
 from web import fetch
 
 FORMATS = ["chrome", "perfetto", "speedscope", "folded", "pprof", "svg", "parquet", "html"]
 CAUSES = {"full": "No space left", "read-only": "Read-only file system"}
-# Puts a small disk in place of the folder `disk`, runs its arguments, and saves what is then on it.
+# Puts a small disk at `disk`, runs its arguments, and saves what is then on the disk.
 ON_DISK = """
 mv disk seed && mkdir disk && mount -t tmpfs -o size=1m tmpfs disk && cp -a seed/. disk || exit 99
 case $0 in
@@ -38,17 +38,17 @@ both_disks = pytest.mark.parametrize("state", CAUSES)
 
 def on_disk(recorder, state, *arguments, older=None, **variables):
     """`state` is one of `CAUSES`, or how much room is left."""
-    (recorder.folder / "disk").mkdir()
+    (recorder.directory / "disk").mkdir()
     if older:
-        (recorder.folder / "disk" / older).write_text(OLDER)
+        (recorder.directory / "disk" / older).write_text(OLDER)
     shell = [*unshared("--mount"), "sh", "-c", ON_DISK, state]
-    variables = [f"{name}={recorder.folder / value}" for name, value in variables.items()]
+    variables = [f"{name}={recorder.directory / value}" for name, value in variables.items()]
     return recorder.spawn(*shell, "env", *variables, recorder.binary, *arguments)
 
 
 def left(recorder):
-    assert (recorder.folder / "left").is_dir()
-    return contents(recorder.folder / "left")
+    assert (recorder.directory / "left").is_dir()
+    return contents(recorder.directory / "left")
 
 
 @both_disks
@@ -60,7 +60,7 @@ def test_an_output(recorder, state, name):
 
 
 @pytest.mark.parametrize("state", [*CAUSES, "32K"])
-def test_a_folder_of_parquet_files(recorder, state):
+def test_a_directory_of_parquet_files(recorder, state):
     """The first file alone fits in 32 KiB."""
     inputs = [FIXTURES / "stored/version-1.json", EXAMPLE, "--at-once", "1"]
     done = on_disk(recorder, state, "convert", *inputs, "--to=parquet", "-o", "disk/job/").finish()
@@ -69,7 +69,7 @@ def test_a_folder_of_parquet_files(recorder, state):
     assert left(recorder) == {}
 
 
-def test_a_read_only_folder_is_told_before_the_load(recorder):
+def test_a_read_only_directory_is_reported_before_the_load(recorder):
     running = on_disk(recorder, "read-only", "convert", "-", "-o", "disk/a.json", older="a.json")
     assert running.process.wait(30) == 1
 
@@ -80,10 +80,10 @@ def test_a_recording_is_refused_before_its_program_starts(recorder, state, name)
     done = on_disk(recorder, state, *RECORDERS[name], older=name).finish()
     assert_fails(done, "cannot write", "disk/", CAUSES[state])
     assert left(recorder) == {name: OLDER}
-    assert not (recorder.folder / "ran").exists()
+    assert not (recorder.directory / "ran").exists()
 
 
-def test_a_folder_that_cannot_be_made_is_named(recorder):
+def test_a_directory_that_cannot_be_made_is_named(recorder):
     done = on_disk(recorder, "read-only", "as", "viztracer", "--output_dir", "disk/a", "-c", "pass")
     assert_fails(done.finish(), "cannot make disk/a", CAUSES["read-only"])
 
@@ -92,7 +92,7 @@ def test_a_recording_is_kept_if_its_tools_file_does_not_fit(recorder, tracewell)
     code = "def first(): pass\nfor _ in range(20_000): first()"
     command = ["as", "viztracer", "-o", "disk/viz.json", "-c", code]
     done = on_disk(recorder, "900K", *command, older="viz.json").finish()
-    (journal,) = recorder.folder.glob("left/*.tw")
+    (journal,) = recorder.directory.glob("left/*.tw")
     assert_fails(done, "cannot write disk/viz.json", CAUSES["full"], "kept as", journal.name)
     assert left(recorder).keys() == {"viz.json", journal.name}
     assert left(recorder)["viz.json"] == OLDER
@@ -125,7 +125,7 @@ def test_a_full_standard_output(recorder, command):
 
 
 def test_a_full_standard_error_costs_no_result(recorder):
-    cut = recorder.folder / "cut.json.gz"
+    cut = recorder.directory / "cut.json.gz"
     cut.write_bytes(EXAMPLE.read_bytes()[:-100])
     shell = ["sh", "-c", 'exec "$@" 2> /dev/full', "-", recorder.binary]
     assert json.loads(recorder.spawn(*shell, "stats", cut, "--json").succeed().stdout)["slices"]
@@ -151,9 +151,9 @@ def test_a_server_with_no_place_for_files_says_so_and_goes_on(recorder, state):
     requests = {f"upload?files=%5B%5B%22a.json%22,{size}%5D%5D": bytes(size)}
     requests |= {f"export?to={form}": b"" for form in ["chrome", "parquet", "svg", "html"]}
     for route, body in requests.items():
-        with pytest.raises(HTTPError) as refusal:
+        with pytest.raises(HTTPError) as raised:
             fetch(f"{url}api/{route}", body)
-        text = refusal.value.read().decode()
+        text = raised.value.read().decode()
         assert f"/disk: {CAUSES[state]}" in text and "TMPDIR" in text, route
     assert json.loads(fetch(f"{url}api/sql", b"select 1"))["rows"] == [["1"]]
 

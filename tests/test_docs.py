@@ -6,6 +6,8 @@ import pytest
 
 from reference import ROOT
 
+pytestmark = pytest.mark.quick
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
@@ -14,9 +16,9 @@ def prose(page):
 
 
 def anchors(page):
-    """As GitHub makes them."""
+    """The anchors of a page's headings, as GitHub makes them."""
     headings = re.findall(r"(?m)^#+ (.*)", prose(page))
-    return {re.sub(r"[^\w\- ]", "", it).lower().replace(" ", "-") for it in headings}
+    return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 def leads_somewhere(page, link):

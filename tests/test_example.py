@@ -1,6 +1,10 @@
 """The trace that the README opens."""
 
+import pytest
+
 from reference import EXAMPLE, Reference, assert_same_slices, assert_whole
+
+pytestmark = pytest.mark.quick
 
 
 def test_slices(tracewell):

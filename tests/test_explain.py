@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 import simulation
-from cuda_double import source
+from mock_cuda import source
 from recorder import snippet
 from reference import EXAMPLE, FIXTURES
 
-CURABLE = ["input_wait", "host_sync", "launch_bound", "transfer", "allocation", "recompilation"]
+FIXABLE = ["input_wait", "host_sync", "launch_bound", "transfer", "allocation", "recompilation"]
 FAULTS_JAX = Path(__file__).parents[1] / "benches/programs/faults_jax.py"
 
 
@@ -22,20 +22,25 @@ def explain(tracewell, tmp_path):
 
 
 def savings(explanation):
-    return {it["cause"]: it["saving"] for it in explanation["findings"] if it["saving"] > 0}
+    return {
+        finding["cause"]: finding["saving"]
+        for finding in explanation["findings"]
+        if finding["saving"] > 0
+    }
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("seed", [1, 2, 3])
-@pytest.mark.parametrize("cause", CURABLE)
-def test_the_planted_cause_is_first_and_priced_as_its_cure_turns_out(explain, cause, seed):
-    faulty, cured = simulation.train(cause, seed), simulation.train(f"{cause}-cured", seed)
+@pytest.mark.parametrize("cause", FIXABLE)
+def test_the_planted_cause_is_first_and_its_estimated_saving_is_right(explain, cause, seed):
+    faulty, fixed = simulation.train(cause, seed), simulation.train(f"{cause}-fixed", seed)
     top = explain(faulty)["findings"][0]
     assert top["cause"] == cause
-    assert top["saving"] == pytest.approx(1 - cured.step_us() / faulty.step_us(), abs=0.05)
-    assert savings(explain(cured)) == {}
+    assert top["saving"] == pytest.approx(1 - fixed.step_us() / faulty.step_us(), abs=0.05)
+    assert savings(explain(fixed)) == {}
 
 
-@pytest.mark.parametrize("cause", CURABLE[:-1])
+@pytest.mark.parametrize("cause", FIXABLE[:-1])
 def test_steps_are_found_where_none_are_marked(explain, cause):
     machine = simulation.train(cause, marked=False)
     explanation = explain(machine)
@@ -45,11 +50,12 @@ def test_steps_are_found_where_none_are_marked(explain, cause):
     assert explanation["findings"][0]["cause"] == cause
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("cause", "name"),
     [("input_wait", "zebra"), ("host_sync", "aten::item"), ("launch_bound", "aten::nudge")],
 )
-def test_a_finding_names_its_place_and_its_evidence_lies_there(tracewell, tmp_path, cause, name):
+def test_a_finding_names_its_location_and_its_evidence_lies_there(tracewell, tmp_path, cause, name):
     path = simulation.train(cause).save(tmp_path / "t.json")
     for flags in ([], ["--step", "4..6"]):
         top = tracewell(path, *flags).explain()["findings"][0]
@@ -67,7 +73,7 @@ def test_warm_up_is_set_apart(explain):
     assert savings(explanation) == {}
 
 
-def test_work_in_the_middle_of_a_step_is_described_and_not_priced(explain):
+def test_work_in_the_middle_of_a_step_is_described_without_a_saving(explain):
     explanation = explain(simulation.train("host_compute"))
     top = explanation["findings"][0]
     assert (top["cause"], top["saving"]) == ("host_compute", 0)
@@ -104,15 +110,22 @@ def test_a_device_s_time_adds_up(tracewell, tmp_path):
         assert sum(part["ns"] for part in device["idle"]) == device["idle_ns"]
 
 
+@pytest.mark.quick
 def test_a_sampled_profile_gives_its_hot_paths(tracewell, tmp_path):
     (path := tmp_path / "stacks").write_text("main;parse;scan 60\nmain;scan 15\nmain;print 25\n")
     explanation = tracewell(path).explain()
-    hot = [(it["name"], it["share"], it["callers"]) for it in explanation["hot_paths"]]
+    hot = [
+        (hot_path["name"], hot_path["share"], hot_path["callers"])
+        for hot_path in explanation["hot_paths"]
+    ]
     assert hot == [("scan", 0.75, ["parse", "main"]), ("print", 0.25, ["main"])]
-    assert [(it["cause"], it["saving"]) for it in explanation["findings"]] == [("host_compute", 0)]
+    assert [(finding["cause"], finding["saving"]) for finding in explanation["findings"]] == [
+        ("host_compute", 0)
+    ]
 
 
-def test_a_legion_run_is_priced_by_its_critical_path(tracewell):
+@pytest.mark.quick
+def test_a_legion_run_gets_its_savings_from_its_critical_path(tracewell):
     trace = tracewell(FIXTURES / "legion/heat-1007.gz")
     explanation = trace.explain()
     [(whole,)] = trace.query("select sum(dur) as ns from slice where category = 'critical path'")
@@ -121,6 +134,7 @@ def test_a_legion_run_is_priced_by_its_critical_path(tracewell):
     assert savings(explanation)["launch_bound"] == pytest.approx(path["launch_bound"] / whole)
 
 
+@pytest.mark.quick
 def test_a_crash_comes_first(tracewell, binary, tmp_path):
     (program := tmp_path / "p.py").write_text("import os\ndef give_up(): os.abort()\ngive_up()\n")
     record = [binary, "record", "--calls", "-o", tmp_path / "run.tw", "--"]
@@ -147,6 +161,7 @@ def test_a_recording_s_samples_name_the_line_between_its_launches(cuda):
     assert "`unpack (" in top["title"]
 
 
+@pytest.mark.quick
 def test_a_wait_that_never_ends_is_a_hang(explain):
     machine = simulation.train()
     machine.launch("spin_kernel", 0)["ph"] = "B"
@@ -159,15 +174,20 @@ def test_a_wait_that_never_ends_is_a_hang(explain):
     assert "`spin_kernel`" in top["title"]
 
 
-@pytest.mark.parametrize("state", ["faulty", "cured"])
+@pytest.mark.parametrize("state", ["faulty", "fixed"])
 def test_real_jax_recompiles_only_where_its_shapes_change(tracewell, tmp_path, state):
     subprocess.run([sys.executable, FAULTS_JAX, "shapes", state, tmp_path], check=True)
     explanation = tracewell(tmp_path).explain()
     assert explanation["steps"]["count"] == 8
-    titles = [it["title"] for it in explanation["findings"] if it["cause"] == "recompilation"]
+    titles = [
+        finding["title"]
+        for finding in explanation["findings"]
+        if finding["cause"] == "recompilation"
+    ]
     assert ["PjitFunction(update)" in title for title in titles] == [True] * (state == "faulty")
 
 
+@pytest.mark.quick
 def test_the_text_fits_a_screen(tracewell, tmp_path):
     healthy = tracewell(simulation.train().save(tmp_path / "t.json")).output("explain").decode()
     assert "Nothing large to fix." in healthy
@@ -177,6 +197,7 @@ def test_the_text_fits_a_screen(tracewell, tmp_path):
         assert max(map(len, lines)) <= 80
 
 
+@pytest.mark.quick
 def test_names_stay_text_in_the_report_and_the_terminal(tracewell, tmp_path):
     path = simulation.train("input_wait").save(tmp_path / "t.json")
     path.write_text(path.read_text().replace("zebra", r"<img src=x>\u001b[2J"))
@@ -218,7 +239,10 @@ def test_a_fault_during_a_long_wait_is_no_hang(cuda):
 
 
 def hot_paths(explanation):
-    return [(it["name"], round(it["share"], 2), it["callers"]) for it in explanation["hot_paths"]]
+    return [
+        (hot_path["name"], round(hot_path["share"], 2), hot_path["callers"])
+        for hot_path in explanation["hot_paths"]
+    ]
 
 
 def host_slice(name, ts, dur, tid=1, **args):
@@ -231,7 +255,7 @@ def test_hot_paths_count_only_the_time_within_the_measured_steps(tracewell, tmp_
         start = 60_000 + 10_000 * number
         events += [host_slice(f"step {number}", start, 10_000), host_slice("work", start, 10_000)]
     (path := tmp_path / "t.json").write_text(json.dumps(events))
-    assert [it[:2] for it in hot_paths(tracewell(path).explain())] == [("work", 1)]
+    assert [hot_path[:2] for hot_path in hot_paths(tracewell(path).explain())] == [("work", 1)]
 
 
 def test_hot_paths_that_round_to_nothing_stay_off_the_screen(tracewell, tmp_path):
@@ -239,7 +263,7 @@ def test_hot_paths_that_round_to_nothing_stay_off_the_screen(tracewell, tmp_path
     (path := tmp_path / "t.json").write_text(json.dumps(events))
     assert "trifle" not in tracewell(path).output("explain").decode()
     explanation = tracewell(path).explain()
-    assert [it["name"] for it in explanation["hot_paths"]] == ["scan", "trifle"]
+    assert [hot_path["name"] for hot_path in explanation["hot_paths"]] == ["scan", "trifle"]
     assert explanation["findings"][0]["evidence"] == [explanation["hot_paths"][0]["slice"]]
 
 
@@ -274,7 +298,7 @@ def test_samples_that_miss_most_of_the_time_say_so(recorder, flags):
 
 
 def test_samples_lead_past_a_library_to_the_users_code_and_name_its_threads(recorder):
-    (program := recorder.folder / "p.py").write_text(
+    (program := recorder.directory / "p.py").write_text(
         "import copy, threading, time\n"
         "def save():\n"
         "    while True: copy.deepcopy([[[[0] * 1000]]])\n"
@@ -283,7 +307,11 @@ def test_samples_lead_past_a_library_to_the_users_code_and_name_its_threads(reco
     )
     recorder.record(["--idle", "--blocking"], [sys.executable, program])
     explanation = recorder.trace.explain()
-    callers = [it["callers"] for it in explanation["hot_paths"] if "(copy.py:" in it["name"]]
+    callers = [
+        hot_path["callers"]
+        for hot_path in explanation["hot_paths"]
+        if "(copy.py:" in hot_path["name"]
+    ]
     assert callers[0] == ["save (p.py:3)"]
     [note] = [note for note in explanation["notes"] if "GIL" in note]
     assert "`saver` has" in note and "`MainThread` has" in note
@@ -292,6 +320,8 @@ def test_samples_lead_past_a_library_to_the_users_code_and_name_its_threads(reco
 def test_of_two_legion_runs_one_is_explained_and_named(tracewell):
     logs = [FIXTURES / f"legion/heat-{version}.gz" for version in (1007, 1011)]
     alone, both = tracewell(logs[0]).explain(), tracewell(*logs).explain()
-    assert [it["title"] for it in both["findings"]] == [it["title"] for it in alone["findings"]]
+    assert [finding["title"] for finding in both["findings"]] == [
+        finding["title"] for finding in alone["findings"]
+    ]
     [note] = set(both["notes"]) - set(alone["notes"])
     assert f"`{logs[0]}`" in note

@@ -20,17 +20,17 @@ FAULTS = {
 
 
 def savings(trace):
-    return {it["cause"]: it["saving"] for it in trace.explain()["findings"]}
+    return {finding["cause"]: finding["saving"] for finding in trace.explain()["findings"]}
 
 
 @pytest.mark.parametrize(("fault", "cause"), FAULTS.items())
-def test_a_planted_fault_is_found_priced_and_seen_to_be_cured(tracewell, fault, cause):
-    faulty, cured = (PLANTED / f"mlp-{fault}{end}.json.gz" for end in ("", "-fixed"))
+def test_a_planted_fault_is_found_with_its_saving_and_gone_once_fixed(tracewell, fault, cause):
+    faulty, fixed = (PLANTED / f"mlp-{fault}{end}.json.gz" for end in ("", "-fixed"))
     true = json.loads((PLANTED / "facts.json").read_text())["traced_saving"][f"mlp-{fault}"]
     assert next(iter(savings(tracewell(faulty)).items())) == (cause, pytest.approx(true, abs=0.15))
     # The profiler leaves these short steps partly bound by launches.
-    assert savings(tracewell(cured)).get(cause, 0) < (0.35 if fault == "launch" else 0.1)
-    diff = tracewell(faulty, cured).diff()
+    assert savings(tracewell(fixed)).get(cause, 0) < (0.35 if fault == "launch" else 0.1)
+    diff = tracewell(faulty, fixed).diff()
     assert diff["significant"]
     assert diff["change"] == pytest.approx(-true, abs=0.03)
 
@@ -70,6 +70,6 @@ def test_devices_agree_with_holistic_trace_analysis(tracewell):
     rows = [line.strip("| ").split(" | ") for line in lines if line[2:3].isdigit() and "|" in line]
     keys = ["span", "idle", "compute", "overlapped_communication", "communication", "copy"]
     devices = tracewell(TRACES / "public/kineto/dlrm-8ranks").explain()["devices"]
-    ours = [[it["rank"], *(it[f"{key}_ns"] / 1000 for key in keys)] for it in devices]
+    ours = [[device["rank"], *(device[f"{key}_ns"] / 1000 for key in keys)] for device in devices]
     assert len(ours) == 8
     assert ours == [[int(cell) for cell in row[:4] + row[6:]] for row in rows]

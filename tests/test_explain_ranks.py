@@ -4,27 +4,29 @@ import pytest
 
 from simulation import ALL_REDUCE, job, save_all
 
+pytestmark = pytest.mark.quick
+
 SHIFTS_US = [0, 730_000, -1_000_000, 12_000]
 OFFSETS = "select distinct rank, clock_offset_ns from process order by rank"
 
 
 @pytest.mark.parametrize("shifts", [None, SHIFTS_US])
 def test_the_late_rank_is_told_from_those_that_wait(tracewell, tmp_path, shifts):
-    faulty, cured = job([1000, 1000, 1000, 21_000]), job([1000] * 4)
+    faulty, fixed = job([1000, 1000, 1000, 21_000]), job([1000] * 4)
     findings = tracewell(save_all(faulty, tmp_path, shifts)).explain()["findings"]
     top = findings[0]
     assert (top["cause"], top["rank"]) == ("late_rank", 3)
     assert "`shuffle`" in top["title"]
-    assert top["saving"] == pytest.approx(1 - cured[0].step_us() / faulty[0].step_us(), abs=0.03)
-    assert "communication" not in [it["cause"] for it in findings]
+    assert top["saving"] == pytest.approx(1 - fixed[0].step_us() / faulty[0].step_us(), abs=0.03)
+    assert "communication" not in [finding["cause"] for finding in findings]
 
 
 def test_slow_collectives_are_nobody_s_fault(tracewell, tmp_path):
-    faulty, cured = job([10] * 3, exchange_us=6000), job([10] * 3, exchange_us=0)
+    faulty, fixed = job([10] * 3, exchange_us=6000), job([10] * 3, exchange_us=0)
     findings = tracewell(save_all(faulty, tmp_path)).explain()["findings"]
-    expected = 1 - cured[0].step_us() / faulty[0].step_us()
-    priced = [(it["cause"], it["saving"]) for it in findings if it["saving"]]
-    assert priced == [("communication", pytest.approx(expected, abs=0.03))]
+    expected = 1 - fixed[0].step_us() / faulty[0].step_us()
+    savings = [(finding["cause"], finding["saving"]) for finding in findings if finding["saving"]]
+    assert savings == [("communication", pytest.approx(expected, abs=0.03))]
 
 
 def test_a_late_rank_shows_in_the_devices_work_alone(tracewell, tmp_path):
@@ -57,7 +59,7 @@ def test_two_runs_are_not_taken_for_one_job(tracewell, tmp_path):
         save_all(job([1000, 21_000]), tmp_path / name, [shift, shift])
     trace = tracewell(tmp_path / "a", tmp_path / "b")
     assert trace.query(OFFSETS) == [(0, 0), (1, 0)]
-    assert "late_rank" not in [it["cause"] for it in trace.explain()["findings"]]
+    assert "late_rank" not in [finding["cause"] for finding in trace.explain()["findings"]]
 
 
 def test_a_hang_names_the_rank_that_never_entered(tracewell, tmp_path):

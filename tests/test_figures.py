@@ -1,4 +1,4 @@
-"""Nothing is counted twice, and what is exported is what was on screen."""
+"""Nothing is counted twice, and an export holds what was on screen."""
 
 import base64
 import gzip
@@ -10,6 +10,8 @@ import pytest
 from reference import FIXTURES
 from served import served
 from simulation import ALL_REDUCE, Machine, save_all
+
+pytestmark = pytest.mark.quick
 
 
 def event(name, ts, dur, category="", **rest):

@@ -1,4 +1,4 @@
-"""On every trace, `stats`, `explain` and the viewer give the same figures, and possible ones."""
+"""On every trace, `stats`, `explain` and the viewer give the same, plausible numbers."""
 
 import re
 
@@ -6,7 +6,7 @@ import pytest
 
 from corpus import TRACES, needs_corpus
 from served import served
-from specimens import corpus, fixtures
+from trace_files import corpus, fixtures
 
 NANOSECONDS = {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}
 MORE = [

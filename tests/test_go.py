@@ -6,6 +6,8 @@ import peers
 from reference import FIXTURES, assert_whole
 from tables import weights_by_stack
 
+pytestmark = pytest.mark.quick
+
 MIB = 1 << 20
 
 

@@ -1,12 +1,14 @@
-"""Stand-ins for Intel's unitrace and onetrace. `fixtures/write_intel.py` made them."""
+"""Synthetic traces of Intel's unitrace and onetrace. `fixtures/write_intel.py` made them."""
 
 import pytest
 
 from reference import FIXTURES, FLOWS, SLICES, Reference, assert_same_slices, assert_whole
 
-FOLDER = FIXTURES / "intel"
-RANKS = [FOLDER / "unitrace-rank0.json", FOLDER / "unitrace-rank1.json"]
-ONETRACE = FOLDER / "onetrace.json"
+pytestmark = pytest.mark.quick
+
+DIRECTORY = FIXTURES / "intel"
+RANKS = [DIRECTORY / "unitrace-rank0.json", DIRECTORY / "unitrace-rank1.json"]
+ONETRACE = DIRECTORY / "onetrace.json"
 EPOCH_NS = 1_750_000_000_000_000_000
 US = 1000
 
@@ -74,7 +76,7 @@ def test_ranks_come_in_order_and_their_equal_pids_stay_apart(tracewell):
     [("unitrace-unclosed", 27, 3), ("unitrace-crashed", 20, 2), ("onetrace-crashed", 24, 2)],
 )
 def test_a_crash_loses_only_what_was_not_written(tracewell, name, slices, kernels):
-    trace = tracewell(FOLDER / f"{name}.json")
+    trace = tracewell(DIRECTORY / f"{name}.json")
     sql = "select count(*), count(*) filter (where kind = 'kernel') from slice"
     assert trace.query(sql) == [(slices, kernels)]
     assert not trace.info()["complete"]

@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from mishaps import OLDER, WRITERS, contents, is_running, serve
+from failure_modes import OLDER, WRITERS, contents, is_running, serve
 from recorder import process_status, program, unshared, wait_until
 from reference import EXAMPLE, FIXTURES
 from web import fetch
 
-pytest_plugins = ["meddling"]
+pytest_plugins = ["fault_injection"]
 
 # More than a pipe holds, so a write of it returns only once the load has begun.
 UNENDED = b"[" + b'{"ph":"X","name":"a","ts":1,"dur":1},' * 10_000
@@ -23,8 +23,8 @@ ENDLESS = b"select sum(a.value * b.value) from range(1000000000) a, range(100000
 
 
 @pytest.fixture(autouse=True)
-def own_temporary_folder(recorder):
-    recorder.env["TMPDIR"] = str(recorder.folder)
+def own_temporary_directory(recorder):
+    recorder.env["TMPDIR"] = str(recorder.directory)
 
 
 def assert_dies(running, number=signal.SIGINT):
@@ -73,44 +73,44 @@ def test_during_a_load(recorder, command):
     running = recorder.command(*command.split())
     running.process.stdin.write(UNENDED)
     assert_dies(running)
-    assert contents(recorder.folder) == {}
+    assert contents(recorder.directory) == {}
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_during_a_write(recorder, meddler, name):
-    (recorder.folder / name).write_text(OLDER)
-    done = recorder.command(*WRITERS[name], name, env=meddler | {"INTERRUPT": 1}).finish()
+def test_during_a_write(recorder, fault_injector, name):
+    (recorder.directory / name).write_text(OLDER)
+    done = recorder.command(*WRITERS[name], name, env=fault_injector | {"INTERRUPT": 1}).finish()
     assert done.returncode == -signal.SIGINT, done.stderr
-    assert contents(recorder.folder) == {name: OLDER}
+    assert contents(recorder.directory) == {name: OLDER}
 
 
-def test_during_a_write_that_needs_a_name(recorder, meddler):
+def test_during_a_write_that_needs_a_name(recorder, fault_injector):
     """Without /proc, as on NFS, a file cannot wait for its name."""
     shell = [*unshared("--mount"), "sh", "-c", 'mount -t tmpfs tmpfs /proc && exec env "$@"', "-"]
-    variables = [f"LD_PRELOAD={meddler['LD_PRELOAD']}", "INTERRUPT=1"]
+    variables = [f"LD_PRELOAD={fault_injector['LD_PRELOAD']}", "INTERRUPT=1"]
     running = recorder.spawn(*shell, *variables, recorder.binary, *WRITERS["out.json"], "out.json")
     assert running.finish().returncode == -signal.SIGINT
-    assert contents(recorder.folder) == {}
+    assert contents(recorder.directory) == {}
 
 
 @pytest.mark.parametrize("is_new", [True, False])
-def test_during_the_write_of_a_folder(recorder, meddler, is_new):
+def test_during_the_write_of_a_directory(recorder, fault_injector, is_new):
     if not is_new:
-        (recorder.folder / "job").mkdir()
-    before = contents(recorder.folder)
+        (recorder.directory / "job").mkdir()
+    before = contents(recorder.directory)
     command = ["convert", FIXTURES / "pytorch", "--to", "parquet", "-o", "job/"]
-    done = recorder.command(*command, env=meddler | {"INTERRUPT": 1}).finish()
+    done = recorder.command(*command, env=fault_injector | {"INTERRUPT": 1}).finish()
     assert done.returncode == -signal.SIGINT, done.stderr
-    assert contents(recorder.folder) == before
+    assert contents(recorder.directory) == before
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_while_a_database_is_copied(recorder, number):
     running = recorder.command("info", "-")
     running.process.stdin.write((FIXTURES / "nsys/stand-in-new.sqlite").read_bytes() + UNENDED)
-    wait_until(lambda: any(recorder.folder.glob("*/*")))
+    wait_until(lambda: any(recorder.directory.glob("*/*")))
     assert_dies(running, number)
-    assert contents(recorder.folder) == {}
+    assert contents(recorder.directory) == {}
 
 
 def test_while_nsys_exports(recorder, tmp_path):
@@ -119,15 +119,15 @@ def test_while_nsys_exports(recorder, tmp_path):
     nsys.write_text('#!/bin/sh\necho > "$5"\nexec sleep 600\n')
     nsys.chmod(0o755)
     running = recorder.command("info", report, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
-    wait_until(lambda: any(recorder.folder.glob("*/*.sqlite")))
+    wait_until(lambda: any(recorder.directory.glob("*/*.sqlite")))
     (child,) = wait_until(lambda: children(running.pid))
     assert_dies(running)
     wait_until(lambda: not is_running(child))
-    assert contents(recorder.folder) == {}
+    assert contents(recorder.directory) == {}
 
 
 def test_while_the_client_of_ray_runs(recorder, tmp_path):
-    """A program that never answers stands in for Python, so no cluster is looked for."""
+    """A program that never responds replaces Python, so no cluster is looked for."""
     alone, python = tmp_path / "tracewell", tmp_path / "python3"
     alone.symlink_to(recorder.binary)
     python.write_text("#!/bin/sh\nexec sleep 600\n")
@@ -135,10 +135,10 @@ def test_while_the_client_of_ray_runs(recorder, tmp_path):
     env = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
     running = recorder.spawn(alone, "ray", "collect", env=env)
     (child,) = wait_until(lambda: children(running.pid))
-    assert [path.stat().st_mode & 0o777 for path in recorder.folder.iterdir()] == [0o700] * 2
+    assert [path.stat().st_mode & 0o777 for path in recorder.directory.iterdir()] == [0o700] * 2
     assert_dies(running)
     os.kill(int(child), signal.SIGKILL)
-    assert contents(recorder.folder) == {}
+    assert contents(recorder.directory) == {}
 
 
 def test_a_server_that_takes_an_upload_records_and_runs_a_query(recorder):
@@ -151,12 +151,12 @@ def test_a_server_that_takes_an_upload_records_and_runs_a_query(recorder):
         post(url, UPLOAD, b"[", 9),
         post(url, "api/sql", ENDLESS, len(ENDLESS)),
     ):
-        wait_until(lambda: len([*recorder.folder.glob("*/*")]) == len(children(server.pid)) == 2)
-        assert [path.stat().st_mode & 0o777 for path in recorder.folder.iterdir()] == [0o700] * 2
+        wait_until(lambda: len([*recorder.directory.glob("*/*")]) == len(children(server.pid)) == 2)
+        assert [path.stat().st_mode & 0o777 for path in recorder.directory.iterdir()] == [0o700] * 2
         started = children(server.pid)
         assert_dies(server)
     wait_until(lambda: not any(map(is_running, started)))
-    assert contents(recorder.folder) == {}
+    assert contents(recorder.directory) == {}
     assert target.ask("first") is None
 
 
@@ -172,10 +172,10 @@ def test_a_view_that_outlasts_its_recording(recorder):
         os.kill(int(query), signal.SIGALRM)
         wait_until(lambda: not is_running(query))
     with post(url, UPLOAD, b"[", 9):
-        wait_until(lambda: any(recorder.folder.glob("*/a.json")))
+        wait_until(lambda: any(recorder.directory.glob("*/a.json")))
         running.process.send_signal(signal.SIGINT)
         assert running.process.wait(30) == 0
-    assert list(contents(recorder.folder)) == ["run.tw"]
+    assert list(contents(recorder.directory)) == ["run.tw"]
 
 
 def test_under_nohup_a_hang_up_ends_nothing(recorder):
@@ -205,5 +205,5 @@ def test_a_recorded_program_gets_it_and_the_output_is_whole(recorder, tracewell,
     running.process.send_signal(signal.SIGINT)
     assert running.process.wait(60) == 128 + signal.SIGINT
     assert not is_running(pid)
-    (path,) = (path for path in recorder.folder.rglob("*") if not path.is_dir())
+    (path,) = (path for path in recorder.directory.rglob("*") if not path.is_dir())
     assert path.match(output) and tracewell(path).info()["complete"]

@@ -15,9 +15,11 @@ from reference import (
     totals_by_name,
 )
 
+pytestmark = pytest.mark.quick
+
 PATH = FIXTURES / "jax/train.trace.json.gz"
-FOLDER = FIXTURES / "jax/profile"
-[RUN] = FOLDER.glob("plugins/profile/*")
+DIRECTORY = FIXTURES / "jax/profile"
+[RUN] = DIRECTORY.glob("plugins/profile/*")
 XPLANE = RUN / "example-host.xplane.pb"
 JSON = RUN / "example-host.trace.json.gz"
 
@@ -68,11 +70,11 @@ def test_xplane_has_the_host_and_the_wall_clock(tracewell):
     assert tracewell(XPLANE).query("select distinct host from process") == [("example-host",)]
 
 
-def test_a_folder_gives_its_xplane_and_nothing_twice(tracewell):
-    info = tracewell(FOLDER).info()
+def test_a_directory_gives_its_xplane_and_nothing_twice(tracewell):
+    info = tracewell(DIRECTORY).info()
     assert [source["path"] for source in info["sources"]] == [str(XPLANE)]
     assert info["slices"] == len(Reference.read(JSON).slices())
-    assert_whole(tracewell(FOLDER))
+    assert_whole(tracewell(DIRECTORY))
 
 
 def test_of_two_runs_the_newest_is_taken_and_named(tracewell, tmp_path):
@@ -88,13 +90,13 @@ def test_of_two_runs_the_newest_is_taken_and_named(tracewell, tmp_path):
 
 
 def test_a_run_without_its_xplane_gives_its_json(tracewell, tmp_path):
-    run = tmp_path / RUN.relative_to(FOLDER)
+    run = tmp_path / RUN.relative_to(DIRECTORY)
     shutil.copytree(RUN, run, ignore=shutil.ignore_patterns("*.pb"))
     assert_same_slices(tracewell(tmp_path), Reference.read(JSON).slices())
 
 
 def test_every_host_of_a_run_is_read(tracewell, tmp_path):
-    run = shutil.copytree(RUN, tmp_path / RUN.relative_to(FOLDER))
+    run = shutil.copytree(RUN, tmp_path / RUN.relative_to(DIRECTORY))
     for path in (XPLANE, JSON):
         shutil.copy(path, run / path.name.replace("example-host", "other-host"))
     assert [source["format"] for source in tracewell(tmp_path).info()["sources"]] == ["xplane"] * 2

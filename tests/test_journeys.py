@@ -13,8 +13,8 @@ import termios
 
 import pytest
 
-from cuda_double import FINISHED_KERNELS, SOURCES
 from devices import counts
+from mock_cuda import FINISHED_KERNELS, SOURCES
 from reference import FIXTURES, ROOT, inflated
 
 pytest_plugins = ["test_package_support"]
@@ -54,7 +54,7 @@ def test_a_crash_under_unitraces_flags_can_be_explained_later(
     flags = ["--chrome-kernel-logging", "-d"]
     done = installed("as", "unitrace", *flags, compiled / "opencl", "crash").finish()
     assert done.returncode == 128 + signal.SIGSEGV
-    [path] = recorder.folder.iterdir()
+    [path] = recorder.directory.iterdir()
     report = installed("explain", path).succeed().stdout.split("\n\n")[0]
     assert "\n    scribble on " in report
     assert f"tracewell: {report}\n" in done.stderr
@@ -93,17 +93,17 @@ def test_a_repl_under_nsys_launch(package, cuda, tracewell, installed, tmp_path)
     assert "records nothing until `tracewell as nsys start`" in repl.succeed().stderr
     os.close(device)
     os.close(keyboard)
-    trace = tracewell(cuda.folder / "report1.tw")
+    trace = tracewell(cuda.directory / "report1.tw")
     assert counts(trace, FINISHED_KERNELS) == {"within": 1}
     assert trace.info()["complete"]
 
 
 def test_legate_logs_renamed_to_txt(recorder, tracewell, installed):
-    folder, logs = recorder.folder, FIXTURES / "legion"
-    (folder / "new.txt").write_bytes(inflated(logs / "heat-1011.gz"))
-    (folder / "old").mkdir()
+    directory, logs = recorder.directory, FIXTURES / "legion"
+    (directory / "new.txt").write_bytes(inflated(logs / "heat-1011.gz"))
+    (directory / "old").mkdir()
     for log in (logs / "nodes-1007").iterdir():
-        shutil.copy(log, folder / f"old/{log.stem}.txt")
+        shutil.copy(log, directory / f"old/{log.stem}.txt")
 
     for renamed, original in [("new.txt", "heat-1011.gz"), ("old", "nodes-1007")]:
         slices = tracewell(logs / original).info()["slices"]

@@ -1,4 +1,4 @@
-"""What a Legion run becomes, on written logs."""
+"""How a Legion run is imported, checked on synthetic logs."""
 
 import json
 
@@ -24,6 +24,8 @@ from legion_run import (
 )
 from reference import FLOWS, SLICES
 
+pytestmark = pytest.mark.quick
+
 START = f"(s.ts + p.clock_offset_ns - {ZERO_NS}) / {US}"
 ONE_CPU = [*machine(0, nodes=1), record("ProcDesc", proc_id=processor(0, 1), kind=CPU)]
 
@@ -47,7 +49,7 @@ def counter(trace, name):
 def test_the_nodes_make_one_machine(run):
     rows = run.query("select name, host, pid, rank, clock_offset_ns from process")
     assert rows == [("Node 0", "n0", "77", 0, 0), ("Node 1", "n1", "77", 1, -AHEAD_NS)]
-    assert [(it["format"], it["rank"]) for it in run.info()["sources"]] == [
+    assert [(source["format"], source["rank"]) for source in run.info()["sources"]] == [
         ("legion", 0),
         ("legion", 1),
     ]
@@ -179,16 +181,16 @@ def test_stats_has_running_times_by_variant(run):
         ("task", "left", "v2", 1, 190 * US, 190 * US),
         ("task", "main", "v1", 1, 990 * US, 150 * US),
     ]
-    assert [(it["rank"], it["device"], it["busy_ns"]) for it in run.stats()["devices"]] == [
-        (1, 0, 340 * US)
-    ]
+    assert [
+        (device["rank"], device["device"], device["busy_ns"]) for device in run.stats()["devices"]
+    ] == [(1, 0, 340 * US)]
 
 
 def test_a_copy_takes_a_box_on_each_channel_and_counts_its_bytes_once(tracewell, tmp_path):
     a, b = memory(0), memory(0) + 1
     legs = [(a, b, 0), (a, b, 0), (b, a, 0), (a, 0, 1), (0, b, 0), (0, a, 1), (a, 0, 0)]
     records = [
-        *(record("MemDesc", mem_id=it, kind=SYSTEM) for it in (a, b)),
+        *(record("MemDesc", mem_id=mem_id, kind=SYSTEM) for mem_id in (a, b)),
         work("CopyInfo", (1, 1, 2, 3), size=64, fevent=5),
         *(record("CopyInstInfo", src=s, dst=d, indirect=i, fevent=5) for s, d, i in legs),
         work("FillInfo", (1, 1, 2, 3), size=8, fevent=6),

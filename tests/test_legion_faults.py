@@ -9,11 +9,16 @@ from legion_run import ZERO_NS, machine, node0, node1, record, write
 from packing import as_tar
 from reference import FIXTURES, inflated
 
+pytestmark = pytest.mark.quick
+
 TASKS = "select count(*) from slice where category = 'task'"
 
 
 def problems(trace):
-    return {it["kind"]: (it["severity"], it["message"]) for it in trace.info()["problems"]}
+    return {
+        problem["kind"]: (problem["severity"], problem["message"])
+        for problem in trace.info()["problems"]
+    }
 
 
 def test_a_missing_node_is_named(tracewell, tmp_path):
@@ -75,7 +80,9 @@ def test_a_loss_of_sync_keeps_what_came_before(tracewell, tmp_path):
     before, whole = (legion_log.write(part, kinds) for part in (records[:at], records))
     path = tmp_path / "log"
     path.write_bytes(before + b"\xee" * 4 + whole[len(before) :])
-    [problem] = [it for it in tracewell(path).info()["problems"] if it["kind"] == "lost_sync"]
+    [problem] = [
+        problem for problem in tracewell(path).info()["problems"] if problem["kind"] == "lost_sync"
+    ]
     assert (problem["severity"], problem["offset"]) == ("loss", len(before))
     assert "no record with id 4008636142" in problem["message"]
     assert "RuntimeCallInfo" in problem["message"]
@@ -86,7 +93,7 @@ def test_a_killed_run_shows_as_far_as_its_log_goes(tracewell, tmp_path):
     path = FIXTURES / "legion/killed-1011.gz"
     data = inflated(path)
     tasks = sum(kind == "TaskInfo" for kind, _ in legion_log.read(data)[0])
-    # Also when the last write ended with a record.
+    # This holds even if the last write ended at a record boundary.
     (tmp_path / "even").write_bytes(data[: max(legion_log.record_ends(data))])
     for trace in (tracewell(path), tracewell(tmp_path / "even")):
         assert trace.query(TASKS) == [(tasks,)] != [(0,)]

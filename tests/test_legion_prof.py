@@ -11,6 +11,8 @@ from legion_run import node0, node1, write
 from reference import FIXTURES
 from web import fetch
 
+pytestmark = pytest.mark.quick
+
 REAL = {
     "heat-1007": [FIXTURES / "legion/heat-1007.gz"],
     "nodes-1007": sorted((FIXTURES / "legion/nodes-1007").iterdir()),
@@ -71,7 +73,7 @@ def test_trimming_counts_from_legions_zero_and_clips(legion_prof, logs):
 def test_trace_writes_chrome_json_and_replaces_only_by_force(legion_prof, logs, tmp_path):
     assert legion_prof("trace", *logs).returncode == 0
     events = json.loads((tmp_path / "legion_prof").read_text())["traceEvents"]
-    assert {it["name"] for it in events if it.get("cat") == "task"} == {
+    assert {event["name"] for event in events if event.get("cat") == "task"} == {
         "main",
         "left",
         "right",

@@ -69,8 +69,10 @@ def test_widened_integers(opened, log, tables):
     lists = ("point", "array", "uuid")
     for fields in kinds.values():
         fields[:] = [
-            it._replace(size=2 * it.size) if it.size > 0 and it.type not in lists else it
-            for it in fields
+            field._replace(size=2 * field.size)
+            if field.size > 0 and field.type not in lists
+            else field
+            for field in fields
         ]
     assert_same_tables(anonymous(read_tables(opened(legion_log.write(records, kinds)))), tables)
 
@@ -84,9 +86,13 @@ def test_added_fields_and_kinds_are_skipped_and_counted(opened, log, tables):
         Field("text", "string", -1),
     ]
     [dimensions] = [values["max_dim"] for kind, values in records if kind == "MaxDimDesc"]
-    omen = ("Omen", {"at": bytes(8 * dimensions), "text": "soon"})
+    unknown_record = ("Omen", {"at": bytes(8 * dimensions), "text": "soon"})
     tasks = sum(kind == "TaskInfo" for kind, _ in records)
-    records = [it for record in records for it in [record, omen][: 1 + (record[0] == "TaskInfo")]]
+    records = [
+        entry
+        for record in records
+        for entry in [record, unknown_record][: 1 + (record[0] == "TaskInfo")]
+    ]
     trace = opened(legion_log.write(records, kinds, version="2000"))
     assert_same_events(trace, tables)
     assert trace.query("select severity, kind, count from problem order by 2") == [
@@ -99,7 +105,8 @@ def test_dropped_fields_cost_only_what_they_told(tracewell, opened, log):
     records, kinds = log
     dropped = {"creator", "critical", "create", "ready", "wait_event", "variant_id", "hostname"}
     kinds = {
-        kind: [it for it in fields if it.name not in dropped] for kind, fields in kinds.items()
+        kind: [field for field in fields if field.name not in dropped]
+        for kind, fields in kinds.items()
     }
     kinds["InstTimelineInfo"].append(Field("ready", "timestamp_t", 8))
     trace = opened(legion_log.write(records, kinds))

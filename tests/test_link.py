@@ -1,4 +1,4 @@
-"""Who learns the viewer's link, and what it opens."""
+"""The viewer's link stays private, and opens only the named files."""
 
 import json
 import shutil
@@ -10,9 +10,11 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
-from mishaps import LEGION, serve
+from failure_modes import LEGION, serve
 from recorder import wait_until
 from reference import EXAMPLE
+
+pytestmark = pytest.mark.quick
 
 OPENERS = {
     "view": ["view", EXAMPLE],
@@ -33,13 +35,13 @@ def post(link, route, body=b""):
 @pytest.mark.parametrize("through", ["BROWSER", "xdg-open"])
 @pytest.mark.parametrize("opener", OPENERS)
 def test_the_browser_gets_the_link_in_a_private_file(recorder, opener, through):
-    home, script, seen = (recorder.folder / name for name in ("my home", "xdg-open", "seen"))
+    home, script, seen = (recorder.directory / name for name in ("my home", "xdg-open", "seen"))
     home.mkdir()
     script.write_text(f'#!/bin/sh\necho "$@" > {seen}.part; mv {seen}.part {seen}\n')
     script.chmod(0o755)
     local = {name: text for name, text in recorder.env.items() if not name.startswith("SSH_")}
     recorder.env = local | {"HOME": str(home), "BROWSER": ""}
-    path = f"{recorder.folder}:{local['PATH']}"
+    path = f"{recorder.directory}:{local['PATH']}"
     env = {"BROWSER": script} if through == "BROWSER" else {"PATH": path}
     server = recorder.command(*OPENERS[opener], env=env).process
     link = (server.stderr if opener == "record" else server.stdout).readline().decode().strip()
@@ -56,7 +58,7 @@ def test_the_browser_gets_the_link_in_a_private_file(recorder, opener, through):
 
 @pytest.mark.parametrize("named", ["home/run.json.gz", "home"])
 def test_the_link_opens_only_what_was_named(recorder, named):
-    home = recorder.folder / "home"
+    home = recorder.directory / "home"
     (home / "private").mkdir(parents=True)
     shutil.copy(EXAMPLE, home / "run.json.gz")
     for name in "private/notes.txt", ".secret":
@@ -72,14 +74,14 @@ def test_the_link_opens_only_what_was_named(recorder, named):
 
 
 def test_a_converted_file_does_not_open_the_sources_that_it_names(recorder, tracewell):
-    sources = [shutil.copy(EXAMPLE, recorder.folder / name) for name in ("a.gz", "b.gz")]
-    _, link = serve(recorder, tracewell(*sources).convert(recorder.folder / "both.json"))
+    sources = [shutil.copy(EXAMPLE, recorder.directory / name) for name in ("a.gz", "b.gz")]
+    _, link = serve(recorder, tracewell(*sources).convert(recorder.directory / "both.json"))
     assert post(link, f"api/open?path={sources[0]}")[0] == 404
 
 
 def test_a_query_on_the_schema_of_a_large_trace_is_answered(recorder):
     event = '{"ph":"X","pid":1,"tid":1,"name":"work","ts":%d,"dur":1}'
-    path = recorder.folder / "large.json"
+    path = recorder.directory / "large.json"
     path.write_text(f"[{','.join(event % ts for ts in range(140_000))}]")
     _, link = serve(recorder, path)
     sql = b"select count(*) from information_schema.columns where table_name = 'flow'"

@@ -12,7 +12,7 @@ import zlib
 import pyarrow
 import pytest
 
-from mishaps import OLDER, assert_fails, contents
+from failure_modes import OLDER, assert_fails, contents
 from packing import as_tar, as_zip
 from recorder import wait_until
 from reference import EXAMPLE, FIXTURES
@@ -74,12 +74,12 @@ def test_a_bomb_from_a_pipe_is_refused(binary):
 
 @pytest.mark.parametrize("source", ["chrome", "sqlite"])
 def test_every_limit_gives_the_result_or_a_clear_error(binary, tmp_path, source):
-    """The least limits fail at the start of threads or in C libraries, and the greatest suffice."""
-    path, folder = tmp_path / "trace.zst", tmp_path / "out"
+    """The lowest limits fail as threads start or in C libraries, and the highest suffice."""
+    path, directory = tmp_path / "trace.zst", tmp_path / "out"
     original = {"chrome": EXAMPLE, "sqlite": FIXTURES / "nsys/busy.sqlite.gz"}[source]
     path.write_bytes(pyarrow.compress(gzip.decompress(original.read_bytes()), "zstd", asbytes=True))
-    folder.mkdir()
-    output, env = folder / "out.json.zst", {"TMPDIR": str(folder), "RAYON_NUM_THREADS": "2"}
+    directory.mkdir()
+    output, env = directory / "out.json.zst", {"TMPDIR": str(directory), "RAYON_NUM_THREADS": "2"}
     assert run(binary, "convert", path, "-o", output, limit=4000 * MIB, env=env).returncode == 0
     whole, failures = output.read_bytes(), 0
     for limit in range(8 * MIB, 200 * MIB, MIB // 2):
@@ -89,7 +89,7 @@ def test_every_limit_gives_the_result_or_a_clear_error(binary, tmp_path, source)
         if done.returncode == 0:
             break
         assert_fails(done, "out of memory", f"ulimit -d {limit >> 10}")
-        assert contents(folder) == {output.name: OLDER}
+        assert contents(directory) == {output.name: OLDER}
         failures += 1
     assert failures and output.read_bytes() == whole
 
@@ -117,15 +117,15 @@ def test_a_program_outlives_its_recorders_memory(recorder):
         while not os.path.exists("go"): time.sleep(0.01)
         os._exit(7)
     """
-    log = recorder.folder / "log"
+    log = recorder.directory / "log"
     with log.open("w") as stderr:
         command = [recorder.binary, "record", "-o", "run.tw", "--", sys.executable, "-c", code]
-        process = subprocess.Popen(command, cwd=recorder.folder, env=recorder.env, stderr=stderr)
+        process = subprocess.Popen(command, cwd=recorder.directory, env=recorder.env, stderr=stderr)
     try:
         wait_until(lambda: "out of memory" in log.read_text())
         assert "the program goes on" in log.read_text() and process.poll() is None
     finally:
-        (recorder.folder / "go").touch()
+        (recorder.directory / "go").touch()
     assert process.wait(30) == 7
     assert recorder.trace.run("info").returncode == 0
 

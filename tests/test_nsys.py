@@ -1,4 +1,4 @@
-"""Nsight Systems: a real export of CPU work, and stand-ins for exports of GPU work.
+"""Nsight Systems: a real export of CPU work, and synthetic exports of GPU work.
 
 `fixtures/record_nsys.py` and `fixtures/write_nsys.py` made them.
 """
@@ -12,6 +12,8 @@ from pyarrow import parquet
 
 from reference import FIXTURES, FLOWS, SAMPLES, SLICES, assert_whole, inflated, slice_totals
 from tables import read_tables, weights_by_stack
+
+pytestmark = pytest.mark.quick
 
 REAL = FIXTURES / "nsys/busy.sqlite.gz"
 NEW = FIXTURES / "nsys/stand-in-new.sqlite"

@@ -8,6 +8,8 @@ import pytest
 from reference import FIXTURES, PROGRAMS
 from tables import anonymous, assert_same_tables, read_tables
 
+pytestmark = pytest.mark.quick
+
 EXPORT = FIXTURES / "nsys/stand-in-new.sqlite"
 
 
@@ -21,7 +23,7 @@ def report(request, tmp_path):
 
 @pytest.fixture
 def env(tmp_path):
-    """An environment whose PATH holds nothing but a stand-in for nsys."""
+    """An environment whose PATH holds nothing but a mock nsys."""
     programs, scratch = tmp_path / "bin", tmp_path / "scratch"
     programs.mkdir()
     scratch.mkdir()
@@ -41,7 +43,7 @@ def test_it_is_exported_and_the_export_is_not_left_behind(tracewell, report, env
 
 def test_a_failed_export_is_explained_in_its_own_words(tracewell, report, env):
     complaint = "The report was made by a newer version."
-    done = tracewell(report, env=env | {"COMPLAINT": complaint}).run("info")
+    done = tracewell(report, env=env | {"ERROR_MESSAGE": complaint}).run("info")
     assert done.returncode == 1
     assert complaint in done.stderr.decode() and report.name in done.stderr.decode()
 

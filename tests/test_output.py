@@ -14,6 +14,8 @@ import pytest
 
 from reference import EXAMPLE
 
+pytestmark = pytest.mark.quick
+
 NAME = "a name too long to be stored inline \x1b[2J \x9b2J"
 TRACE = json.dumps([{"ph": "X", "name": NAME, "ts": 1700000000000000, "dur": 0.001}]).encode()
 STYLE = re.compile(r"\x1b\[[\d;]*m")

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from jupyter_client import BlockingKernelClient
 
-from recorder import PATIENCE, call_counts, wait_until
+from recorder import TIMEOUT_S, call_counts, wait_until
 from reference import EXAMPLE
 from test_package_support import running
 from web import fetch
@@ -23,12 +23,14 @@ class Notebook:
         self.client = BlockingKernelClient(connection_file=str(connection_file))
         self.client.load_connection_file()
         self.client.start_channels()
-        self.client.wait_for_ready(PATIENCE)
+        self.client.wait_for_ready(TIMEOUT_S)
 
     def run(self, cell):
         """The kernel's reply, and all that the cell showed."""
         messages = []
-        reply = self.client.execute_interactive(cell, output_hook=messages.append, timeout=PATIENCE)
+        reply = self.client.execute_interactive(
+            cell, output_hook=messages.append, timeout=TIMEOUT_S
+        )
         return reply["content"], [m["content"]["data"] for m in messages if "data" in m["content"]]
 
 
@@ -41,22 +43,22 @@ def frame(shown):
 def jupyter(package, recorder):
     """Starts a module of Jupyter's, away from the user's settings."""
     env = {
-        "IPYTHONDIR": recorder.folder / "ipython",
-        "JUPYTER_CONFIG_DIR": recorder.folder / "config",
-        "JUPYTER_DATA_DIR": recorder.folder / "data",
-        "JUPYTER_RUNTIME_DIR": recorder.folder,
+        "IPYTHONDIR": recorder.directory / "ipython",
+        "JUPYTER_CONFIG_DIR": recorder.directory / "config",
+        "JUPYTER_DATA_DIR": recorder.directory / "data",
+        "JUPYTER_RUNTIME_DIR": recorder.directory,
     }
     return lambda *command: recorder.spawn(package.python(), "-m", *command, env=env)
 
 
 @pytest.fixture
 def kernel(jupyter, recorder):
-    return jupyter("ipykernel_launcher", "-f", recorder.folder / "kernel.json")
+    return jupyter("ipykernel_launcher", "-f", recorder.directory / "kernel.json")
 
 
 @pytest.fixture
 def notebook(kernel, recorder):
-    notebook = Notebook(recorder.folder / "kernel.json")
+    notebook = Notebook(recorder.directory / "kernel.json")
     assert notebook.run("%load_ext tracewell")[0]["status"] == "ok"
     yield notebook
     notebook.client.stop_channels()
@@ -88,7 +90,7 @@ def test_a_cell_that_fails_is_shown_too(notebook, recorder):
     assert reply["ename"] == "ZeroDivisionError"
     trace = json.loads(fetch(f"{frame(shown)}api/trace"))
     assert (trace["slices"], trace["complete"]) == (1, True)
-    assert [path.name for path in recorder.folder.glob("*.tw")] == [trace["title"]]
+    assert [path.name for path in recorder.directory.glob("*.tw")] == [trace["title"]]
 
 
 def test_a_wrong_flag_is_named_and_the_cell_does_not_run(notebook):
@@ -110,7 +112,7 @@ def test_the_frame_goes_through_jupyter_server_proxy(jupyter, recorder):
         "--ServerApp.log_level=ERROR",
         f"--IdentityProvider.token={token}",
     )
-    about = recorder.folder / f"jpserver-{server.pid}.json"
+    about = recorder.directory / f"jpserver-{server.pid}.json"
     wait_until(lambda: about.exists() and about.read_text().endswith("}"))
     base = json.loads(about.read_text())["url"]
 
@@ -119,7 +121,7 @@ def test_the_frame_goes_through_jupyter_server_proxy(jupyter, recorder):
 
     try:
         kernel = json.loads(ask("api/kernels", b"{}"))["id"]
-        notebook = Notebook(recorder.folder / f"kernel-{kernel}.json")
+        notebook = Notebook(recorder.directory / f"kernel-{kernel}.json")
         _, shown = notebook.run(f"import tracewell\ntracewell.view({str(EXAMPLE)!r})")
         notebook.client.stop_channels()
         assert frame(shown).startswith("/user/me/proxy/")

@@ -22,7 +22,7 @@ def test_the_table_holds_what_the_command_prints(package, tracewell):
 
 
 def test_it_takes_several_paths_and_recordings(package, recorder, tracewell):
-    shutil.copy(EXAMPLE, recorder.folder / "-odd name")
+    shutil.copy(EXAMPLE, recorder.directory / "-odd name")
     code = """
         import pathlib
         with tracewell.record() as recording: tracewell.mark("mine")
@@ -34,7 +34,7 @@ def test_it_takes_several_paths_and_recordings(package, recorder, tracewell):
 
 
 def test_damage_is_a_warning_and_failure_an_error(package, recorder):
-    (recorder.folder / "cut.json").write_bytes(gzip.decompress(EXAMPLE.read_bytes())[:20_000])
+    (recorder.directory / "cut.json").write_bytes(gzip.decompress(EXAMPLE.read_bytes())[:20_000])
     code = """
         with warnings.catch_warnings(record=True) as caught:
             say(tracewell.query("cut.json", "select * from slice").num_rows)

@@ -52,7 +52,7 @@ def test_by_default_it_samples_into_a_new_file(package, recorder, tracewell, ver
     """
     program = package.start(code, version=version)
     path = Path(program.read())
-    assert path.parent == recorder.folder
+    assert path.parent == recorder.directory
     wait_for_samples(tracewell(path), 20, "s.name = 'spin'")
     program.succeed()
     assert tracewell(path).query("select * from slice where category = 'python'") == []
@@ -124,7 +124,7 @@ def test_a_nested_block_joins_the_outer_one(package, recorder):
     assert path == str(recorder.path)
     assert file.endswith("program.py")
     assert "other.tw" in warning
-    assert list(recorder.folder.glob("*.tw")) == [recorder.path]
+    assert list(recorder.directory.glob("*.tw")) == [recorder.path]
     assert marks(recorder.trace) == ["quiet", "warned", "after"]
 
 
@@ -159,7 +159,7 @@ def test_under_the_command_all_goes_into_its_recording(package, recorder, flags,
     done = recorder.record(flags, package.program(code, version=version))
     assert done.stdout.strip() == str(recorder.path)
     assert "RuntimeWarning: already recording" in done.stderr
-    assert list(recorder.folder.glob("*.tw")) == [recorder.path]
+    assert list(recorder.directory.glob("*.tw")) == [recorder.path]
     assert marks(recorder.trace) == ["before", "after"]
     assert call_counts(recorder.trace, "load") == [1]
     assert recorder.trace.query("select value from counter where name = 'loss'") == [(0.5,)]
@@ -215,7 +215,7 @@ def test_a_worker_that_outlives_the_block_can_record_again(package, tracewell, r
             with tracewell.record("later.tw"): tracewell.mark("later")
     """
     package.run(code)
-    assert marks(tracewell(recorder.folder / "later.tw")) == ["later"]
+    assert marks(tracewell(recorder.directory / "later.tw")) == ["later"]
 
 
 @oldest_and_newest
@@ -232,8 +232,8 @@ def test_sigkill_in_the_block_loses_nothing(package, recorder, version):
     assert "doomed" in done.stderr
     assert call_counts(recorder.trace, "step") == [100]
     assert recorder.trace.query("select name from slice where unfinished") == [("doomed",)]
-    [ending] = recorder.trace.info()["endings"]
-    assert [thread["stack"][-1] for thread in ending["in_flight"]] == ["doomed"]
+    [exit] = recorder.trace.info()["endings"]
+    assert [thread["stack"][-1] for thread in exit["in_flight"]] == ["doomed"]
 
 
 WAITING = """
@@ -271,7 +271,9 @@ def test_ctrl_c_reaches_only_the_program(package, recorder):
 @pytest.mark.parametrize(
     ("arguments", "named"), [("rate=0", "--rate"), ("'no/such/run.tw'", "no/such/run.tw")]
 )
-def test_a_refusal_is_an_error_with_the_binarys_message(package, recorder, arguments, named):
+def test_a_rejected_option_is_an_error_with_the_binarys_message(
+    package, recorder, arguments, named
+):
     code = f"""
         try:
             with tracewell.record({arguments}): say("ran")

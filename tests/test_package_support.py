@@ -1,4 +1,4 @@
-"""What the tests of the Python package share: the wheel, installed afresh for each Python."""
+"""Helpers for the tests of the Python package. They install the wheel for each Python version."""
 
 import json
 import os
@@ -26,10 +26,10 @@ oldest_and_newest = pytest.mark.parametrize("version", ["3.9", "3.14"])
 
 
 def wheel():
-    folder = Path(os.environ.get("TRACEWELL_WHEELS", ROOT / "target/wheel/dist"))
-    found = list(folder.glob("*.whl"))
+    directory = Path(os.environ.get("TRACEWELL_WHEELS", ROOT / "target/wheel/dist"))
+    found = list(directory.glob("*.whl"))
     if len(found) != 1:
-        pytest.fail(f"{folder} must hold one wheel: run xtask/wheel, or set TRACEWELL_WHEELS")
+        pytest.fail(f"{directory} must hold one wheel: run xtask/wheel, or set TRACEWELL_WHEELS")
     return found[0]
 
 
@@ -41,13 +41,13 @@ def pip_install(python, *options):
 @cache
 def installed(root, version):
     """A Python with nothing but the wheel. Without a version, it has the tests' packages too."""
-    folder = root / f"wheel-{version or 'full'}"
-    subprocess.run([interpreter(version), "-m", "venv", "--without-pip", folder], check=True)
-    pip_install(folder / "bin/python")
+    directory = root / f"wheel-{version or 'full'}"
+    subprocess.run([interpreter(version), "-m", "venv", "--without-pip", directory], check=True)
+    pip_install(directory / "bin/python")
     if version is None:
-        [site] = folder.glob("lib/*/site-packages")
+        [site] = directory.glob("lib/*/site-packages")
         (site / "tests.pth").write_text(sysconfig.get_path("purelib"))
-    return folder / "bin/python"
+    return directory / "bin/python"
 
 
 def running(process):
@@ -69,7 +69,7 @@ class Package:
         return installed(self._root, version)
 
     def program(self, code, *arguments, version=None):
-        path = self._recorder.folder / "program.py"
+        path = self._recorder.directory / "program.py"
         path.write_text(PRELUDE + textwrap.dedent(code))
         return [self.python(version), "-W", "error::ResourceWarning", path, *arguments]
 
@@ -77,7 +77,7 @@ class Package:
         return self._recorder.spawn(*self.program(code, *arguments, version=version), **options)
 
     def run(self, code, *arguments, **options):
-        """All that the program passed to `say`."""
+        """Returns every value that the program passed to `say`."""
         done = self.start(code, *arguments, **options).succeed()
         assert "Exception ignored" not in done.stderr, done.stderr
         return [json.loads(line) for line in done.stdout.splitlines()]

@@ -41,15 +41,15 @@ def test_it_serves_the_loaded_trace_until_it_is_closed(package, tracewell, versi
     assert program.succeed("\n").stderr == ""
 
 
-@pytest.mark.parametrize("ending", ["pass", "os._exit(0)", "os.kill(os.getpid(), 9)"])
-def test_the_server_ends_with_the_program_though_a_fork_lives_on(package, ending):
+@pytest.mark.parametrize("last_line", ["pass", "os._exit(0)", "os.kill(os.getpid(), 9)"])
+def test_the_server_ends_with_the_program_though_a_fork_lives_on(package, last_line):
     code = f"""
         import threading
         thread = threading.Thread(target=lambda: say(tracewell.view(sys.argv[1]).url))
         thread.start(), thread.join(), input()
         if not os.fork():
             time.sleep(600)
-        {ending}
+        {last_line}
     """
     program = package.start(code, EXAMPLE)
     url = program.read()
@@ -98,7 +98,7 @@ def test_a_recording_is_shown_while_it_is_written(package):
 
 
 def test_a_failure_is_an_error_with_the_binarys_message(package, recorder):
-    (recorder.folder / "prose.txt").write_text("This is no trace.\n")
+    (recorder.directory / "prose.txt").write_text("This is no trace.\n")
     code = """
         for trace, port in [("missing.tw", None), ("prose.txt", None), sys.argv[1:]]:
             try:

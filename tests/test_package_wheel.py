@@ -104,7 +104,7 @@ def test_its_own_binary_beats_the_path_but_not_the_variable(package, recorder, i
     assert "TRACEWELL is set to /no/such" in version(TRACEWELL="/no/such").stderr
 
 
-def test_the_binary_is_found_in_a_target_folder(package, recorder, tmp_path):
+def test_the_binary_is_found_in_a_target_directory(package, recorder, tmp_path):
     target = tmp_path / "some/where/deep"
     pip_install(sys.executable, "--target", target)
     command = [sys.executable, "-S", "-m", "tracewell", "--version"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-import awkward
+import edge_cases
 import peers
 from reference import FIXTURES, Reference, slice_totals, totals_by_name
 
@@ -21,12 +21,12 @@ union all select '[fault] ' || name, value, 0 from stats
 
 
 @both_forms
-def test_awkward_slices(tracewell, tmp_path, output):
-    path = tracewell(*awkward.write(tmp_path)).convert(tmp_path / output)
+def test_edge_cases(tracewell, tmp_path, output):
+    path = tracewell(*edge_cases.write(tmp_path)).convert(tmp_path / output)
     got = peers.perfetto(path, peers.PERFETTO_SLICES + OTHER_ROWS)
-    ranks = awkward.RANKS
-    expected = {name: (ranks * n, ranks * ns) for name, (n, ns) in awkward.FINISHED.items()}
-    expected |= {name: (ranks, ranks * ns) for name, ns in awkward.UNFINISHED.items()}
+    ranks = edge_cases.RANKS
+    expected = {name: (ranks * n, ranks * ns) for name, (n, ns) in edge_cases.FINISHED.items()}
+    expected |= {name: (ranks, ranks * ns) for name, ns in edge_cases.UNFINISHED.items()}
     expected |= {
         "[flows]": (ranks, 0),
         "[counters]": (2 * ranks, 55 * ranks),

@@ -5,6 +5,8 @@ import pytest
 import peers
 from reference import FIXTURES, perf_report
 
+pytestmark = pytest.mark.quick
+
 US = 1000
 
 

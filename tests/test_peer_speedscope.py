@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-import awkward
+import edge_cases
 import peers
 from reference import FIXTURES, perf_report
 
@@ -16,14 +16,16 @@ US = 1000
 @pytest.fixture(scope="module")
 def opened(tracewell, tmp_path_factory):
     """One browser opens them all."""
-    folder = tmp_path_factory.mktemp("speedscope")
+    directory = tmp_path_factory.mktemp("speedscope")
     paths = {
-        "slices": tracewell(PIPELINE).convert(folder / "slices.speedscope.json"),
-        "awkward": tracewell(*awkward.write(folder)).convert(folder / "awkward.speedscope.json"),
-        "samples": tracewell(PERF).convert(folder / "samples.speedscope.json"),
-        "heap": tracewell(FIXTURES / "go/heap.pb.gz").convert(folder / "heap.speedscope.json"),
-        "folded": tracewell(PERF).convert(folder / "samples.folded"),
-        "pprof": tracewell(PERF).convert(folder / "samples.pb.gz"),
+        "slices": tracewell(PIPELINE).convert(directory / "slices.speedscope.json"),
+        "edge_cases": tracewell(*edge_cases.write(directory)).convert(
+            directory / "edge_cases.speedscope.json"
+        ),
+        "samples": tracewell(PERF).convert(directory / "samples.speedscope.json"),
+        "heap": tracewell(FIXTURES / "go/heap.pb.gz").convert(directory / "heap.speedscope.json"),
+        "folded": tracewell(PERF).convert(directory / "samples.folded"),
+        "pprof": tracewell(PERF).convert(directory / "samples.pb.gz"),
     }
     return dict(zip(paths, peers.speedscope(*paths.values()), strict=True))
 
@@ -46,15 +48,15 @@ def test_each_track_is_a_profile(opened):
     assert sorted((dict(stacks) for _, stacks in opened["slices"]), key=min) == expected
 
 
-def test_overlapping_and_unfinished_slices_keep_their_lengths(opened):
+def test_overlapping_and_unfinished_slices_keep_their_durations(opened):
     totals = Counter()
-    for _, stacks in opened["awkward"]:
+    for _, stacks in opened["edge_cases"]:
         for stack, weight in stacks.items():
             totals.update(dict.fromkeys(stack, weight))
     # The trace ends with its last overlapping slice, at 450 us.
-    expected = {name: ns for name, (_, ns) in awkward.FINISHED.items() if ns}
+    expected = {name: ns for name, (_, ns) in edge_cases.FINISHED.items() if ns}
     expected |= {"never ends": 430 * US, "nor does this": 400 * US}
-    assert totals == {name: awkward.RANKS * ns for name, ns in expected.items()}
+    assert totals == {name: edge_cases.RANKS * ns for name, ns in expected.items()}
 
 
 @pytest.mark.parametrize("form", ["samples", "folded", "pprof"])

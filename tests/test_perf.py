@@ -8,6 +8,8 @@ import pytest
 from reference import FIXTURES, SAMPLES, assert_whole, perf_report
 from tables import weights_by_stack
 
+pytestmark = pytest.mark.quick
+
 both_forms = pytest.mark.parametrize("name", ["stacks", "flat"])
 
 

@@ -5,6 +5,8 @@ import pytest
 import peers
 from reference import FIXTURES, FLOWS, SLICES, assert_whole, inflated, slice_totals
 
+pytestmark = pytest.mark.quick
+
 PIPELINE = FIXTURES / "perfetto/pipeline.pftrace"
 DEFLATED = FIXTURES / "perfetto/pipeline-deflated.pftrace"
 CHROMIUM = FIXTURES / "chromium/page.pftrace.gz"

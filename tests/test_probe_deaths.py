@@ -1,4 +1,4 @@
-"""What the probe writes as a Python program dies, with no `--calls`."""
+"""The probe records how a Python program dies, even without `--calls`."""
 
 import os
 import pty
@@ -74,7 +74,7 @@ if __name__ == "__main__":
 
 @every_version
 def test_one_that_ends_a_multiprocessing_process(recorder, version):
-    (recorder.folder / "workers.py").write_text(WORKERS)
+    (recorder.directory / "workers.py").write_text(WORKERS)
     recorder.record([], [interpreter(version), "workers.py"])
     found = [(name, text, stack[-1]) for name, text, stack in exceptions(recorder.path)]
     assert found == 2 * [("KeyError", "'shard'", ("fail", 5))]
@@ -101,7 +101,7 @@ class Test(unittest.TestCase):
     ids=" ".join,
 )
 def test_none_is_written_for_what_does_not_end_the_process(recorder, arguments):
-    (recorder.folder / "failing.py").write_text(FAILING_TEST)
+    (recorder.directory / "failing.py").write_text(FAILING_TEST)
     env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}
     done = run(recorder, [interpreter(), *arguments], env=env)
     assert "Error" in done.stdout + done.stderr or done.stderr.startswith("no")

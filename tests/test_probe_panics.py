@@ -1,12 +1,12 @@
-"""A bug in the probe leaves a note, and the program runs as it would have.
+"""A panic in the probe leaves a note, and does not affect the program.
 
 A debug build's probe panics as it first meets the name in `TRACEWELL_TEST_PANIC_AT`.
 """
 
 import pytest
 
-from cuda_double import source
 from devices import NVTX_LIBRARY
+from mock_cuda import source
 from recorder import CALLS, both_hooks, call_counts, problems, snippet
 from reference import ROOT
 
@@ -52,9 +52,9 @@ def test_opencl_calls_still_go_through_once(recorder, compiled, name):
 
 
 @pytest.mark.parametrize("name", ["zeInit", "zeCommandListCreateImmediate"])
-def test_so_do_level_zero_calls(recorder, double, name):
-    done = double.start(recorder, "basic", env=at(name)).succeed()
-    assert done.stdout == double.alone(recorder, "basic").stdout
+def test_so_do_level_zero_calls(recorder, mock_driver, name):
+    done = mock_driver.start(recorder, "basic", env=at(name)).succeed()
+    assert done.stdout == mock_driver.alone(recorder, "basic").stdout
     assert_noted(recorder, done)
 
 

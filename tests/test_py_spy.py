@@ -8,6 +8,8 @@ import pytest
 from reference import SLICES, Reference, assert_same_slices, assert_whole
 from tables import weights_by_stack
 
+pytestmark = pytest.mark.exclusive
+
 
 @pytest.fixture
 def path(py_spy_chrome):

@@ -6,8 +6,10 @@ import pytest
 
 from reference import FIXTURES, SLICES, Reference, assert_same_slices, assert_whole
 
-FOLDER = FIXTURES / "pytorch"
-RANKS = [FOLDER / "rank0.json.gz", FOLDER / "rank1.json.gz"]
+pytestmark = pytest.mark.quick
+
+DIRECTORY = FIXTURES / "pytorch"
+RANKS = [DIRECTORY / "rank0.json.gz", DIRECTORY / "rank1.json.gz"]
 
 
 @pytest.fixture(scope="module")
@@ -67,8 +69,8 @@ def test_allocations_keep_their_arguments(trace, reference):
     assert Counter(rows) == Counter((reference.ts(e), str(e["args"]["Bytes"])) for e in events)
 
 
-def test_a_folder_merges_the_ranks(tracewell):
-    trace = tracewell(FOLDER)
+def test_a_directory_merges_the_ranks(tracewell):
+    trace = tracewell(DIRECTORY)
     assert [source["rank"] for source in trace.info()["sources"]] == [0, 1]
     rows = trace.query(f"select p.rank, s.name, s.ts, s.dur from {SLICES}")
     expected = (

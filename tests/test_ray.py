@@ -1,6 +1,10 @@
 """A timeline of tasks and an actor. `fixtures/record_ray.py` made it."""
 
+import pytest
+
 from reference import FIXTURES, Reference, assert_same_slices, assert_whole, slice_totals
+
+pytestmark = pytest.mark.quick
 
 PATH = FIXTURES / "ray/timeline.json.gz"
 

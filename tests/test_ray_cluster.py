@@ -39,17 +39,21 @@ def test_list(cluster, busy):
     listing = cluster.listing("--address", ADDRESS)
     alive = [node["name"] for node in listing["nodes"] if node["is_alive"]]
     assert alive == [HEAD, OTHER]
-    actors = [(it["name"], it["node"], it["pid"], it["job"]) for it in listing["actors"]]
+    actors = [
+        (actor["name"], actor["node"], actor["pid"], actor["job"]) for actor in listing["actors"]
+    ]
     job = busy["job"]
     assert actors == [("Miner", HEAD, busy["miner"], job), (BAKER, OTHER, busy["baker"], job)]
-    assert [it["id"] for it in listing["jobs"] if it["status"] == "RUNNING"] == [job]
+    assert [
+        listed_job["id"] for listed_job in listing["jobs"] if listed_job["status"] == "RUNNING"
+    ] == [job]
     text = cluster.tracewell("ray", "list", "--job", job, "--node", OTHER).succeed().stdout
     assert [word in text for word in (BAKER, "keep_watch", "Miner")] == [True, True, False]
 
 
 def test_actors_of_both_nodes_land_in_one_timeline(cluster, busy):
     done, trace = record(cluster, "--duration", "3s", "--rate", "200")
-    assert not any(word in done.stderr for word in ("Miner", "Baker", "not whole", "left out"))
+    assert not any(word in done.stderr for word in ("Miner", "Baker", "is incomplete", "left out"))
     assert {("Miner", HEAD), (BAKER, OTHER), ("Driver", HEAD), ("Worker", OTHER)} <= workers(trace)
     hot = trace.query(
         f"select distinct p.name, up.name from {SAMPLES} join stack leaf on leaf.id = s.stack_id "
@@ -75,7 +79,7 @@ def test_actors_of_both_nodes_land_in_one_timeline(cluster, busy):
     )
     assert trace.query(f"select name from track where id = ({first})") == [("Ray tasks",)]
     assert trace.info()["complete"]
-    everything = trace.convert(cluster.recorder.folder / "all.json").read_text() + done.stderr
+    everything = trace.convert(cluster.recorder.directory / "all.json").read_text() + done.stderr
     assert cluster.token not in everything
 
 
@@ -93,7 +97,7 @@ def test_a_refused_attach_costs_only_that_worker(cluster, busy):
     debugger = cluster.inside(sys.executable, "-c", f"{seize}; input()")
     assert debugger.read() == 0
     chosen = ["--actor=Miner", "--actor=Baker"]
-    done = cluster.tracewell("ray", "dump", "--blocking", *chosen).succeed()
+    done = cluster.tracewell("ray", "dump", "--native", *chosen).succeed()
     debugger.succeed("\n")
     assert f"warning: Miner (pid {busy['miner']} on {HEAD}): " in done.stderr
     assert "cannot be paused while process" in done.stderr
@@ -133,29 +137,33 @@ def test_ctrl_c_keeps_what_was_recorded(cluster, busy):
 @pytest.mark.parametrize(
     ("flags", "env", "message"),
     [
-        (["--actor", "Tailor"], {}, "--actor Tailor fits no actor"),
+        (["--actor", "Tailor"], {}, "--actor Tailor matches no actor"),
         (["--address", "127.0.0.1:9"], {}, "cannot reach Ray at 127.0.0.1:9: Connection refused"),
         (["--address", "http://127.0.0.1:8265"], {}, "is a dashboard"),
         ([], {"RAY_AUTH_TOKEN": "not-the-token"}, "Ray refuses this machine's token"),
     ],
     ids=["actor", "port", "dashboard", "token"],
 )
-def test_a_mistake_gets_one_line(cluster, flags, env, message):
+def test_a_usage_error_gets_one_line(cluster, flags, env, message):
     done = cluster.tracewell("ray", "record", "-o", "none.parquet", *flags, env=env).finish()
     [line] = done.stderr.splitlines()
     assert (done.returncode, message in line, "not-the-token" in line) == (1, True, False), line
-    assert not (cluster.recorder.folder / "none.parquet").exists()
+    assert not (cluster.recorder.directory / "none.parquet").exists()
 
 
 def test_a_listing_that_ray_cuts_short_is_completed_or_reported(cluster, busy):
     wait_until(lambda: len(cluster.listing()["actors"]) == 2)
     env = {"RAY_MAX_LIMIT_FROM_API_SERVER": 1}
     done = cluster.tracewell("ray", "list", env=env).succeed()
-    assert "warning: Ray's list of actors is not whole" in done.stderr
+    assert "warning: Ray's list of actors is incomplete" in done.stderr
 
 
 def test_rays_own_buttons_answer_through_us(cluster, busy):
-    [node] = [it["id"] for it in cluster.listing()["nodes"] if it["name"] == OTHER]
+    [node] = [
+        listed_node["id"]
+        for listed_node in cluster.listing()["nodes"]
+        if listed_node["name"] == OTHER
+    ]
     place = f"pid={busy['baker']}&node_id={node}"
     code = (
         "import sys, pathlib, urllib.request as web\n"
@@ -177,7 +185,7 @@ def test_rays_own_buttons_answer_through_us(cluster, busy):
 def test_the_page_behind_a_prefix(cluster, busy):
     script = SOURCES / "page.mjs"
     done = cluster.inside(
-        "node", script, cluster.binary, cluster.recorder.folder / "kept"
+        "node", script, cluster.binary, cluster.recorder.directory / "kept"
     ).succeed()
     seen = json.loads(done.stdout)
     assert seen["actors"] == ["Miner", BAKER]
@@ -185,14 +193,14 @@ def test_the_page_behind_a_prefix(cluster, busy):
     assert "from 1 to 60" in seen["refusal"]
     assert seen["recorded"].startswith("Recorded ")
     assert "MainThread" in seen["speedscope"]
-    [kept] = (cluster.recorder.folder / "kept").iterdir()
+    [kept] = (cluster.recorder.directory / "kept").iterdir()
     assert seen["recordings"] == [kept.name] == [seen["title"]]
     assert workers(cluster.trace(kept)) == {(BAKER, OTHER)}
     assert seen["errors"] == seen["elsewhere"] == []
 
 
 def test_a_killed_worker_keeps_what_it_recorded_from_its_start(cluster):
-    job = cluster.job("doomed")
+    job = cluster.job("killed_actor")
     pid, greeting = job.read()
     job.succeed()
     assert greeting == "hello"
@@ -212,26 +220,26 @@ def test_wrong_options_are_refused_before_any_worker_starts(cluster):
 
 
 def test_rays_nsight_setting_records_through_us(cluster):
-    folder = Path(json.loads(cluster.job("under_nsight").succeed().stdout))
+    directory = Path(json.loads(cluster.job("under_nsight").succeed().stdout))
     sql = "select name from slice where category = 'nvtx'"
-    assert cluster.trace(folder).query(sql) == [("in a worker",)]
+    assert cluster.trace(directory).query(sql) == [("in a worker",)]
 
 
 def test_a_slow_clock_a_worker_that_dies_and_a_node_that_dies(cluster, busy, tmp_path):
     library = tmp_path / "slow_clock.so"
     subprocess.run(["cc", "-shared", "-fPIC", SOURCES / "slow_clock.c", "-o", library], check=True)
-    visitor = cluster.job("visitor", library)
-    near, _ = visitor.read()
+    third_node = cluster.job("third_node", library)
+    near, _ = third_node.read()
     chosen = ["--actor=Visitor", "--actor=Miner"]
 
     _, trace = record(cluster, *chosen, "--duration=200ms")
     offsets = dict(trace.query("select host, clock_offset_ns from process"))
     assert offsets == {HEAD: 0, OTHER: 0, "127.0.0.3": pytest.approx(3e8, abs=5e7)}
 
-    visitor.ask("go")
+    third_node.ask("go")
     done, trace = record(cluster, *chosen, "--duration=3s")
     assert "warning: node 127.0.0.3 is left out: " in done.stderr
     assert f"warning: Visitor (pid {near} on {OTHER}): it ended during the recording" in done.stderr
     assert workers(trace) == {("Miner", HEAD), ("Visitor", OTHER)}
     assert any("127.0.0.3" in problem["message"] for problem in trace.info()["problems"])
-    visitor.succeed()
+    third_node.succeed()

@@ -1,4 +1,4 @@
-"""Samples are true to where the time went, also where the recorder shares the program's core."""
+"""Samples show where the time went, even when the recorder shares the program's core."""
 
 import json
 import os
@@ -37,7 +37,9 @@ def weight_under(weights, name):
 
 def assert_shares(truth, weights):
     sampled = {name: weight_under(weights, name) for name in truth}
-    shares = [{name: it[name] / sum(it.values()) for name in truth} for it in (sampled, truth)]
+    shares = [
+        {name: totals[name] / sum(totals.values()) for name in truth} for totals in (sampled, truth)
+    ]
     assert shares[0] == pytest.approx(shares[1], abs=TOLERANCE)
 
 
@@ -51,7 +53,9 @@ def is_impossible(stack):
     links = [name for name in stack if re.fullmatch(r"[ab]\d+", name)]
     tasks = [name for name in stack if re.search(r"\b[ab]_task$", name)]
     chains = {name[0] for name in links} | {name[-6] for name in tasks}
-    is_whole = stack[0] == "<module>" and [int(it[1:]) for it in links] == list(range(len(links)))
+    is_whole = stack[0] == "<module>" and [int(link[1:]) for link in links] == list(
+        range(len(links))
+    )
     return len(chains) > 1 or {"small", "big"} <= set(stack) or not is_whole
 
 
@@ -103,8 +107,10 @@ def test_waiting_for_a_core_is_not_running(recorder, cores):
 def test_the_table_of_layouts_agrees_with_the_headers(version, tmp_path):
     asked = snippet("import sysconfig; print(sysconfig.get_path('include'))", version)
     include = subprocess.check_output(asked, text=True).strip()
-    folders = [f"-I{include}{below}" for below in ("", "/internal", "/internal/mimalloc")]
-    subprocess.run(["cc", *folders, CRATE / "print_layout.c", "-o", tmp_path / "print"], check=True)
+    directories = [f"-I{include}{below}" for below in ("", "/internal", "/internal/mimalloc")]
+    subprocess.run(
+        ["cc", *directories, CRATE / "print_layout.c", "-o", tmp_path / "print"], check=True
+    )
     printed = subprocess.check_output(tmp_path / "print", text=True).split()
     head, *rows = (row.split(",") for row in (CRATE / "src/layouts.csv").read_text().split())
     column = head.index(version)
@@ -173,7 +179,7 @@ dive(5000)
 
 def test_python_is_found_under_another_name_and_once_it_is_deleted(recorder):
     prefix = Path(interpreter("3.14")).resolve().parents[1]
-    copy = shutil.copy(interpreter("3.14"), recorder.folder / "service")
+    copy = shutil.copy(interpreter("3.14"), recorder.directory / "service")
     env = {"PYTHONHOME": prefix, "LD_LIBRARY_PATH": prefix / "lib"}
     target = recorder.spawn(copy, *program("shares")[1:], env=env)
     target.read()

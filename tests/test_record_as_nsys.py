@@ -10,11 +10,11 @@ import subprocess
 
 import pytest
 
-from cuda_double import FINISHED_KERNELS, OBEY, SAXPY, SCALE, SOURCES, source
 from devices import NVTX_LIBRARY, counts
+from mock_cuda import EXEC_EACH_LINE, FINISHED_KERNELS, SAXPY, SCALE, SOURCES, source
 from recorder import interpreter, snippet, wait_until
 
-OBEYING = snippet(source(OBEY))
+OBEYING = snippet(source(EXEC_EACH_LINE))
 RANGE = "gpu.launch('out'); gpu.profiler(1); gpu.launch('{}'); gpu.profiler(0); gpu.launch('out')"
 
 
@@ -33,13 +33,13 @@ class Nsys:
         return self.spawn(*words, **options).succeed()
 
     def trace(self, name="report1.tw"):
-        return self.tracewell(self.recorder.folder / name)
+        return self.tracewell(self.recorder.directory / name)
 
     def kernels(self, name="report1.tw"):
         return counts(self.trace(name), FINISHED_KERNELS)
 
     def files(self):
-        return sorted(path.name for path in self.recorder.folder.iterdir())
+        return sorted(path.name for path in self.recorder.directory.iterdir())
 
     def states(self):
         """By id. Like CUDA.jl, this cuts each row where a head and the space before it lie."""
@@ -60,6 +60,7 @@ def nsys(cuda, tracewell, tmp_path):
     return Nsys(cuda, tracewell, tmp_path)
 
 
+@pytest.mark.quick
 def test_launch_start_range_stop_stop(nsys):
     running = nsys.spawn("launch", *OBEYING)
     running.ask(RANGE.format("early"))
@@ -184,9 +185,9 @@ def test_delay_and_kill_after_a_range(nsys):
     assert set(counts(nsys.trace(), "kind = 'kernel'")) == {"within"}
 
 
-@pytest.mark.parametrize(("kill", "ending"), [([], "SIGTERM"), (["--kill", "9"], "is ended")])
-def test_a_duration_ends_the_program(nsys, kill, ending):
-    assert ending in nsys("profile", "--duration=0.2", *kill, "sleep", "1000").stderr
+@pytest.mark.parametrize(("kill", "message"), [([], "SIGTERM"), (["--kill", "9"], "is ended")])
+def test_a_duration_ends_the_program(nsys, kill, message):
+    assert message in nsys("profile", "--duration=0.2", *kill, "sleep", "1000").stderr
     assert nsys.trace().info()["complete"]
 
 
@@ -203,12 +204,12 @@ def test_the_commands_of_rays_nsight_environment(nsys):
     """Ray checks its options without a shell, and starts its workers through one."""
     flags = ["profile", "-t", "cuda,cudnn,cublas,nvtx", "-o"]
     check = nsys(
-        *flags, nsys.recorder.folder / "empty", "--stop-on-exit=true", interpreter(), "-c", '""'
+        *flags, nsys.recorder.directory / "empty", "--stop-on-exit=true", interpreter(), "-c", '""'
     )
     assert check.stderr.splitlines() == [
-        f"warning: --trace={it} is not honoured" for it in ["cudnn", "cublas"]
+        f"warning: --trace={api} is not honoured" for api in ["cudnn", "cublas"]
     ]
-    words = [*flags, f"{nsys.recorder.folder}/'worker_process_%p'", "--stop-on-exit=true"]
+    words = [*flags, f"{nsys.recorder.directory}/'worker_process_%p'", "--stop-on-exit=true"]
     line = (
         f"exec nsys {' '.join(words)} {shlex.join(map(str, OBEYING))} --node-ip-address=127.0.0.1"
     )
@@ -262,12 +263,13 @@ def test_options_that_are_not_honoured_are_named(nsys):
         (["stats", "-r", "osrt_sum", "x"], 1, "--report osrt_sum is not honoured"),
     ],
 )
-def test_mistakes(nsys, words, status, message):
+def test_usage_errors(nsys, words, status, message):
     done = nsys.spawn(*words).finish()
     assert (done.returncode, nsys.files()) == (status, [])
     assert message in done.stderr
 
 
+@pytest.mark.quick
 def test_stats(nsys):
     done = nsys("profile", "--stats=true", "-o", "run", interpreter(), SOURCES / "app.py", "graph")
     assert all(

@@ -7,11 +7,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from recorder import PATIENCE, TOOLS, program, snippet, wait_until
+from recorder import TIMEOUT_S, TOOLS, program, snippet, wait_until
 
 
 class Pair:
-    """Gives each command to both tools, about one program whose stacks never change."""
+    """Returns each command to both tools, about one program whose stacks never change."""
 
     def __init__(self, recorder):
         self.recorder = recorder
@@ -19,10 +19,10 @@ class Pair:
         self.tools = {"ours": [recorder.binary, "as", "py-spy"], "theirs": [TOOLS / "py-spy"]}
 
     def record(self, *flags):
-        """Gives the text of each tool's file."""
+        """Returns the text of each tool's file."""
         texts = []
         for name, tool in self.tools.items():
-            path = self.recorder.folder / name
+            path = self.recorder.directory / name
             path.unlink(missing_ok=True)
             sampling = ["-p", self.pid, "-d", 1, "-r", 20, "-i", "-o", path]
             self.recorder.spawn(*tool, "record", *sampling, *flags).succeed()
@@ -114,6 +114,7 @@ def test_chrometrace(pair):
     assert ours == theirs and len(ours) == 3
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     "flags",
     [[], ["-s"], ["-s", "--locals"], ["-s", "--full-filenames"], ["--nonblocking"]],
@@ -151,23 +152,24 @@ def test_dump_as_json(pair):
 def test_a_command_is_recorded_under_the_usual_name(recorder, form, suffix):
     code = "import time\ndef busy():\n  while time.process_time() < 0.7: pass\nbusy()"
     done = recorder.command("as", "py-spy", "record", "-f", form, "--", *snippet(code)).succeed()
-    (path,) = recorder.folder.iterdir()
+    (path,) = recorder.directory.iterdir()
     assert re.fullmatch(rf".+-\d{{4}}-\d\d-\d\dT.+\.{suffix}", path.name)
     assert path.name in done.stdout
     assert "busy" in path.read_text()
 
 
+@pytest.mark.quick
 def test_a_command_is_ended_when_the_time_is_up(recorder):
     flags = ["-d", 1, "-f", "raw", "-o", "out.txt"]
     running = recorder.command("as", "py-spy", "record", *flags, "--", *program("shares"))
     # With its input still open, the program would not end by itself.
-    assert running.process.wait(PATIENCE) == 0
+    assert running.process.wait(TIMEOUT_S) == 0
     running.finish()
-    assert "burn (shares.py:" in (recorder.folder / "out.txt").read_text()
+    assert "burn (shares.py:" in (recorder.directory / "out.txt").read_text()
 
 
 def test_a_link_acts_as_the_tool(pair):
-    link = pair.recorder.folder / "py-spy"
+    link = pair.recorder.directory / "py-spy"
     link.symlink_to(pair.recorder.binary)
     dump = pair.recorder.spawn(link, "dump", "--pid", hex(pair.pid)).succeed().stdout
     assert dump == pair.dump()[1]

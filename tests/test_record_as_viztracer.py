@@ -21,7 +21,7 @@ def viztracer(recorder, *arguments):
 
 
 def result(recorder, name="result.json"):
-    return json.loads(inflated(recorder.folder / name))
+    return json.loads(inflated(recorder.directory / name))
 
 
 def both(recorder, *arguments):
@@ -35,6 +35,7 @@ def calls(file, pattern=""):
     return Counter(e["name"] for e in events if e["ph"] == "X" and re.search(pattern, e["name"]))
 
 
+@pytest.mark.quick
 def test_the_file_has_the_same_shape(recorder):
     def shape(file):
         return {
@@ -58,7 +59,10 @@ def test_the_file_has_the_same_shape(recorder):
     source, step = str(SOURCES / "crowd.py"), calls(theirs).most_common(1)[0][0]
     assert ours["file_info"]["files"][source] == theirs["file_info"]["files"][source]
     assert ours["file_info"]["functions"][step] == theirs["file_info"]["functions"][step]
-    assert sorted(path.name for path in recorder.folder.iterdir()) == ["ours.json", "theirs.json"]
+    assert sorted(path.name for path in recorder.directory.iterdir()) == [
+        "ours.json",
+        "theirs.json",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -107,7 +111,7 @@ def test_tracer_entries_keeps_the_latest(recorder):
 @pytest.mark.parametrize("way", ["script", "module", "string"])
 def test_ways_to_name_the_program(recorder, way):
     code = "import sys\ndef greet(): print(__name__, sys.argv[1:])\ngreet()\nsys.exit(4)"
-    (recorder.folder / "hello.py").write_text(code)
+    (recorder.directory / "hello.py").write_text(code)
     naming = {"script": ["hello.py"], "module": ["-m", "hello"], "string": ["-c", code]}[way]
     done = viztracer(recorder, "--quiet", *naming, "a", "b").finish()
     assert (done.returncode, done.stdout, done.stderr) == (4, "__main__ ['a', 'b']\n", "")
@@ -126,8 +130,8 @@ def test_ways_to_name_the_program(recorder, way):
 )
 def test_output_names(recorder, flags, pattern):
     viztracer(recorder, *flags, LAYERS).succeed()
-    (path,) = [path for path in recorder.folder.rglob("*") if path.is_file()]
-    assert re.fullmatch(pattern, str(path.relative_to(recorder.folder)))
+    (path,) = [path for path in recorder.directory.rglob("*") if path.is_file()]
+    assert re.fullmatch(pattern, str(path.relative_to(recorder.directory)))
     assert calls(result(recorder, path), "^outer ").total() == 3
 
 
@@ -138,14 +142,14 @@ def test_children(recorder, flags, steps):
 
 
 def test_a_crash_still_leaves_the_file(recorder):
-    (recorder.folder / "tally").write_bytes(bytes(16))
-    done = viztracer(recorder, SOURCES / "doomed.py", "tally", "segfault", 100).finish()
+    (recorder.directory / "counts").write_bytes(bytes(16))
+    done = viztracer(recorder, SOURCES / "dies.py", "counts", "segfault", 100).finish()
     assert done.returncode == 139
     assert calls(result(recorder), "^step ").total() >= 100
 
 
 def test_a_link_acts_as_the_tool(recorder):
-    link = recorder.folder / "viztracer"
+    link = recorder.directory / "viztracer"
     link.symlink_to(recorder.binary)
     recorder.spawn(link, LAYERS, env=ON_PATH).succeed()
     assert calls(result(recorder), "^outer ").total() == 3

@@ -8,7 +8,7 @@ import pytest
 from recorder import every_version, process_status, program, wait_for_samples, wait_until
 from reference import SAMPLES, assert_whole
 
-# Above the kernel's limit for process ids.
+# This is above the kernel's limit for process ids.
 NO_PROCESS = 2**22 + 1
 
 
@@ -23,12 +23,12 @@ def sampled_pids(trace):
 
 
 @pytest.mark.parametrize("mode", ["--nonblocking", "--blocking", "--native"])
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM], ids=["INT", "TERM"])
-def test_a_signal_ends_the_recording_only(recorder, mode, ending):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["INT", "TERM"])
+def test_a_signal_ends_the_recording_only(recorder, mode, number):
     target = recorder.spawn(*program("shares"))
     running = recorder.attach(target.read(), mode)
     wait_for_samples(recorder.trace, 10, "s.name = 'burn'")
-    running.process.send_signal(ending)
+    running.process.send_signal(number)
     assert running.succeed().stdout == ""
     assert_unharmed(target)
     assert_whole(recorder.trace)
@@ -54,6 +54,7 @@ def test_duration_ends_the_recording_only(recorder):
     assert sampled_pids(recorder.trace) == {target.pid}
 
 
+@pytest.mark.quick
 def test_the_recording_ends_with_the_program(recorder):
     target = recorder.spawn(*program("shares"))
     running = recorder.attach(target.read())
@@ -61,7 +62,7 @@ def test_the_recording_ends_with_the_program(recorder):
     target.succeed()
     running.succeed()
     assert_whole(recorder.trace)
-    assert [ending["pid"] for ending in recorder.trace.info()["endings"]] == [str(target.pid)]
+    assert [exit["pid"] for exit in recorder.trace.info()["endings"]] == [str(target.pid)]
 
 
 @pytest.mark.parametrize("flags", [[], ["--subprocesses"]], ids=["alone", "subprocesses"])
@@ -83,7 +84,7 @@ def test_a_missing_process_is_named(recorder, command):
     done = recorder.command(command, "--pid", NO_PROCESS).finish()
     assert done.returncode == 1
     assert str(NO_PROCESS) in done.stderr
-    assert list(recorder.folder.iterdir()) == []
+    assert list(recorder.directory.iterdir()) == []
 
 
 def dump_busy(recorder, *flags, version=None):
@@ -100,6 +101,7 @@ def dump_busy(recorder, *flags, version=None):
     return tids, text
 
 
+@pytest.mark.quick
 @every_version
 def test_dump_prints_each_threads_stack(recorder, version):
     tids, text = dump_busy(recorder, version=version)

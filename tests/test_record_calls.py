@@ -111,7 +111,8 @@ def test_functions_made_and_freed_in_turn_keep_their_names(recorder, version):
     assert rows == [(f"made_{n}",) for n in range(3000)]
 
 
-def test_a_call_has_its_place_and_its_length(recorder):
+@pytest.mark.quick
+def test_a_call_has_its_location_and_its_duration(recorder):
     recorder.record(CALLS, program("steps"), "slow\n")
     ((file, line, dur),) = recorder.trace.query(
         "select arg(args, 'file'), arg(args, 'line')::int, dur from slice where name = 'slow'"
@@ -123,7 +124,7 @@ def test_a_call_has_its_place_and_its_length(recorder):
 
 
 @both_hooks
-def test_lengths_agree_with_the_programs_own_clock(recorder, version):
+def test_durations_agree_with_the_programs_own_clock(recorder, version):
     code = (
         "from time import monotonic_ns as now, sleep\n"
         "def timed(): start = now(); sleep(0.2); return now() - start\n"

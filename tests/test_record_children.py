@@ -22,7 +22,7 @@ STEPS = {"parent": 100, "child": 5000}
 
 
 def assert_family_is_recorded(recorder, version, *way):
-    """Gives the children's pids."""
+    """Checks the recorded calls of every process, and returns the children's pids."""
     done = recorder.record(["--calls"], program("family", *way, version=version))
     reports = [json.loads(line) for line in done.stdout.splitlines()]
     expected = Counter()
@@ -32,7 +32,7 @@ def assert_family_is_recorded(recorder, version, *way):
         f"select p.pid, t.tid, count(*) from {SLICES} where s.name = 'step' group by 1, 2"
     )
     assert {(pid, tid): count for pid, tid, count in rows} == expected
-    assert list(recorder.folder.iterdir()) == [recorder.path]
+    assert list(recorder.directory.iterdir()) == [recorder.path]
     assert_nothing_lost(recorder.trace)
     return [str(pid) for role, pid in reports if role == "child"]
 
@@ -103,5 +103,5 @@ def test_a_sampled_child_has_its_rank(recorder):
 def test_the_first_rank_variable_that_is_set_counts(recorder, first):
     env = {name: 10 + index for index, name in enumerate(RANK_VARIABLES) if index >= first}
     recorder.record(CALLS, program("steps"), output="rank-%r.tw", env=env)
-    (recorder.folder / f"rank-{10 + first}.tw").rename(recorder.path)
+    (recorder.directory / f"rank-{10 + first}.tw").rename(recorder.path)
     assert recorder.trace.query("select rank from process") == [(10 + first,)]

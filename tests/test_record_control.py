@@ -5,6 +5,8 @@ import pytest
 from recorder import CALLS, both_hooks, call_counts, callers, program, wait_for_samples, wait_until
 from reference import assert_whole
 
+pytestmark = pytest.mark.quick
+
 
 def control(recorder, *arguments):
     done = recorder.command(*arguments).succeed()
@@ -99,8 +101,8 @@ def test_a_process_from_an_earlier_run_neither_writes_nor_controls(recorder):
     recorder.record(CALLS, ["sh", "-c", LEFT_OVER, recorder.binary, *program("steps")])
     running = recorder.start(CALLS, program("steps"))
     running.read()
-    (recorder.folder / "go").touch()
-    wait_until((recorder.folder / "gone").exists)
+    (recorder.directory / "go").touch()
+    wait_until((recorder.directory / "gone").exists)
     running.succeed("second\n")
     assert call_counts(recorder.trace, "first", "second") == [0, 1]
     assert recorder.trace.query("select count(*) from process") == [(1,)]

@@ -20,8 +20,8 @@ LEFT_OUT = ["test_create_connection_no_inet_pton", "test_create_connection_ipv6_
 
 
 def regression_test(recorder, version, modules, *matches, recorded):
-    """Gives whether each test passed, and the output."""
-    report = recorder.folder / "report.xml"
+    """Returns whether each test passed, and the output."""
+    report = recorder.directory / "report.xml"
     report.unlink(missing_ok=True)
     options = ["-j4", "--timeout=600", f"--junit-xml={report}"]
     # Put before a --match, these would make it match everything.
@@ -32,8 +32,8 @@ def regression_test(recorder, version, modules, *matches, recorded):
         command = [recorder.binary, "record", *flags, "--", *command]
     done = recorder.spawn(
         *unshared("--net", "--pid", "--mount-proc", "--kill-child"),
-        *program("enclosed", *command),
-        env={"TMPDIR": recorder.folder},
+        *program("namespace_init", *command),
+        env={"TMPDIR": recorder.directory},
     ).finish(timeout=1800)
     output = done.stdout + done.stderr
     assert report.exists() and "crashed" not in output, output[-5000:]
@@ -47,7 +47,7 @@ def regression_test(recorder, version, modules, *matches, recorded):
 
 
 def failing(recorder, version, modules, names, recorded):
-    """Which of these tests fail."""
+    """Returns those of the named tests that fail."""
     if not names:
         return set()
     matches = [f"--match={name}" for name in names]

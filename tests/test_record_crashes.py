@@ -10,8 +10,8 @@ import pytest
 from recorder import VERSIONS, assert_nothing_lost, problems, program
 from reference import SLICES
 
-# For each manner of death: the recorder's status, and the program's exit code and signal.
-MANNERS = {
+# For each cause of death: the recorder's status, and the program's exit code and signal.
+CAUSES = {
     "kill program": (128 + signal.SIGKILL, (None, signal.SIGKILL)),
     "kill recorder": (-signal.SIGKILL, None),
     "kill both": (-signal.SIGKILL, None),
@@ -20,20 +20,22 @@ MANNERS = {
     "exit": (9, (9, None)),
 }
 LAST_CALLS = {"segfault": "string_at", "abort": "posix.abort", "exit": "posix._exit"}
-# Any 36 seeds in a row try each manner on each version.
-DEATHS = [(seed, list(MANNERS)[seed % 6], VERSIONS[seed // 6 % 6]) for seed in range(100)]
+# Any 36 seeds in a row try each cause on each version.
+DEATHS = [(seed, list(CAUSES)[seed % 6], VERSIONS[seed // 6 % 6]) for seed in range(100)]
 
 
-def run_to_death(recorder, seed, manner, version):
-    """Gives the recorder's status, and each thread's own count of its steps."""
+def run_to_death(recorder, seed, cause, version):
+    """Returns the recorder's status, and each thread's own count of its steps."""
     chance = random.Random(seed)
     moment = int(10 ** chance.uniform(0, 4.3))
-    tally = recorder.folder / "tally"
-    tally.write_bytes(bytes(16))
-    running = recorder.start(["--calls"], program("doomed", tally, manner, moment, version=version))
-    if manner.startswith("kill"):
+    counts_file = recorder.directory / "counts"
+    counts_file.write_bytes(bytes(16))
+    running = recorder.start(
+        ["--calls"], program("dies", counts_file, cause, moment, version=version)
+    )
+    if cause.startswith("kill"):
         pids = {"program": running.read(), "recorder": running.pid}
-        victims = list(pids) if manner == "kill both" else [manner.removeprefix("kill ")]
+        victims = list(pids) if cause == "kill both" else [cause.removeprefix("kill ")]
         chance.shuffle(victims)
         if victims == ["program", "recorder"]:
             # It must not see the program die.
@@ -43,15 +45,15 @@ def run_to_death(recorder, seed, manner, version):
         if "recorder" in victims:
             running.process.wait()
     status = running.finish().returncode
-    main, assistant = struct.unpack("QQ", tally.read_bytes())
-    assert main == moment + 40_000 if manner == "kill recorder" else main >= moment
+    main, assistant = struct.unpack("QQ", counts_file.read_bytes())
+    assert main == moment + 40_000 if cause == "kill recorder" else main >= moment
     return status, {"main": main, "assistant": assistant}
 
 
-@pytest.mark.parametrize(("seed", "manner", "version"), DEATHS)
-def test_nothing_finished_is_lost(recorder, seed, manner, version):
-    status, tallies = run_to_death(recorder, seed, manner, version)
-    expected_status, ending = MANNERS[manner]
+@pytest.mark.parametrize(("seed", "cause", "version"), DEATHS)
+def test_nothing_finished_is_lost(recorder, seed, cause, version):
+    status, step_counts = run_to_death(recorder, seed, cause, version)
+    expected_status, exit = CAUSES[cause]
     assert status == expected_status
 
     rows = recorder.trace.query(
@@ -59,7 +61,7 @@ def test_nothing_finished_is_lost(recorder, seed, manner, version):
         f"depth, count(*) from {SLICES} where category != 'gc' group by 1, 2, 3, 4 order by depth"
     )
     stacks = {}
-    for thread, steps in tallies.items():
+    for thread, steps in step_counts.items():
         own = [row[1:] for row in rows if row[0] == thread]
         for function in ("step", "leaf"):
             finished = sum(n for name, is_open, _, n in own if name == function and not is_open)
@@ -70,15 +72,15 @@ def test_nothing_finished_is_lost(recorder, seed, manner, version):
         stacks[thread] = [name for name, *_ in still_open]
 
     assert "assist" in stacks["assistant"]
-    if manner == "kill recorder":
+    if cause == "kill recorder":
         assert "main" not in stacks["main"]
     else:
         assert stacks["main"][:2] == ["<module>", "main"]
-    if manner in LAST_CALLS:
-        assert stacks["main"][2:] == ["die", LAST_CALLS[manner]]
+    if cause in LAST_CALLS:
+        assert stacks["main"][2:] == ["die", LAST_CALLS[cause]]
 
-    if ending:
+    if exit:
         assert_nothing_lost(recorder.trace)
-        assert [(e["exit_code"], e["signal"]) for e in recorder.trace.info()["endings"]] == [ending]
+        assert [(e["exit_code"], e["signal"]) for e in recorder.trace.info()["endings"]] == [exit]
     else:
         assert problems(recorder.trace)["ends_early"] == "loss"

@@ -1,4 +1,4 @@
-"""CUDA, through a double of CUPTI. `xtask/gpu` tests the real one."""
+"""CUDA, through a mock CUPTI. `xtask/gpu` tests the real one."""
 
 import json
 import os
@@ -9,8 +9,8 @@ from collections import Counter
 import pytest
 
 from corpus import CORPUS, needs_corpus
-from cuda_double import FINISHED_KERNELS, OBEY, SAXPY, SCALE, SOURCES, source
-from devices import LAUNCHES, arguments, counts, ending
+from devices import LAUNCHES, arguments, counts, find_exit
+from mock_cuda import EXEC_EACH_LINE, FINISHED_KERNELS, SAXPY, SCALE, SOURCES, source
 from recorder import assert_nothing_lost, callers, interpreter, problems, snippet, wait_until
 from reference import ROOT, SLICES
 
@@ -32,6 +32,7 @@ def kernels(trace):
     return counts(trace, FINISHED_KERNELS)
 
 
+@pytest.mark.quick
 @both_records
 def test_kernels_copies_and_graphs(cuda, real):
     done = cuda.record(QUICK, app("graph", real))
@@ -81,7 +82,7 @@ def test_real_records_keep_their_durations(cuda):
     cuda.record(QUICK, app("graph", real=True))
     rows = [json.loads(line) for line in (CORPUS / "cuda/graph.jsonl").read_text().splitlines()[1:]]
     expected = Counter(
-        (it["correlationId"], it["end"] - it["start"]) for it in rows if "streamId" in it
+        (row["correlationId"], row["end"] - row["start"]) for row in rows if "streamId" in row
     )
     sql = f"select cast(arg(args, 'correlationId') as int), dur from slice where {WORK}"
     assert Counter(cuda.trace.query(sql)) == expected
@@ -118,7 +119,7 @@ def test_each_way_to_launch_in_each_version(cuda, version, size):
         gpu.plain("cudaFree_v3020", gpu.allocate(512, "cuMemAlloc_v2"))
         gpu.wait("cuCtxSynchronize")
     """
-    cuda.record(QUICK, python(code), env={"DOUBLE_VERSION": version})
+    cuda.record(QUICK, python(code), env={"MOCK_VERSION": version})
     trace = cuda.trace
     assert set(trace.query(f"select c.name, c.category, w.name, w.kind from {LAUNCHES}")) == {
         ("cuLaunchKernel", "cuda_driver", "by_driver", "kernel"),
@@ -205,7 +206,7 @@ def test_a_crash_within_a_launch_names_the_kernel(cuda):
 
 
 @both_records
-@pytest.mark.parametrize("env", [{}, {"DOUBLE_HIDES_TIMES": 1}])
+@pytest.mark.parametrize("env", [{}, {"MOCK_HIDES_TIMES": 1}])
 def test_a_kill_during_a_hang_keeps_what_has_finished(cuda, real, env):
     running = cuda.start(QUICK, app("hang", real), env=env)
     assert running.read()
@@ -216,12 +217,12 @@ def test_a_kill_during_a_hang_keeps_what_has_finished(cuda, real, env):
     assert done.returncode == 128 + signal.SIGKILL
     assert "spin(long long)" in done.stderr
     assert counts(cuda.trace, "unfinished") == {"spin(long long)": 1}
-    assert ending(cuda.trace, "python")["unfinished_count"] == 1
+    assert find_exit(cuda.trace, "python")["unfinished_count"] == 1
 
 
 def test_work_that_shares_a_buffer_with_a_hung_kernel_arrives_without_force(cuda):
     """Force would hand over the hung kernel's record, and with it its arguments."""
-    running = cuda.start(QUICK, python(OBEY))
+    running = cuda.start(QUICK, python(EXEC_EACH_LINE))
     running.ask('gpu.launch("hung", stream=1, ns=gpu.FOREVER)')
     for count in 200, 400:
         running.ask('[gpu.launch("short", ns=1000) for _ in range(200)]')
@@ -232,7 +233,7 @@ def test_work_that_shares_a_buffer_with_a_hung_kernel_arrives_without_force(cuda
     assert arguments(cuda.trace, "hung")["gridX"] == 65536
 
 
-@pytest.mark.parametrize("env", [{}, {"DOUBLE_HIDES_TIMES": 1}])
+@pytest.mark.parametrize("env", [{}, {"MOCK_HIDES_TIMES": 1}])
 def test_long_kernels_keep_their_times(cuda, env):
     code = """
         for ns in 1000, 400_000_000, 300_000_000:
@@ -245,7 +246,7 @@ def test_long_kernels_keep_their_times(cuda, env):
     assert durations == [(1000,), (400_000_000,), (300_000_000,), (100_000_000,)]
 
 
-@pytest.mark.parametrize("env", [{}, {"DOUBLE_HIDES_TIMES": 1}])
+@pytest.mark.parametrize("env", [{}, {"MOCK_HIDES_TIMES": 1}])
 def test_a_graph_that_stays_stuck_gives_up_its_node(cuda, env):
     code = """
         gpu.launch("before")
@@ -312,10 +313,10 @@ def test_a_later_profiler_gets_cupti_only_if_cuda_is_left_out(cuda, trace, statu
     ("line", "message"),
     [
         ("cupti.cuptiActivityDisable(10)", "CUPTI gave no record of some kernels"),
-        ("cupti.double_drop(gpu.c_size_t(7))", "CUPTI has dropped 7 records"),
+        ("cupti.mock_drop(gpu.c_size_t(7))", "CUPTI has dropped 7 records"),
     ],
 )
-def test_records_that_never_come_are_told_of(cuda, line, message):
+def test_records_that_never_come_are_reported(cuda, line, message):
     done = cuda.record(QUICK, python(f"{SUBSCRIBE}    {line}; gpu.launch('k')"))
     assert message in done.stderr
     assert "device_missing" in problems(cuda.trace)
@@ -331,18 +332,18 @@ def test_records_that_never_come_are_told_of(cuda, line, message):
     ],
 )
 def test_a_cupti_that_will_not_do(cuda, cuda_libraries, name, version, message):
-    path = cuda.folder / (name or "absent.so")
+    path = cuda.directory / (name or "absent.so")
     if name:
         shutil.copy(cuda_libraries / "cupti/libcupti.so.13", path)
-    env = {"TRACEWELL_CUPTI": path, "DOUBLE_VERSION": version}
+    env = {"TRACEWELL_CUPTI": path, "MOCK_VERSION": version}
     done = cuda.record(QUICK, python("gpu.launch('k')"), env=env)
     assert f"CUDA is not recorded: {path} cannot be used" in done.stderr
     assert message in done.stderr
     assert "pip install nvidia-cuda-cupti" in done.stderr
 
 
-def test_without_cupti_the_program_runs_and_the_user_is_told(cuda, cuda_libraries):
-    """Any real copy on this machine refuses the double of the driver."""
+def test_without_cupti_the_program_runs_and_the_user_is_reported(cuda, cuda_libraries):
+    """Any real CUPTI on this machine rejects the mock driver."""
     done = cuda.record(QUICK, python("gpu.launch('k')"), env={"LD_LIBRARY_PATH": cuda_libraries})
     assert "CUDA is not recorded: " in done.stderr
     assert "pip install nvidia-cuda-cupti" in done.stderr
@@ -351,19 +352,19 @@ def test_without_cupti_the_program_runs_and_the_user_is_told(cuda, cuda_librarie
 @pytest.mark.parametrize("where", ["loaded", "packages", "toolkit"])
 def test_cupti_is_found(cuda, cuda_libraries, where):
     """What comes first on the library path is no library at all."""
-    folders = {
+    directories = {
         "loaded": "own",
         "packages": "site/nvidia/cu13/lib",
         "toolkit": "kit/extras/CUPTI/lib64",
     }
-    folder = shutil.copytree(cuda_libraries / "cupti", cuda.folder / folders[where])
-    (cuda.folder / "libcupti.so.13").write_text("broken")
+    directory = shutil.copytree(cuda_libraries / "cupti", cuda.directory / directories[where])
+    (cuda.directory / "libcupti.so.13").write_text("broken")
     env = {
-        "LD_LIBRARY_PATH": f"{cuda_libraries}:{cuda.folder}",
-        "PYTHONPATH": cuda.folder / "site",
-        "CUDA_HOME": cuda.folder / "kit",
+        "LD_LIBRARY_PATH": f"{cuda_libraries}:{cuda.directory}",
+        "PYTHONPATH": cuda.directory / "site",
+        "CUDA_HOME": cuda.directory / "kit",
     }
-    load = f"gpu.ctypes.CDLL('{folder}/libcupti.so.13');" * (where == "loaded")
+    load = f"gpu.ctypes.CDLL('{directory}/libcupti.so.13');" * (where == "loaded")
     cuda.record(QUICK, python(f"{load} gpu.start(); gpu.launch('k')", starts=False), env=env)
     assert kernels(cuda.trace) == {"k": 1}
 
@@ -381,7 +382,9 @@ def test_a_forked_child_leaves_cupti_alone(cuda):
 
 
 def test_cupti_is_given_up_when_the_recording_ends(cuda):
-    running = cuda.start([*QUICK, "--paused", "--duration=100ms"], python(SUBSCRIBE + OBEY))
+    running = cuda.start(
+        [*QUICK, "--paused", "--duration=100ms"], python(SUBSCRIBE + EXEC_EACH_LINE)
+    )
     running.ask("assert subscribe() == 39")
     cuda.command("start", cuda.path).succeed()
     running.succeed("while subscribe(): time.sleep(0.02)\n")
@@ -404,13 +407,13 @@ def test_python_records_its_blocks_whenever_cuda_starts(cuda, tracewell, starts_
     env = {"PYTHONPATH": ROOT / "python", "TRACEWELL": cuda.binary}
     cuda.spawn(*python(code, starts=starts_first), env=env).succeed()
     for name in "one", "two":
-        trace = tracewell(cuda.folder / f"{name}.tw")
+        trace = tracewell(cuda.directory / f"{name}.tw")
         assert counts(trace, "kind = 'kernel'") == kernels(trace) == {name: 1}
 
 
 def test_calls_lie_within_pythons(cuda):
     code = """
-        def step(): gpu.driver.double_call(b"cudaStreamCreate_v3020", 0, 1, None, None, 0, 0)
+        def step(): gpu.driver.mock_call(b"cudaStreamCreate_v3020", 0, 1, None, None, 0, 0)
         step()
     """
     cuda.record(["--calls", "--no-samples"], python(code))

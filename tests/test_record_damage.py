@@ -1,4 +1,4 @@
-"""Damage to a part of a journal costs that part only."""
+"""Damage to a part of a journal loses only that part."""
 
 import gzip
 import random

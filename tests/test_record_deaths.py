@@ -1,4 +1,4 @@
-"""Without `--calls`, the place of a death is the true one, and every command judges it alike."""
+"""Without `--calls`, a crash has the right location, and every command reports it alike."""
 
 import shlex
 import subprocess
@@ -10,11 +10,11 @@ from recorder import every_version, problems, program, snippet, wait_until
 
 
 def die(recorder, code, *arguments, version=None, flags=()):
-    """The recorder's messages, the one abnormal ending, and the findings."""
-    done = recorder.start(flags, program("guilty", code, *arguments, version=version)).finish()
+    """Returns the recorder's messages, the one abnormal exit, and the findings."""
+    done = recorder.start(flags, program("run_code", code, *arguments, version=version)).finish()
     explanation = recorder.trace.explain()
-    (ending,) = explanation["endings"]
-    return done.stderr, ending, explanation["findings"]
+    (exit,) = explanation["endings"]
+    return done.stderr, exit, explanation["findings"]
 
 
 def functions(stack):
@@ -24,8 +24,8 @@ def functions(stack):
 @every_version
 @pytest.mark.parametrize("code", ["os.abort()", "ctypes.string_at(0)"])
 def test_a_fatal_signal_has_its_stack(recorder, version, code):
-    said, ending, (crash, *_) = die(recorder, code, version=version)
-    (thread,) = ending["in_flight"]
+    said, exit, (crash, *_) = die(recorder, code, version=version)
+    (thread,) = exit["in_flight"]
     assert functions(thread["stack"])[-3:] == ["guilty", "main", "<module>"]
     assert thread["sampled_ns_before"] is None
     assert crash["cause"] == "crash" and "guilty" in crash["title"]
@@ -33,14 +33,14 @@ def test_a_fatal_signal_has_its_stack(recorder, version, code):
 
 
 def test_a_fatal_signal_has_its_stack_without_samples(recorder):
-    _, ending, _ = die(recorder, "os.abort()", flags=["--no-samples"])
-    assert "guilty" in functions(ending["in_flight"][0]["stack"])
+    _, exit, _ = die(recorder, "os.abort()", flags=["--no-samples"])
+    assert "guilty" in functions(exit["in_flight"][0]["stack"])
 
 
 @every_version
 def test_an_uncaught_exception_is_a_crash(recorder, version):
-    said, ending, (crash, *_) = die(recorder, "raise ValueError('bad batch')", version=version)
-    exception = ending["exception"]
+    said, exit, (crash, *_) = die(recorder, "raise ValueError('bad batch')", version=version)
+    exception = exit["exception"]
     assert (exception["type"], exception["message"]) == ("ValueError", "bad batch")
     assert functions(exception["stack"]) == ["<module>", "guilty", "main", "<module>"]
     assert crash["cause"] == "crash"
@@ -54,27 +54,27 @@ def test_an_uncaught_exception_is_a_crash(recorder, version):
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_worker_that_raises_is_a_crash_although_its_parent_succeeds(recorder, method):
-    said, ending, (crash, *_) = die(recorder, "raise KeyError(7)", method)
-    assert "guilty" in functions(ending["exception"]["stack"])
+    said, exit, (crash, *_) = die(recorder, "raise KeyError(7)", method)
+    assert "guilty" in functions(exit["exception"]["stack"])
     assert crash["cause"] == "crash" and "uncaught KeyError: 7" in said
 
 
 def test_ctrl_c_says_where_it_came(recorder):
-    _, ending, (crash, *_) = die(recorder, "os.kill(os.getpid(), 2); time.sleep(5)")
-    assert ending["exception"]["type"] == "KeyboardInterrupt" and "guilty" in crash["title"]
-    assert ending["in_flight"] == []
+    _, exit, (crash, *_) = die(recorder, "os.kill(os.getpid(), 2); time.sleep(5)")
+    assert exit["exception"]["type"] == "KeyboardInterrupt" and "guilty" in crash["title"]
+    assert exit["in_flight"] == []
 
 
 def test_an_exit_status_is_no_crash_and_hides_no_finding(recorder):
-    said, ending, findings = die(recorder, "sys.exit(1)")
-    assert (ending["exit_code"], ending["exception"]) == (1, None)
+    said, exit, findings = die(recorder, "sys.exit(1)")
+    assert (exit["exit_code"], exit["exception"]) == (1, None)
     assert [finding["cause"] for finding in findings] == ["host_compute"]
     assert "exited with status 1" in said
 
 
 def test_a_kill_has_only_the_last_sample_and_says_so(recorder):
-    said, ending, (crash, *_) = die(recorder, "os.kill(os.getpid(), 9)")
-    assert ending["in_flight"][0]["sampled_ns_before"] > 0
+    said, exit, (crash, *_) = die(recorder, "os.kill(os.getpid(), 9)")
+    assert exit["in_flight"][0]["sampled_ns_before"] > 0
     assert "last sampled" in said and "its last sample" in crash["title"]
 
 
@@ -84,7 +84,7 @@ def test_a_kill_has_only_the_last_sample_and_says_so(recorder):
 )
 def test_a_child_is_judged_alike_by_every_command(recorder, code, is_told, is_crash):
     child = list(map(str, snippet(f"import time; time.sleep(0.5); {code}")))
-    # This parent is slow to collect the status, which every kernel then tells.
+    # This parent is slow to reap its child, so every kernel version reports the status.
     parent = (
         f"import os, subprocess, time; child = subprocess.Popen({child})\n"
         "os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT); time.sleep(0.3)"
@@ -95,7 +95,7 @@ def test_a_child_is_judged_alike_by_every_command(recorder, code, is_told, is_cr
     assert len(told) == len(explanation["endings"]) == is_told
     for command in ("info", "explain"):
         assert all(line in recorder.trace.output(command).decode() for line in told)
-    assert any(it["cause"] == "crash" for it in explanation["findings"]) == is_crash
+    assert any(finding["cause"] == "crash" for finding in explanation["findings"]) == is_crash
 
 
 def test_the_closing_message_of_a_long_recording_agrees_with_explain(recorder):
@@ -113,7 +113,7 @@ def test_the_closing_message_of_a_long_recording_agrees_with_explain(recorder):
 
 
 def leave_behind(recorder, command):
-    """Records a shell that starts the command and ends. Gives the messages and its pid."""
+    """Records a shell that starts the command and ends. Returns the messages and its pid."""
     script = f"{shlex.join(map(str, command))} >/dev/null 2>&1 & echo $!; sleep 0.3"
     done = recorder.record([], ["sh", "-c", script])
     child = psutil.Process(int(done.stdout))
@@ -130,7 +130,7 @@ def leave_behind(recorder, command):
 def test_a_child_that_is_still_at_work_is_named(recorder, command):
     said, pid = leave_behind(recorder, command)
     info = recorder.trace.info()
-    (problem,) = [it for it in info["problems"] if it["kind"] == "still_at_work"]
+    (problem,) = [problem for problem in info["problems"] if problem["kind"] == "still_at_work"]
     assert f"(pid {pid})" in said and f"(pid {pid})" in problem["message"]
     assert not info["complete"]
 
@@ -153,4 +153,4 @@ def test_a_zombie_has_ended(recorder, command):
         wait_until(lambda: psutil.Process(zombie.pid).status() == psutil.STATUS_ZOMBIE)
         done = recorder.command(*command, "--pid", zombie.pid).finish()
     assert done.returncode == 1 and "has ended" in done.stderr
-    assert list(recorder.folder.iterdir()) == []
+    assert list(recorder.directory.iterdir()) == []

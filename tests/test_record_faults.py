@@ -1,10 +1,10 @@
-"""Deadly signals in a program that a device runtime has let the probe into."""
+"""Fatal signals in a program into which a device runtime has loaded the probe."""
 
 import signal
 
 import pytest
 
-from devices import NVTX_LIBRARY, compile_with_nvtx, counts, ending
+from devices import NVTX_LIBRARY, compile_with_nvtx, counts, find_exit
 from recorder import in_order, snippet
 from reference import PROGRAMS
 
@@ -19,7 +19,7 @@ load()
 
 def crash(recorder, start, how="ctypes.string_at(16)", flags=()):
     code = CRASH.format(library=NVTX_LIBRARY, start=start, crash=how)
-    return recorder.start(flags, snippet(code)).finish(), ending(recorder.trace, "python")
+    return recorder.start(flags, snippet(code)).finish(), find_exit(recorder.trace, "python")
 
 
 def functions(stack):
@@ -61,9 +61,9 @@ def test_a_signal_that_is_sent_still_kills(recorder, how, number):
 
 
 def test_a_jvm_goes_on_taking_its_own_faults(recorder):
-    library = compile_with_nvtx("on_load", recorder.folder, "-shared", "-fPIC")
+    library = compile_with_nvtx("on_load", recorder.directory, "-shared", "-fPIC")
     command = ["java", PROGRAMS / "ranges/Faults.java", library]
     done = recorder.start(["--no-samples"], command).finish()
     assert (done.returncode, done.stdout) == (3, "101\n")
     assert counts(recorder.trace, "true") == {"loaded": 1}
-    assert ending(recorder.trace, "java")["fault"] is None
+    assert find_exit(recorder.trace, "java")["fault"] is None

@@ -41,7 +41,7 @@ def test_max_depth(recorder, version):
 
 
 @both_hooks
-@pytest.mark.parametrize("path", [SOURCES, SOURCES / "layers.py"], ids=["folder", "file"])
+@pytest.mark.parametrize("path", [SOURCES, SOURCES / "layers.py"], ids=["directory", "file"])
 def test_include(recorder, version, path):
     trace = record(recorder, version, "--include", path)
     assert files(trace) == {str(SOURCES / "layers.py")}

@@ -6,6 +6,8 @@ from recorder import callers, problems
 from reference import FIXTURES, SAMPLES, SLICES
 from tables import weights_by_stack
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture(scope="module")
 def version_1(tracewell):
@@ -74,13 +76,13 @@ def test_counters(version_1):
     assert rows == [("CPU", 7, 0.64), ("Memory", 6, 15114240), ("loss", 2, 0.5)]
 
 
-def test_endings(version_1):
-    endings = [
+def test_exits(version_1):
+    exits = [
         (e["pid"], e["exit_code"], e["signal"], {t["track"]: t["stack"] for t in e["in_flight"]})
         for e in version_1.info()["endings"]
     ]
     main = ["posix.abort", "epoch", "main (/mnt/story.py:46)", "<module> (/mnt/story.py:1)"]
-    assert endings == [
+    assert exits == [
         ("7", None, 6, {"MainThread": main, "löader": ["load (/mnt/story.py:23)"]}),
         ("9", 3, None, {}),
     ]
@@ -96,7 +98,7 @@ def test_device_work_and_a_fault(tracewell):
     assert rows[0] == ("fill", False, 50, 1798317087454946406, 2285240, sizes)
     assert [row[:3] for row in rows[1:]] == [("scribble", True, 1)]
     info = trace.info()
-    failed, crashed = (ending for ending in info["endings"] if ending["name"] == "opencl")
+    failed, crashed = (exit for exit in info["endings"] if exit["name"] == "opencl")
     assert [call["error"] for call in failed["failed"]] == ["CL_INVALID_WORK_GROUP_SIZE"]
     assert crashed["fault"]["stack"][0] == "_pocl_kernel_scribble_workgroup (scribble.so)"
     assert (info["flows"], info["complete"]) == (57, True)

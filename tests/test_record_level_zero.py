@@ -1,6 +1,6 @@
-"""Level Zero under the real loader, with a double for the driver.
+"""Level Zero under the real loader, with a mock driver.
 
-The double ends the program if a rule of the specification is broken, or if anything is left in a
+The mock ends the program if a rule of the specification is broken, or if anything is left in a
 context that is destroyed. `long/test_level_zero.py` runs these tests under the newest loader.
 """
 
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from devices import LAUNCHES, arguments, counts, ending
+from devices import LAUNCHES, arguments, counts, find_exit
 from recorder import problems, wait_until
 from reference import ROOT
 
@@ -31,8 +31,8 @@ MIXED = {("bare", 100 * US): 20, ("reset", 200 * US): 20, ("kept", 300 * US): 20
 REUSED = {("reused", 200 * turn * US): 1 for turn in range(1, 6)}
 
 
-def lengths(trace):
-    """How often each name has each length. `shared` is timed by barriers, and so not exactly."""
+def durations(trace):
+    """Counts each duration of each name. `shared` is timed by barriers, and so not exactly."""
     sql = f"select name, dur, count(*) from slice where {WORK} and not unfinished group by 1, 2"
     return {(name, dur): count for name, dur, count in trace.query(sql) if name != "shared"}
 
@@ -42,11 +42,11 @@ def shared(trace):
     return found
 
 
-def test_calls_and_work_on_immediate_lists(recorder, double):
-    done, trace = double.start(recorder, "basic").succeed(), recorder.trace
-    assert done.stdout == double.alone(recorder, "basic").stdout
+def test_calls_and_work_on_immediate_lists(recorder, mock_driver):
+    done, trace = mock_driver.start(recorder, "basic").succeed(), recorder.trace
+    assert done.stdout == mock_driver.alone(recorder, "basic").stdout
     assert done.stdout == '{"ticks": 25000, "bytes": [7, 0], "reset": 1, "opened": 2082}\n'
-    assert lengths(trace) == BASIC
+    assert durations(trace) == BASIC
     assert problems(trace) == {}
 
     # None of the probe's own calls is among the program's.
@@ -66,15 +66,17 @@ def test_calls_and_work_on_immediate_lists(recorder, double):
         (0, 'Double "GPU": L0 Compute Engine<0,0>'),
         (0, 'Double "GPU": L0 Copy Engine<1,0>'),
     }
-    copies = {it["name"]: (it["bytes"], it["bytes_per_second"]) for it in trace.stats()["copies"]}
+    copies = {
+        copy["name"]: (copy["bytes"], copy["bytes_per_second"]) for copy in trace.stats()["copies"]
+    }
     speed = pytest.approx(1.024e9)
     assert copies == {UPLOAD: (1 << 20, speed), DOWNLOAD: (1 << 20, speed), FILL: (1 << 19, speed)}
 
 
-def test_times_are_on_our_clock_when_the_devices_wraps_around(recorder, double):
-    double.start(recorder, "wrap").succeed()
+def test_times_are_on_our_clock_when_the_devices_wraps_around(recorder, mock_driver):
+    mock_driver.start(recorder, "wrap").succeed()
     trace = recorder.trace
-    assert lengths(trace) == {("before", MS): 1, ("across", 300 * MS): 1, ("after", MS): 1}
+    assert durations(trace) == {("before", MS): 1, ("across", 300 * MS): 1, ("after", MS): 1}
     start = dict(trace.query("select name, max(ts) from slice group by 1"))
     # `after` waits for the host's signal, half a second after its launch. A period is 343 s.
     slack = 100 * MS
@@ -82,10 +84,10 @@ def test_times_are_on_our_clock_when_the_devices_wraps_around(recorder, double):
     assert start["before"] < start["across"] < start["after"] - 300 * MS
 
 
-def test_a_regular_list_is_timed_at_each_execution(recorder, double):
-    double.start(recorder, "in_turn").succeed()
+def test_a_regular_list_is_timed_at_each_execution(recorder, mock_driver):
+    mock_driver.start(recorder, "in_turn").succeed()
     trace = recorder.trace
-    assert lengths(trace) == MIXED | {("refilled", 500 * US): 1}
+    assert durations(trace) == MIXED | {("refilled", 500 * US): 1}
     count, least = shared(trace)
     assert count == 20 and least >= 400 * US
     sql = f"select c.name, count(distinct c.id), count(*) from {LAUNCHES} group by 1"
@@ -93,48 +95,48 @@ def test_a_regular_list_is_timed_at_each_execution(recorder, double):
     assert problems(trace) == {}
 
 
-def test_executions_that_all_wait_keep_their_own_times(recorder, double):
-    double.start(recorder, "at_once").succeed()
+def test_executions_that_all_wait_keep_their_own_times(recorder, mock_driver):
+    mock_driver.start(recorder, "at_once").succeed()
     trace = recorder.trace
-    assert lengths(trace) == MIXED
+    assert durations(trace) == MIXED
     order = trace.query(f"select name from slice where {WORK} order by ts")
     assert [name for (name,) in order] == ["bare", "reset", "kept", "shared"] * 20
     assert shared(trace)[1] >= 400 * US
     assert problems(trace) == {}
 
 
-def test_a_copy_engine_is_not_asked_for_what_it_cannot_do(recorder, double):
-    done = double.start(recorder, "copies_at_once").succeed()
+def test_a_copy_engine_is_not_asked_for_what_it_cannot_do(recorder, mock_driver):
+    done = mock_driver.start(recorder, "copies_at_once").succeed()
     name = "zeCommandListAppendMemoryCopy(H2D)"
     assert counts(recorder.trace, WORK) == {name: 3}
-    assert set(lengths(recorder.trace)) == {(name, 1024 * US)}
+    assert set(durations(recorder.trace)) == {(name, 1024 * US)}
     assert "executed again before it had ended" in done.stderr
 
 
-def test_an_event_that_is_reset_on_the_device_or_shared(recorder, double):
-    double.start(recorder, "reused").succeed()
-    assert lengths(recorder.trace) == REUSED
+def test_an_event_that_is_reset_on_the_device_or_shared(recorder, mock_driver):
+    mock_driver.start(recorder, "reused").succeed()
+    assert durations(recorder.trace) == REUSED
     count, least = shared(recorder.trace)
     assert count == 1 and least >= 2 * MS
 
 
-def test_threads_and_a_fork(recorder, double):
-    double.start(recorder, "threads").succeed()
-    assert lengths(recorder.trace) == {("first", 20 * US): 300, ("second", 40 * US): 300}
+def test_threads_and_a_fork(recorder, mock_driver):
+    mock_driver.start(recorder, "threads").succeed()
+    assert durations(recorder.trace) == {("first", 20 * US): 300, ("second", 40 * US): 300}
 
 
-def test_a_device_without_a_clock_has_launches_but_no_lengths(recorder, double):
-    done = double.start(recorder, "in_turn", env={"DOUBLE_WITHOUT_CLOCK": 1}).succeed()
-    assert "tells no time" in done.stderr
+def test_a_device_without_a_clock_has_launches_but_no_durations(recorder, mock_driver):
+    done = mock_driver.start(recorder, "in_turn", env={"MOCK_WITHOUT_CLOCK": 1}).succeed()
+    assert "provides no timestamps" in done.stderr
     assert sum(counts(recorder.trace, f"{WORK} and unfinished").values()) == 81
 
 
-def test_failed_calls_have_their_errors_names(recorder, double):
-    done = double.start(recorder, "failing").succeed()
-    assert done.stdout == double.alone(recorder, "failing").stdout
-    failed = ending(recorder.trace, "app")["failed"]
+def test_failed_calls_have_their_errors_names(recorder, mock_driver):
+    done = mock_driver.start(recorder, "failing").succeed()
+    assert done.stdout == mock_driver.alone(recorder, "failing").stdout
+    failed = find_exit(recorder.trace, "app")["failed"]
     launch = "zeCommandListAppendLaunchKernel"
-    assert [(it["name"], it["kernel"], it["error"]) for it in failed] == [
+    assert [(call["name"], call["kernel"], call["error"]) for call in failed] == [
         ("zeKernelCreate", "absent", "ZE_RESULT_ERROR_INVALID_KERNEL_NAME"),
         ("zeMemAllocDevice", None, "ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY"),
         (launch, "empty", "ZE_RESULT_ERROR_INVALID_GLOBAL_WIDTH_DIMENSION"),
@@ -150,71 +152,71 @@ def test_failed_calls_have_their_errors_names(recorder, double):
         ("crash_regular", "zeCommandQueueExecuteCommandLists", {}),
     ],
 )
-def test_a_crash_inside_a_launch_names_the_kernel(recorder, double, mode, call, finished):
-    done = double.start(recorder, mode).finish()
+def test_a_crash_inside_a_launch_names_the_kernel(recorder, mock_driver, mode, call, finished):
+    done = mock_driver.start(recorder, mode).finish()
     assert done.returncode == 128 + signal.SIGSEGV
-    end = ending(recorder.trace, "app")
+    end = find_exit(recorder.trace, "app")
     assert [thread["stack"] for thread in end["in_flight"]] == [[call]]
     assert arguments(recorder.trace, "crash") == {}
     assert [work["name"] for work in end["unfinished"]] == ["crash"]
     assert "libze_double.so" in end["fault"]["stack"][0]
     assert call in done.stderr and "crash on Double" in done.stderr
-    assert lengths(recorder.trace) == finished
+    assert durations(recorder.trace) == finished
 
 
-def test_a_kill_during_a_hang_keeps_the_finished_kernels(recorder, double):
-    running, trace = double.start(recorder, "hang"), recorder.trace
+def test_a_kill_during_a_hang_keeps_the_finished_kernels(recorder, mock_driver):
+    running, trace = mock_driver.start(recorder, "hang"), recorder.trace
     pid, call = running.read(), "zeCommandQueueSynchronize"
-    wait_until(lambda: lengths(trace) and counts(trace, f"name = '{call}'"))
-    wait_until(lambda: lengths(trace) == {("fine", 100 * US): 25})
+    wait_until(lambda: durations(trace) and counts(trace, f"name = '{call}'"))
+    wait_until(lambda: durations(trace) == {("fine", 100 * US): 25})
     os.kill(pid, signal.SIGKILL)
-    done, end = running.finish(), ending(trace, "app")
+    done, end = running.finish(), find_exit(trace, "app")
     assert [thread["stack"] for thread in end["in_flight"]] == [[call]]
     assert counts(trace, f"{WORK} and unfinished") == {"hang": 2, "behind": 2, "fine": 25}
     assert end["unfinished"][0]["name"] == "hang"
     assert "hang on Double" in done.stderr
 
 
-def test_a_lost_device_names_the_kernel(recorder, double):
-    done = double.start(recorder, "lose").finish()
+def test_a_lost_device_names_the_kernel(recorder, mock_driver):
+    done = mock_driver.start(recorder, "lose").finish()
     assert done.returncode == 71
     assert "zeCommandQueueSynchronize failed with ZE_RESULT_ERROR_DEVICE_LOST" in done.stderr
-    assert ending(recorder.trace, "app")["unfinished"][0]["name"] == "lose"
-    assert lengths(recorder.trace) == {("fine", 100 * US): 25}
+    assert find_exit(recorder.trace, "app")["unfinished"][0]["name"] == "lose"
+    assert durations(recorder.trace) == {("fine", 100 * US): 25}
 
 
 @pytest.mark.parametrize("flags", [["--trace", "opencl"], ["--paused"]], ids=["off", "paused"])
 @pytest.mark.parametrize("mode", ["basic", "at_once"])
-def test_a_program_that_is_not_recorded_runs_as_ever(recorder, double, flags, mode):
-    done = double.start(recorder, mode, *flags).succeed()
-    assert done.stdout == double.alone(recorder, mode).stdout
+def test_a_program_that_is_not_recorded_runs_as_ever(recorder, mock_driver, flags, mode):
+    done = mock_driver.start(recorder, mode, *flags).succeed()
+    assert done.stdout == mock_driver.alone(recorder, mode).stdout
     assert counts(recorder.trace, "true") == {}
 
 
-def test_the_users_own_validation_and_tracing_go_on(recorder, double):
+def test_the_users_own_validation_and_tracing_go_on(recorder, mock_driver):
     checks = {"ZE_ENABLE_VALIDATION_LAYER": 1, "ZE_ENABLE_PARAMETER_VALIDATION": 1}
-    checked = double.alone(recorder, "failing", checks).stdout
-    assert checked != double.alone(recorder, "failing").stdout
-    assert double.start(recorder, "failing", env=checks).succeed().stdout == checked
-    assert lengths(recorder.trace) == {("good", 20 * US): 1}
+    checked = mock_driver.alone(recorder, "failing", checks).stdout
+    assert checked != mock_driver.alone(recorder, "failing").stdout
+    assert mock_driver.start(recorder, "failing", env=checks).succeed().stdout == checked
+    assert durations(recorder.trace) == {("good", 20 * US): 1}
 
-    done = double.start(recorder, "traced", env={"ZE_ENABLE_TRACING_LAYER": 1}).succeed()
+    done = mock_driver.start(recorder, "traced", env={"ZE_ENABLE_TRACING_LAYER": 1}).succeed()
     assert done.stdout == "6\n"
-    assert lengths(recorder.trace) == REUSED
+    assert durations(recorder.trace) == REUSED
 
 
-def test_a_loader_that_wraps_handles_as_it_does_for_two_drivers(recorder, double):
-    double.start(recorder, "reused", env={"ZE_ENABLE_LOADER_INTERCEPT": 1}).succeed()
-    assert lengths(recorder.trace) == REUSED
+def test_a_loader_that_wraps_handles_as_it_does_for_two_drivers(recorder, mock_driver):
+    mock_driver.start(recorder, "reused", env={"ZE_ENABLE_LOADER_INTERCEPT": 1}).succeed()
+    assert durations(recorder.trace) == REUSED
 
 
-def test_a_recording_from_within_python(recorder, double):
+def test_a_recording_from_within_python(recorder, mock_driver):
     code = """
 import ctypes, tracewell
 with tracewell.record("run.tw"):
     assert ctypes.CDLL("libze_loader.so.1").zeInit(0) == 0
 """
-    env = double.env | {"PYTHONPATH": ROOT / "python", "TRACEWELL": recorder.binary}
+    env = mock_driver.env | {"PYTHONPATH": ROOT / "python", "TRACEWELL": recorder.binary}
     recorder.spawn(sys.executable, "-c", code, env=env).succeed()
     assert counts(recorder.trace, "category = 'level_zero'") == {"zeInit": 1}
 

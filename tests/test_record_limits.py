@@ -88,9 +88,9 @@ def test_a_limit_that_the_program_sets_itself(recorder):
 
 @both_hooks
 def test_a_program_that_closes_every_descriptor(recorder, version):
-    script = "first\ntake_over_descriptors\nleave_folder\nsecond 200000\nin_thread\nin_child\n"
+    script = "first\ntake_over_descriptors\nleave_directory\nsecond 200000\nin_thread\nin_child\n"
     recorder.record(CALLS, program("steps", version=version), script)
-    assert (recorder.folder / "own").stat().st_size == 0
+    assert (recorder.directory / "own").stat().st_size == 0
     assert call_counts(recorder.trace, "first", "second") == [1, 200_002]
     assert_nothing_lost(recorder.trace)
 
@@ -98,7 +98,7 @@ def test_a_program_that_closes_every_descriptor(recorder, version):
 def test_a_recording_that_is_moved_goes_on(recorder, tracewell):
     running = recorder.start(CALLS, program("steps"))
     running.read()
-    moved = recorder.path.rename(recorder.folder / "moved.tw")
+    moved = recorder.path.rename(recorder.directory / "moved.tw")
     recorder.path.write_text("another file")
     running.succeed("second 200000\n")
     assert recorder.path.read_text() == "another file"

@@ -1,4 +1,4 @@
-"""Which file a recording goes to. No two recordings ever share one."""
+"""How a recording's file is named. No two recordings share a file."""
 
 import os
 import re
@@ -13,7 +13,7 @@ HOST = socket.gethostname()
 
 
 def names(recorder):
-    return sorted(path.name for path in recorder.folder.iterdir())
+    return sorted(path.name for path in recorder.directory.iterdir())
 
 
 def test_the_default_name_is_new_each_time(recorder, tracewell):
@@ -24,17 +24,17 @@ def test_the_default_name_is_new_each_time(recorder, tracewell):
     assert len(names(recorder)) == 2
     for name in names(recorder):
         assert re.fullmatch(rf"tracewell-{re.escape(HOST)}-[\d-]+-\d+\.tw", name)
-        (count,) = call_counts(tracewell(recorder.folder / name), "first")
+        (count,) = call_counts(tracewell(recorder.directory / name), "first")
         assert name in messages[count - 1]
 
 
 def test_a_named_file_is_replaced_and_never_written_into(recorder):
     recorder.path.write_text("earlier")
-    (recorder.folder / "link").hardlink_to(recorder.path)
+    (recorder.directory / "link").hardlink_to(recorder.path)
     for count in (1, 2):
         recorder.record(CALLS, program("steps"), f"first {count}\n")
         assert call_counts(recorder.trace, "first") == [count]
-    assert (recorder.folder / "link").read_text() == "earlier"
+    assert (recorder.directory / "link").read_text() == "earlier"
     assert names(recorder) == ["link", "run.tw"]
 
 
@@ -44,10 +44,10 @@ def test_host_pid_and_rank_are_expanded(recorder):
     assert names(recorder) == [f"{HOST}_{running.pid}_3_100%.tw"]
 
 
-def test_a_folder_gets_the_default_name(recorder):
-    (recorder.folder / "runs").mkdir()
+def test_a_directory_gets_the_default_name(recorder):
+    (recorder.directory / "runs").mkdir()
     recorder.record([], program("steps"), output="runs")
-    assert len(list(recorder.folder.glob("runs/tracewell-*.tw"))) == 1
+    assert len(list(recorder.directory.glob("runs/tracewell-*.tw"))) == 1
 
 
 def test_a_command_that_cannot_start_replaces_nothing(recorder):
@@ -65,7 +65,7 @@ def test_a_file_that_is_being_recorded_is_left_alone(recorder, tracewell):
     (other,) = set(names(recorder)) - {"run.tw"}
     assert re.fullmatch(r"run\..+\.tw", other) and other in later.stderr
     assert call_counts(recorder.trace, "first", "second") == [1, 0]
-    assert call_counts(tracewell(recorder.folder / other), "first", "second") == [0, 1]
+    assert call_counts(tracewell(recorder.directory / other), "first", "second") == [0, 1]
 
 
 def test_ranks_that_run_in_turn_keep_each_others_files(recorder, tracewell):
@@ -73,7 +73,7 @@ def test_ranks_that_run_in_turn_keep_each_others_files(recorder, tracewell):
         env = {"SLURM_PROCID": rank, "SLURM_STEP_NUM_TASKS": 3}
         recorder.record(CALLS, program("steps"), env=env)
     assert len(names(recorder)) == 3
-    ranks = tracewell(recorder.folder).query("select rank from process order by 1")
+    ranks = tracewell(recorder.directory).query("select rank from process order by 1")
     assert ranks == [(0,), (1,), (2,)]
 
 
@@ -82,7 +82,7 @@ def test_copies_started_at_once_never_share_a_file(recorder, tracewell, output):
     naming = ["-o", output] if output else []
     command = [recorder.binary, "record", *naming, *CALLS, "--", *program("steps")]
     # They also race to unpack the probe.
-    env = {"XDG_CACHE_HOME": recorder.folder / "cache"}
+    env = {"XDG_CACHE_HOME": recorder.directory / "cache"}
     copies = [
         recorder.spawn("sh", "-c", 'read go; exec "$@"', "sh", *command, env=env) for _ in range(16)
     ]
@@ -92,7 +92,7 @@ def test_copies_started_at_once_never_share_a_file(recorder, tracewell, output):
     for copy in copies:
         copy.succeed("first 100\n")
 
-    files = list(recorder.folder.glob("*.tw"))
+    files = list(recorder.directory.glob("*.tw"))
     assert len(files) == 16
     rows = tracewell(*files).query(
         f"select p.pid, count(*), p.source from {SLICES} where s.name = 'first' group by 1, 3"
@@ -104,7 +104,7 @@ def test_copies_started_at_once_never_share_a_file(recorder, tracewell, output):
 
 @pytest.mark.parametrize("output", ["missing/run.tw", "pipe"])
 def test_a_name_that_cannot_be_used_starts_nothing(recorder, output):
-    os.mkfifo(recorder.folder / "pipe")
+    os.mkfifo(recorder.directory / "pipe")
     done = recorder.start([], ["touch", "started"], output=output).finish()
     assert done.returncode == 1
     assert output in done.stderr

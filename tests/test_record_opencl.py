@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from devices import LAUNCHES, RUNTIMES, arguments, counts, ending
+from devices import LAUNCHES, RUNTIMES, arguments, counts, find_exit
 from recorder import assert_nothing_lost, problems, snippet, wait_until
 
 KHRONOS = RUNTIMES / "opencl/lib/libOpenCL.so.1"
@@ -52,7 +52,7 @@ def test_calls_and_device_work(recorder, opencl, loader):
 def test_a_kernel_that_segfaults_is_named(recorder, opencl, loader):
     done = recorder.start([], [opencl, "crash"], env=loader).finish()
     assert done.returncode == 128 + signal.SIGSEGV
-    end = ending(recorder.trace, "opencl")
+    end = find_exit(recorder.trace, "opencl")
     assert [work["name"] for work in end["unfinished"]] == ["scribble"]
     assert end["in_flight"][0]["name"] in ("clFinish", "clEnqueueNDRangeKernel")
     assert end["fault"]["signal"] == signal.SIGSEGV
@@ -72,7 +72,7 @@ def test_a_kill_during_a_hang_names_the_call_and_what_it_waits_for(recorder, ope
     wait_until(lambda: counts(trace, "unfinished and kind = 'api'") == {"clFinish": 1})
     [(pid,)] = trace.query("select pid from process where name like 'opencl%'")
     os.kill(int(pid), signal.SIGKILL)
-    done, end = running.finish(), ending(trace, "opencl")
+    done, end = running.finish(), find_exit(trace, "opencl")
     assert [thread["stack"] for thread in end["in_flight"]] == [["clFinish"]]
     assert [work["name"] for work in end["unfinished"]] == ["spin", "fill"]
     assert end["fault"] is None
@@ -101,7 +101,7 @@ def test_a_failed_launch_is_reported_and_starts_nothing(recorder, opencl):
     error = "CL_INVALID_WORK_GROUP_SIZE"
     assert f"clEnqueueNDRangeKernel of scribble failed with {error}" in done.stderr
     failure = {"name": "clEnqueueNDRangeKernel", "error": error, "kernel": "scribble", "count": 1}
-    assert ending(recorder.trace, "opencl")["failed"] == [failure]
+    assert find_exit(recorder.trace, "opencl")["failed"] == [failure]
     assert counts(recorder.trace, f"arg(args, 'error') = '{error}'") == {failure["name"]: 1}
     assert counts(recorder.trace, "kind = 'kernel'") == {"fill": 25}
     assert_nothing_lost(recorder.trace)
@@ -132,14 +132,15 @@ def test_it_says_why_no_work_was_recorded(recorder, opencl, tracewell):
     assert problems(recorder.trace) == {"no_device_work": "note"}
 
     code = "import ctypes as c; c.CDLL('libOpenCL.so.1').clGetPlatformIDs(0, 0, (c.c_int * 1)())"
-    assert "the program gave OpenCL none" in recorder.record(QUICK, snippet(code)).stderr
+    assert "the program launched no OpenCL work" in recorder.record(QUICK, snippet(code)).stderr
 
     running = recorder.spawn(opencl, "wait")
     running.read()
     done = recorder.attach(running.pid, "--duration", "100ms").succeed()
-    assert "OpenCL cannot be entered from outside" in done.stderr
+    assert "OpenCL cannot be traced in a process that is already running" in done.stderr
 
 
+@pytest.mark.quick
 def test_doctor_tells_what_is_there_and_what_to_do(recorder, tmp_path):
     def rows(**env):
         lines = recorder.command("doctor", env=env).succeed().stdout.splitlines()

@@ -23,7 +23,7 @@ def times(trace):
 
 
 def test_every_form_of_nvtx(recorder):
-    done = recorder.record(QUICK, [compile_with_nvtx("ranges", recorder.folder)])
+    done = recorder.record(QUICK, [compile_with_nvtx("ranges", recorder.directory)])
     assert json.loads(done.stdout) == [0, 1, 0, 1, -1]
     trace, spans = recorder.trace, times(recorder.trace)
     marks = ["narrow", "wide", "", "bad \ufffd byte", "between"]
@@ -127,5 +127,5 @@ def test_blocks_in_python_record_ranges_and_take_the_options(package, recorder, 
     """
     package.run(code)
     names = ["first", "second", "third"]
-    found = [counts(tracewell(recorder.folder / f"{it}.tw"), "true") for it in names]
+    found = [counts(tracewell(recorder.directory / f"{name}.tw"), "true") for name in names]
     assert found == [{"a": 1, "a!": 1}, {"c": 1, "c!": 1}, {}]

@@ -134,7 +134,9 @@ def test_a_dead_one_does_not(recorder):
 def test_it_is_one_process_under_the_pid_that_the_recorder_knows(recorder):
     code = "import ctypes\ndef guilty(): ctypes.string_at(0)\nguilty()"
     recorder.start(RING, [*CONTAINER, *snippet(code)]).finish()
-    processes = [it for it in definitions(recorder.path, "process") if "python" in it.name]
-    assert {it.watched for it in processes} == {0, 1}
-    assert len({(it.pid, it.started) for it in processes}) == 1
-    assert [it.tid for it in definitions(recorder.path, "fault")] == [processes[0].pid]
+    processes = [
+        process for process in definitions(recorder.path, "process") if "python" in process.name
+    ]
+    assert {process.watched for process in processes} == {0, 1}
+    assert len({(process.pid, process.started) for process in processes}) == 1
+    assert [fault.tid for fault in definitions(recorder.path, "fault")] == [processes[0].pid]

@@ -35,7 +35,7 @@ def shares(weights, suffix=""):
 
 
 def sample_busy(recorder, *flags, version=None):
-    """Gives each thread's id, and how often each of busy.py's functions was the leaf."""
+    """Returns each thread's id, and how often each of busy.py's functions was the leaf."""
     running = recorder.start(flags, program("busy", version=version))
     tids = running.read()
     wait_for_samples(recorder.trace, 50, "s.name = 'spin'")
@@ -49,7 +49,7 @@ def test_shares_agree_with_py_spy(recorder, tracewell):
     options = ["--nonblocking", "--rate", 200, "--format", "raw", "--nolineno", "-o", "peer.txt"]
     peer = recorder.spawn(TOOLS / "py-spy", "record", "--pid", pid, *options)
     assert b"Sampling" in peer.process.stdout.readline()
-    # Counted in the program's own time, since samples of a program that waits for a core repeat.
+    # Counted in the program's CPU time, since samples of a program that waits for a core repeat.
     schedstat = Path(f"/proc/{pid}/schedstat")
     wait_until(lambda: int(schedstat.read_text().split()[0]) > 6e9)
     peer.process.send_signal(signal.SIGINT)
@@ -58,7 +58,7 @@ def test_shares_agree_with_py_spy(recorder, tracewell):
 
     ours = shares(weights_by_stack(recorder.trace))
     assert ours == pytest.approx(SHARES, abs=0.1)
-    theirs = shares(weights_by_stack(tracewell(recorder.folder / "peer.txt")), " (shares.py)")
+    theirs = shares(weights_by_stack(tracewell(recorder.directory / "peer.txt")), " (shares.py)")
     assert ours == pytest.approx(theirs, abs=0.1)
     assert_nothing_lost(recorder.trace)
 
@@ -80,6 +80,7 @@ def test_threads_have_their_ids_and_names(recorder, version, mode):
     assert set(rows) == {(name, str(tids[name]), leaf) for name, leaf in leaves.items()}
 
 
+@pytest.mark.quick
 def test_frames_have_their_file_and_line(recorder):
     sample_busy(recorder)
     lines = (SOURCES / "busy.py").read_text().splitlines()
@@ -122,7 +123,7 @@ def test_the_program_is_stopped_only_on_request(recorder, flags, stops):
         ((samples,),) = recorder.trace.query("select count(*) from sample")
         return samples, int(process_status(pid)["voluntary_ctxt_switches"])
 
-    # This program never waits of its own accord.
+    # This program never sleeps or blocks by itself.
     samples, switches = progress()
     wait_for_samples(recorder.trace, samples + 60)
     waits = progress()[1] - switches
@@ -173,7 +174,7 @@ def test_wrong_usage_starts_nothing(recorder, flags):
     done = recorder.start(flags, ["touch", "started"]).finish()
     assert done.returncode == 2
     assert flags[0] in done.stderr
-    assert list(recorder.folder.iterdir()) == []
+    assert list(recorder.directory.iterdir()) == []
 
 
 def test_duration_ends_the_recording_and_not_the_program(recorder):
@@ -190,7 +191,7 @@ def test_duration_ends_the_recording_and_not_the_program(recorder):
 
 
 def test_counters_of_processor_time_and_memory(recorder):
-    running = recorder.start(["--no-samples"], program("hungry"))
+    running = recorder.start(["--no-samples"], program("use_resources"))
     pid = running.read()
     wait_until(lambda: counter(recorder.trace, "CPU", pid))
     seconds = running.ask("go")

@@ -19,7 +19,7 @@ def to_group(recorder, number):
 
 
 def to_recorder_and_group(recorder, number):
-    """As `timeout` does."""
+    """Signals the recorder and then its process group, as `timeout` does."""
     to_recorder(recorder, number)
     to_group(recorder, number)
 
@@ -41,7 +41,10 @@ def to_each_from_the_last(recorder, number):
 def by_command_line(word):
     def send(recorder, number):
         job = [recorder, *recorder.children(recursive=True)]
-        in_turn([it for it in job if word in " ".join([it.name(), *it.cmdline()])], number)
+        in_turn(
+            [process for process in job if word in " ".join([process.name(), *process.cmdline()])],
+            number,
+        )
 
     return pytest.param(send, id=f"by_{word}")
 
@@ -91,6 +94,6 @@ def test_a_program_that_leaves_the_group_gets_it_once(recorder, send, call):
 def test_nothing_of_ours_outlives_a_killed_recorder(recorder):
     running = recorder.start([], program("signalled"))
     pid = running.read()["pid"]
-    (ours,) = [it for it in psutil.Process(running.pid).children() if it.pid != pid]
+    (ours,) = [child for child in psutil.Process(running.pid).children() if child.pid != pid]
     running.process.kill()
     wait_until(lambda: not ours.is_running() or ours.status() == psutil.STATUS_ZOMBIE)

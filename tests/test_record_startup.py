@@ -1,4 +1,4 @@
-"""`--calls` gets into a program without changing what the program finds around it."""
+"""`--calls` loads the probe without changing the environment that the program sees."""
 
 import pytest
 
@@ -27,7 +27,7 @@ def test_the_path_is_unchanged(recorder, version):
 
 @every_version
 def test_the_users_sitecustomize_runs_once(recorder, version):
-    site = recorder.folder / "site"
+    site = recorder.directory / "site"
     site.mkdir()
     (site / "sitecustomize.py").write_text("print('customised', __name__)")
     plain = assert_same_as_unrecorded(
@@ -39,7 +39,7 @@ def test_the_users_sitecustomize_runs_once(recorder, version):
 
 def test_a_virtual_environments_sitecustomize_runs(recorder):
     recorder.spawn(interpreter("3.12"), "-m", "venv", "--without-pip", "venv").succeed()
-    packages = recorder.folder / "venv/lib/python3.12/site-packages"
+    packages = recorder.directory / "venv/lib/python3.12/site-packages"
     (packages / "sitecustomize.py").write_text("print('customised')")
     plain = assert_same_as_unrecorded(recorder, ["venv/bin/python", "-c", SURROUNDINGS])
     assert plain.stdout.startswith("customised\n")
@@ -47,14 +47,14 @@ def test_a_virtual_environments_sitecustomize_runs(recorder):
 
 
 def test_an_error_in_the_users_sitecustomize_is_shown(recorder):
-    (recorder.folder / "sitecustomize.py").write_text("import missing_module")
-    done = recorder.record(CALLS, snippet(SURROUNDINGS), env={"PYTHONPATH": recorder.folder})
+    (recorder.directory / "sitecustomize.py").write_text("import missing_module")
+    done = recorder.record(CALLS, snippet(SURROUNDINGS), env={"PYTHONPATH": recorder.directory})
     assert "No module named 'missing_module'" in done.stderr
     assert call_counts(recorder.trace, "visible") == [1]
 
 
 @pytest.mark.parametrize("flag", ["-I", "-E", "-S"])
-def test_an_isolated_interpreter_runs_unhooked_and_that_is_told(recorder, flag):
+def test_an_isolated_interpreter_runs_unhooked_and_that_is_reported(recorder, flag):
     done = recorder.record(CALLS, [interpreter(), flag, "-c", "print('ran')"])
     assert done.stdout == "ran\n"
     assert recorder.trace.info()["slices"] == 0
@@ -85,9 +85,9 @@ AUDITS = "import sys; sys.addaudithook(lambda event, _: event == 'builtins.id' a
 
 @pytest.mark.parametrize("place", ["sitecustomize", "program"])
 def test_the_programs_own_audit_hook_gets_its_events(recorder, place):
-    (recorder.folder / "sitecustomize.py").write_text(AUDITS * (place == "sitecustomize"))
+    (recorder.directory / "sitecustomize.py").write_text(AUDITS * (place == "sitecustomize"))
     code = AUDITS * (place == "program") + "\nprint('now', flush=True); id(0); print(id)"
-    done = recorder.record([], snippet(code), env={"PYTHONPATH": recorder.folder})
+    done = recorder.record([], snippet(code), env={"PYTHONPATH": recorder.directory})
     assert done.stdout.endswith("now\nbuiltins.id\n<built-in function id>\n")
 
 
@@ -109,15 +109,15 @@ def test_subinterpreters_run(recorder, version, count):
 
 
 def test_the_probe_is_unpacked_into_a_private_cache(recorder):
-    cache = recorder.folder / "cache"
+    cache = recorder.directory / "cache"
     recorder.record(CALLS, snippet(SURROUNDINGS), env={"XDG_CACHE_HOME": cache})
     assert list((cache / "tracewell").rglob("*.so"))
     assert (cache / "tracewell").stat().st_mode & 0o077 == 0
 
 
 def test_a_home_that_cannot_be_written_is_no_obstacle(recorder):
-    (recorder.folder / "file").touch()
-    nowhere = recorder.folder / "file/home"
-    env = {"XDG_CACHE_HOME": nowhere, "HOME": nowhere, "TMPDIR": recorder.folder}
+    (recorder.directory / "file").touch()
+    nowhere = recorder.directory / "file/home"
+    env = {"XDG_CACHE_HOME": nowhere, "HOME": nowhere, "TMPDIR": recorder.directory}
     recorder.record(CALLS, snippet(SURROUNDINGS), env=env)
     assert call_counts(recorder.trace, "visible") == [1]

@@ -16,7 +16,7 @@ PASSED_ON = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"]
 
 @pytest.fixture
 def terminal(recorder):
-    """Gives the keyboard, and signalled.py recorded in the terminal's foreground."""
+    """Returns the keyboard, and signalled.py recorded in the terminal's foreground."""
     keyboard, device = pty.openpty()
     running = recorder.start(
         [],
@@ -51,7 +51,7 @@ def test_descriptors_and_signal_settings_are_inherited(recorder):
 
     # Signals after the first 28 are left out, since glibc sets two of them as it spawns.
     signals = ["sed", "-nE", r"s/^(Sig(Blk|Ign)).*(.{7})$/\1 \3/p", "/proc/self/status"]
-    with (recorder.folder / "extra").open("w") as extra:
+    with (recorder.directory / "extra").open("w") as extra:
         options = {"preexec_fn": prepare, "pass_fds": [extra.fileno()]}
         for command in (
             signals,
@@ -80,7 +80,7 @@ def test_exit_status(recorder, flags, code, status):
 
 @pytest.mark.parametrize(("name", "status"), [("./missing", 127), ("./data", 126)])
 def test_a_command_that_cannot_start(recorder, name, status):
-    (recorder.folder / "data").touch()
+    (recorder.directory / "data").touch()
     done = recorder.start([], [name]).finish()
     assert done.returncode == status
     assert name in done.stderr

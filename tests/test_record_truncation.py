@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from cuda_double import OBEY, source
+from mock_cuda import EXEC_EACH_LINE, source
 from recorder import CALLS, both_hooks, program, snippet
 from reference import ROOT
 
@@ -85,7 +85,7 @@ def test_busy_threads_go_on(recorder, version):
 @pytest.mark.parametrize("content", ["recording", "zeros", "text"])
 def test_a_file_that_is_copied_over_it_is_left_alone(recorder, flags, content):
     recorder.record(CALLS, program("steps"), "first 100000\n", output="other.tw")
-    other = (recorder.folder / "other.tw").read_bytes()
+    other = (recorder.directory / "other.tw").read_bytes()
     other = {"recording": other, "zeros": bytes(len(other)), "text": b"text" * 2**18}[content]
     running = start(recorder, flags)
     # Stopped, the recorder has no chance to see the file while it is empty.
@@ -102,7 +102,7 @@ def test_a_file_that_is_copied_over_it_is_left_alone(recorder, flags, content):
 
 
 def test_a_program_with_device_work_goes_on(cuda):
-    running = cuda.start(["--no-samples"], snippet(source(OBEY)))
+    running = cuda.start(["--no-samples"], snippet(source(EXEC_EACH_LINE)))
     running.ask("gpu.launch('kernel')")
     os.truncate(cuda.path, 0)
     running.succeed("gpu.launch('kernel'), gpu.wait(), time.sleep(0.1)\n")

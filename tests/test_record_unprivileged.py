@@ -35,12 +35,12 @@ SECRETIVE = (
 def public(binary, compiled):
     """Copies of the binary and the programs, where anyone can reach them."""
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        shutil.copytree(SOURCES, folder, dirs_exist_ok=True)
-        shutil.copy(compiled / "nested", folder)
-        shutil.copy(binary, folder / "tracewell")
-        subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
-        yield folder
+        directory = Path(name)
+        shutil.copytree(SOURCES, directory, dirs_exist_ok=True)
+        shutil.copy(compiled / "nested", directory)
+        shutil.copy(binary, directory / "tracewell")
+        subprocess.run(["chmod", "-R", "a+rX", directory], check=True)
+        yield directory
 
 
 @pytest.fixture(scope="module")
@@ -90,13 +90,13 @@ def test_a_refused_dump_says_what_would_help(recorder, python):
     done = recorder.command("dump", "--pid", pid).finish()
     assert (done.returncode, done.stdout) == (1, "")
     assert str(pid) in done.stderr
-    assert any(cure in done.stderr for cure in ("ptrace_scope", "CAP_SYS_PTRACE", "sudo"))
+    assert any(fix in done.stderr for fix in ("ptrace_scope", "CAP_SYS_PTRACE", "sudo"))
 
 
 def test_a_refused_recording_says_what_would_help_and_keeps_counters(recorder, python):
     pid = recorder.spawn(python, "-c", SECRETIVE).read()
     done = recorder.attach(pid, "--idle", "--duration", "2s").succeed()
-    assert any(cure in done.stderr for cure in ("ptrace_scope", "CAP_SYS_PTRACE", "sudo"))
+    assert any(fix in done.stderr for fix in ("ptrace_scope", "CAP_SYS_PTRACE", "sudo"))
     assert recorder.trace.info()["samples"] == 0
     assert ("Memory",) in recorder.trace.query("select distinct name from counter")
 
@@ -116,9 +116,9 @@ def test_a_native_program_is_sampled_by_stopping_it(recorder, public):
     assert "perf_event_paranoid" not in running.succeed().stderr
 
 
-def test_a_folder_that_cannot_be_written_is_named_before_the_program_starts(recorder):
-    (recorder.folder / "locked").mkdir(mode=0o555)
+def test_a_directory_that_cannot_be_written_is_named_before_the_program_starts(recorder):
+    (recorder.directory / "locked").mkdir(mode=0o555)
     done = recorder.start([], ["touch", "started"], output="locked/run.tw").finish()
     assert done.returncode == 1
     assert "locked/run.tw" in done.stderr and "ermission denied" in done.stderr
-    assert not (recorder.folder / "started").exists()
+    assert not (recorder.directory / "started").exists()

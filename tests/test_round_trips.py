@@ -1,4 +1,4 @@
-"""A conversion keeps what its format can hold, and its message names the rest."""
+"""A conversion keeps what its format can hold, and reports what it leaves out."""
 
 import gzip
 import json
@@ -8,7 +8,7 @@ import pytest
 
 import peers
 from reference import FIXTURES
-from specimens import fixtures
+from trace_files import fixtures
 
 HEAP = FIXTURES / "go/heap.pb.gz"
 RANKS = FIXTURES / "pytorch"
@@ -36,10 +36,10 @@ union all select 'samples', unit, sum(weight) from sample group by 2
 
 
 def facts(trace):
-    """What may be lost, each under a word that the message must then have."""
+    """The data that a conversion may lose, keyed by a word that its message must then have."""
     info = trace.info()
     found = {
-        "endings": info["endings"],
+        "exits": info["endings"],
         "incomplete": not info["complete"],
         "selection": info.get("selection"),
         "value types": info.get("other_measures"),

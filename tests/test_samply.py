@@ -7,6 +7,8 @@ import pytest
 from reference import FIXTURES, SAMPLES, assert_whole, inflated, parse
 from tables import weights_by_stack
 
+pytestmark = pytest.mark.quick
+
 PATH = FIXTURES / "samply/busy.json.gz"
 PROFILE = parse(inflated(PATH))
 

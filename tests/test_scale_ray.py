@@ -57,7 +57,9 @@ def test_explain_outlives_a_reader_and_a_worker(cluster, tracewell, ranks, tmp_p
         running = cluster.tracewell("explain", ranks, "--json", *ON_RAY)
         first, _ = wait_until(lambda: reader_of(cluster))
         os.kill(first, signal.SIGKILL)
-        second, worker = wait_until(lambda: (it := reader_of(cluster)) and it[0] != first and it)
+        second, worker = wait_until(
+            lambda: (found := reader_of(cluster)) and found[0] != first and found
+        )
         os.kill(worker, signal.SIGKILL)
         with suppress(ProcessLookupError):
             os.kill(second, signal.SIGKILL)
@@ -66,10 +68,10 @@ def test_explain_outlives_a_reader_and_a_worker(cluster, tracewell, ranks, tmp_p
 
 def test_stats_of_files_that_each_node_has_for_itself(cluster, tracewell, ranks, tmp_path):
     private, other = cluster.private / "ranks", tmp_path / "other"
-    for folder, numbers in ((private, (0, 1)), (other, (2, 3))):
-        folder.mkdir()
+    for directory, numbers in ((private, (0, 1)), (other, (2, 3))):
+        directory.mkdir()
         for number, name in zip(numbers, ("trace.json", f"rank{numbers[1]}.json"), strict=True):
-            shutil.copy(ranks / f"rank{number}.json", folder / name)
+            shutil.copy(ranks / f"rank{number}.json", directory / name)
     (other / "trace.json").write_text((other / "trace.json").read_text().removesuffix("]}"))
     cluster.inside(sys.executable, "-c", COPY_TO_OTHER_NODE, other, private).succeed()
     assert len(list(private.iterdir())) == 2

@@ -1,4 +1,4 @@
-"""A file that shrinks while it is read gives what was left of it, and a loss."""
+"""A file that shrinks while it is read gives the remaining events, and reports a loss."""
 
 import gzip
 import json
@@ -10,12 +10,12 @@ import zipfile
 
 import pytest
 
-from mishaps import LEGION, assert_fails, serve
+from failure_modes import LEGION, assert_fails, serve
 from recorder import program, wait_for_samples, wait_until
 from reference import EXAMPLE, FIXTURES
 from web import fetch
 
-pytest_plugins = ["meddling"]
+pytest_plugins = ["fault_injection"]
 
 READ = {
     "chrome": EXAMPLE,
@@ -31,8 +31,8 @@ READ = {
 WRITTEN = ["folded", "json.gz", "json.zst", "parquet", "speedscope"]
 
 
-def make(form, tracewell, folder):
-    path = folder / f"trace.{form}"
+def make(form, tracewell, directory):
+    path = directory / f"trace.{form}"
     if form in READ:
         data = READ[form].read_bytes()
         path.write_bytes(gzip.decompress(data) if READ[form].suffix == ".gz" else data)
@@ -47,8 +47,8 @@ def make(form, tracewell, folder):
     return path
 
 
-def cutting(meddler, path, size, at="read"):
-    return meddler | {"CUT": str(path), "CUT_TO": str(size), "CUT_AT": at}
+def cutting(fault_injector, path, size, at="read"):
+    return fault_injector | {"CUT": str(path), "CUT_TO": str(size), "CUT_AT": at}
 
 
 def counts(info):
@@ -56,35 +56,39 @@ def counts(info):
 
 
 def shrinkings(report):
-    return [(it["source"], it["severity"]) for it in report["problems"] if it["kind"] == "shrank"]
+    return [
+        (problem["source"], problem["severity"])
+        for problem in report["problems"]
+        if problem["kind"] == "shrank"
+    ]
 
 
 @pytest.mark.parametrize("form", [*READ, *WRITTEN, "zip", "tar"])
-def test_it_gives_what_a_file_of_that_size_gives(tracewell, meddler, tmp_path, form):
+def test_it_gives_what_a_file_of_that_size_gives(tracewell, fault_injector, tmp_path, form):
     path = make(form, tracewell, tmp_path)
     data = path.read_bytes()
     # Text that ends with a whole line shows no damage.
     most = len(data) * 9 // 10
     size = data.rfind(b"\n", most // 2, most) + 1 or most
-    info = tracewell(path, env=cutting(meddler, path, size)).info()
+    info = tracewell(path, env=cutting(fault_injector, path, size)).info()
     assert shrinkings(info) == [(str(path), "loss")] and not info["complete"]
     assert f"from {len(data)} to {size} bytes" in str(info["problems"])
     assert counts(info) == counts(tracewell(path).info())
     assert any(counts(info))
 
 
-def test_under_sqlite(tracewell, meddler, tmp_path):
+def test_under_sqlite(tracewell, fault_injector, tmp_path):
     path = make("nsys", tracewell, tmp_path)
     info = tracewell(
-        path, env=cutting(meddler, path, path.stat().st_size * 9 // 10, "pread")
+        path, env=cutting(fault_injector, path, path.stat().st_size * 9 // 10, "pread")
     ).info()
     assert shrinkings(info) == [(str(path), "loss")]
     assert counts(info) == counts(tracewell(path).info())
 
 
-def test_nothing_is_left(recorder, tracewell, meddler):
-    path = make("chrome", tracewell, recorder.folder)
-    done = recorder.command("info", path.name, env=cutting(meddler, path, 0)).finish()
+def test_nothing_is_left(recorder, tracewell, fault_injector):
+    path = make("chrome", tracewell, recorder.directory)
+    done = recorder.command("info", path.name, env=cutting(fault_injector, path, 0)).finish()
     assert_fails(done, path.name, "shrank from", "to 0 bytes")
 
 
@@ -92,23 +96,23 @@ def test_nothing_is_left(recorder, tracewell, meddler):
     "command",
     ["stats", "explain --at-once 1", "convert --to parquet -o job/"],
 )
-def test_among_other_files_it_fails_strict(recorder, tracewell, meddler, command):
-    path = make("folded", tracewell, recorder.folder)
-    env = cutting(meddler, path, path.read_bytes().index(b"\n") + 1)
+def test_among_other_files_it_fails_strict(recorder, tracewell, fault_injector, command):
+    path = make("folded", tracewell, recorder.directory)
+    env = cutting(fault_injector, path, path.read_bytes().index(b"\n") + 1)
     done = recorder.command(*command.split(), path.name, EXAMPLE, "--strict", env=env).finish()
     assert f"warning: lost: {path.name}: the file shrank" in done.stderr
     assert_fails(done, "--strict")
 
 
-def test_under_a_query_in_place(recorder, tracewell, meddler):
-    path = make("parquet", tracewell, recorder.folder)
-    shutil.copy(path, recorder.folder / "whole.parquet")
-    env = cutting(meddler, path, 100, "seek")
+def test_under_a_query_in_place(recorder, tracewell, fault_injector):
+    path = make("parquet", tracewell, recorder.directory)
+    shutil.copy(path, recorder.directory / "whole.parquet")
+    env = cutting(fault_injector, path, 100, "seek")
     done = recorder.command("query", ".", "--sql", "select sum(dur) from slice", env=env).finish()
     assert_fails(done, f"{path.name}: cannot be read", "it has changed since it was opened")
 
 
-def test_a_live_view_keeps_its_picture(recorder):
+def test_a_live_view_keeps_its_snapshot(recorder):
     running = recorder.start(["--idle"], program("steps"))
     running.read()
     wait_for_samples(recorder.trace, 10)

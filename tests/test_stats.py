@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from specimens import fixtures
 from tables import weights_by_stack
+from trace_files import fixtures
 
 COUNTED = "slice where coalesce(category, '') not in ('gpu_user_annotation', 'critical path')"
 
@@ -42,7 +42,8 @@ def test_slices_by_kind_and_name(trace, stats):
     assert sum(kind[1] for kind in kinds) + stats["mirrors"] == trace.info()["slices"]
 
 
-def test_functions_by_own_and_total_weight(trace, stats):
+@pytest.mark.quick
+def test_functions_by_self_and_total_weight(trace, stats):
     own, total = Counter(), Counter()
     stacks = weights_by_stack(trace, with_files=True)
     for stack, weight in stacks.items():

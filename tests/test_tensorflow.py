@@ -7,6 +7,8 @@ import pytest
 from reference import FIXTURES, assert_whole
 from wire import every, one
 
+pytestmark = pytest.mark.quick
+
 PATH = FIXTURES / "tensorflow/train.xplane.pb"
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from reference import PROGRAMS, SLICES, Reference, assert_same_slices, assert_whole
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):

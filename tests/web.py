@@ -1,4 +1,4 @@
-"""Asks a server on loopback, past any proxy that the environment names."""
+"""Sends a request to a server on loopback, ignoring any proxy that the environment names."""
 
 from urllib.request import ProxyHandler, Request, build_opener
 

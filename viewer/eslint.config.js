@@ -15,17 +15,17 @@ const unjoinable = [
   message: "The server joins the modules: import by name, and export a function, a class or one constant.",
 }));
 
-// The folders of `src`, from the bottom up. Each imports code only from itself and from those below.
+// The directories of `src`, from the bottom up. Each imports code only from itself and from those below.
 const layers = ["util", "data", "state", "tracks", "timeline", "dialogs", "panels", "drawer", "flame"];
 
-const directions = layers.map((folder, at) => {
+const directions = layers.map((directory, at) => {
   const allowed = layers.slice(0, at + 1);
   const pattern = {
     regex: `^(?!\\./|\\.\\./(${allowed.join("|")})/)`,
     message: `Imports go one way: here, only from ${allowed.join(", ")}.`,
   };
   return {
-    files: [`src/${folder}/**`],
+    files: [`src/${directory}/**`],
     rules: { "no-restricted-imports": ["error", { patterns: [pattern] }] },
   };
 });

@@ -1,4 +1,4 @@
-"""Compares the programs' answers, so that a fast wrong one shows."""
+"""Compares the programs' results, so that a fast but wrong one is noticed."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -30,7 +30,7 @@ def count(totals: Totals) -> int:
 
 
 def difference(ours: Totals, theirs: Totals) -> str | None:
-    """How two answers differ, if by more than rounding: a nanosecond for each slice."""
+    """Describes any difference beyond rounding, which is one nanosecond for each slice."""
     names = sorted(ours.keys() | theirs.keys(), key=str)
     pairs = ((name, ours.get(name, _NOTHING), theirs.get(name, _NOTHING)) for name in names)
     wrong = [

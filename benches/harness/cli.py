@@ -44,7 +44,7 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _install(names: Sequence[str]) -> dict[str, str]:
-    """Installs the peers first, so that a missing tool shows at once. Gives their versions."""
+    """Installs the peers first, so that a missing tool shows at once. Returns their versions."""
     versions = {}
     for name in names:
         try:

@@ -15,7 +15,7 @@ from harness.common import BenchError
 class Reply:
     body: bytes
     wire_bytes: int
-    # From sending the request to holding the last byte of the answer.
+    # The time from sending the request to receiving the last byte of the response.
     seconds: float
 
 

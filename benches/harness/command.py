@@ -1,4 +1,4 @@
-"""What the benchmarks' command lines share."""
+"""Options and helpers that the benchmarks' command lines share."""
 
 import argparse
 import sys

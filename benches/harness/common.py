@@ -1,4 +1,4 @@
-"""Paths, errors and small habits that every part of the benchmark shares."""
+"""Paths, errors and helpers that all benchmarks share."""
 
 import sys
 from collections.abc import Iterator
@@ -20,8 +20,8 @@ def log(message: str) -> None:
 
 
 @contextmanager
-def whole_or_nothing(path: Path) -> Iterator[Path]:
-    """Gives a path to write to, which becomes `path` only if the block ends well."""
+def atomic_output(path: Path) -> Iterator[Path]:
+    """Yields a temporary path, and renames it to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"partial-{path.name}")
     try:

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import install
-from harness.common import MB, PROGRAMS, ROOT, WORK, BenchError, log, whole_or_nothing
+from harness.common import MB, PROGRAMS, ROOT, WORK, BenchError, atomic_output, log
 from harness.process import Limits, run
 
 # The large trace has this many times the events of the small one.
 SCALE = 10
 
-_FOLDER = WORK / "inputs"
+_DIRECTORY = WORK / "inputs"
 _CALIBRATION_ROUNDS = 3
 
 
@@ -28,7 +28,7 @@ class Workload:
 
     @property
     def gzipped(self) -> Path:
-        """The large one, which is compressed when first asked for."""
+        """The large trace, which is compressed on first use."""
         return _gzipped(self.large)
 
 
@@ -37,13 +37,13 @@ def viztracer(size_mb: int, limits: Limits) -> Workload:
     record = [install.python(), program]
     small, large = _paths("viztracer", size_mb, program)
     if not (small.exists() and large.exists()):
-        with tempfile.TemporaryDirectory() as folder:
-            sample = Path(folder, "sample.json")
+        with tempfile.TemporaryDirectory() as directory:
+            sample = Path(directory, "sample.json")
             run([*record, sample, str(_CALIBRATION_ROUNDS), "--no-sources"], limits)
             rounds = _units(size_mb, sample.stat().st_size / _CALIBRATION_ROUNDS)
         for path, count in ((small, rounds), (large, SCALE * rounds)):
             log(f"Recording {path}")
-            with whole_or_nothing(path) as partial:
+            with atomic_output(path) as partial:
                 run([*record, partial, str(count)], limits)
     origin = "standard-library work, recorded by VizTracer"
     return Workload("VizTracer", origin, small, large)
@@ -57,7 +57,7 @@ def pytorch(size_mb: int, seed: Path, limits: Limits) -> Workload:
     for path, factor in ((small, 1), (large, SCALE)):
         if not path.exists():
             log(f"Making {path}")
-            with whole_or_nothing(path) as partial:
+            with atomic_output(path) as partial:
                 copies = factor * _units(size_mb, inflated_size(seed))
                 run([sys.executable, program, seed, partial, str(copies)], limits)
     origin = f"`{seed.name}`, repeated and shifted in time"
@@ -76,15 +76,15 @@ def warm(path: Path) -> None:
             pass
 
 
-def cache_folder(name: str, *recipe: Path) -> Path:
-    """A place for inputs, whose name changes with the files they are made from."""
+def cache_directory(name: str, *recipe: Path) -> Path:
+    """A directory for inputs, whose name changes with the files they are made from."""
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in recipe)).hexdigest()[:8]
-    return _FOLDER / f"{name}-{digest}"
+    return _DIRECTORY / f"{name}-{digest}"
 
 
 def _paths(name: str, size_mb: int, *recipe: Path) -> tuple[Path, Path]:
-    folder = cache_folder(f"{name}-{size_mb}mb", *recipe)
-    return folder / "small.json", folder / "large.json"
+    directory = cache_directory(f"{name}-{size_mb}mb", *recipe)
+    return directory / "small.json", directory / "large.json"
 
 
 def _units(size_mb: int, unit_bytes: float) -> int:
@@ -105,7 +105,7 @@ def _gzipped(plain: Path) -> Path:
     if not path.exists() or path.stat().st_mtime < plain.stat().st_mtime:
         log(f"Making {path}")
         with (
-            whole_or_nothing(path) as partial,
+            atomic_output(path) as partial,
             plain.open("rb") as source,
             gzip.open(partial, "wb", compresslevel=6) as sink,
         ):

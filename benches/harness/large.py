@@ -50,8 +50,8 @@ def _run(args: argparse.Namespace) -> int:
 
 def measure(name: str, seed: Path, size_mb: int, us: Tracewell) -> Section:
     WORK.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=WORK) as folder:
-        trace = Path(folder, "large.json")
+    with tempfile.TemporaryDirectory(dir=WORK) as directory:
+        trace = Path(directory, "large.json")
         copies = max(1, round(size_mb * MB / inputs.inflated_size(seed)))
         log(f"Making {trace}")
         install.call(sys.executable, PROGRAMS / "repeat_pytorch.py", seed, trace, str(copies))

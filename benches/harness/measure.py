@@ -28,7 +28,7 @@ def measure(
             results.add(task, server.load)
             results.slices[task] = server.slices
 
-    # The contenders take turns, so that a change in the machine's load falls on all of them.
+    # The tools take turns, so that a change in the machine's load affects all of them.
     for repeat in range(repeats):
         log(f"{workload.name}, round {repeat + 1} of {repeats}")
         for path in paths:

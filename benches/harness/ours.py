@@ -16,7 +16,7 @@ from harness.process import Child, Limits, Usage, run
 
 @dataclass(frozen=True)
 class Server:
-    """A server with its trace loaded, and what it took to get there."""
+    """A server with its trace loaded, and the time and memory that loading took."""
 
     client: Client
     load: Usage

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness import answers, inputs, install
-from harness.common import MB, PROGRAMS, BenchError, log, whole_or_nothing
+from harness.common import MB, PROGRAMS, BenchError, atomic_output, log
 from harness.process import Limits, Usage, run
 
 NAMES = ("simdjson", "perfetto", "duckdb")
@@ -60,7 +60,7 @@ def _bare_array(trace: Path) -> Path:
         return path
     log(f"Making {path}")
     start, end = _find_events(trace)
-    with whole_or_nothing(path) as partial, trace.open("rb") as source, partial.open("wb") as sink:
+    with atomic_output(path) as partial, trace.open("rb") as source, partial.open("wb") as sink:
         source.seek(start)
         for at in range(start, end, MB):
             sink.write(source.read(min(MB, end - at)))

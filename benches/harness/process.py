@@ -101,7 +101,7 @@ class Child:
         return Usage(wall_s, cpu_s, self._read_peak())
 
     def wait(self) -> Finished:
-        """Waits for the program to end, and raises unless it ended well."""
+        """Waits for the program to exit, and raises if it failed."""
         stdout = self.stdout.read()
         _, status, rusage = os.wait4(self._process.pid, 0)
         wall_s = time.perf_counter() - self._started
@@ -117,7 +117,7 @@ class Child:
         return Finished(usage, stdout, self._read_stderr())
 
     def failure(self, symptom: str) -> BenchError:
-        """The limit that the program passed, or else the symptom and the program's last words."""
+        """Names the exceeded limit, or else the exit status and the last error message."""
         lines = self._read_stderr().strip().splitlines()
         # A usage error is followed by advice that does not say what was wrong.
         last_lines = ([line for line in lines if line.startswith("error:")] or lines)[-1:]

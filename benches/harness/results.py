@@ -1,4 +1,4 @@
-"""What was measured on one workload."""
+"""The measurements of one workload."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -36,7 +36,7 @@ class Results(Timings[Task]):
     def sound(self) -> bool:
         """Whether all of our own tasks ran, and gave the answer that the exact peers gave.
 
-        Perfetto has no vote, since it drops slices that overlap without nesting.
+        Perfetto is not compared, since it drops slices that overlap without nesting.
         """
         failed = self.failures.keys() - {Task.SIMDJSON, Task.PERFETTO, Task.DUCKDB}
         differing = {task for task, how in self.differences.items() if how} - {Task.PERFETTO}

@@ -13,10 +13,10 @@ from harness.common import MB, ROOT, WORK, BenchError, log
 
 _RANK = re.compile(rb'("distributedInfo"\s*:\s*\{[^{}]*?"rank"\s*:\s*)\d+')
 _QUERY = "select name, count(*), sum(dur) from slice group by name order by 3 desc, 1 limit 10"
-_MOST_BYTES = 1000 * MB
-_MOST_SUMMARY_SHARE = 0.01
+_MAX_BYTES = 1000 * MB
+_MAX_SUMMARY_SHARE = 0.01
 # How much longer each rank of the largest job may take than each of the smallest.
-_MOST_SLOWDOWN = 1.5
+_MAX_SLOWDOWN = 1.5
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Real:
         pieces = text[: found.end(1)], text[found.end() :]
         return cls(gzip.compress(pieces[0], 6), gzip.compress(pieces[1], 6), len(text))
 
-    def write(self, folder: Path, rank: int) -> None:
+    def write(self, directory: Path, rank: int) -> None:
         number = gzip.compress(b"%d" % rank)
-        (folder / f"rank{rank}.json.gz").write_bytes(self.before + number + self.after)
+        (directory / f"rank{rank}.json.gz").write_bytes(self.before + number + self.after)
 
 
 class Job:
@@ -93,8 +93,8 @@ def _measure(options: argparse.Namespace) -> dict[str, bool]:
     usages, shares = list[tuple[int, process.Usage]](), list[float]()
     WORK.mkdir(parents=True, exist_ok=True)
     for count in sorted(options.ranks):
-        with tempfile.TemporaryDirectory(dir=WORK) as folder:
-            job = Job(options, reals, count, Path(folder))
+        with tempfile.TemporaryDirectory(dir=WORK) as directory:
+            job = Job(options, reals, count, Path(directory))
             sizes = (
                 f"{job.json_bytes / MB:,.0f} MB of JSON, {job.gzip_bytes / MB:,.0f} MB with gzip"
             )
@@ -113,9 +113,9 @@ def _measure(options: argparse.Namespace) -> dict[str, bool]:
             usages.append((count, runs["explain"].usage))
     each_s = [usage.cpu_s / count for count, usage in usages]
     return {
-        "explained in under 1 GB": all(usage.peak_bytes < _MOST_BYTES for _, usage in usages),
-        "time in step with the count": each_s[-1] < _MOST_SLOWDOWN * each_s[0],
-        "summaries under 1% of the JSON": max(shares) < _MOST_SUMMARY_SHARE,
+        "explained in under 1 GB": all(usage.peak_bytes < _MAX_BYTES for _, usage in usages),
+        "time in step with the count": each_s[-1] < _MAX_SLOWDOWN * each_s[0],
+        "summaries under 1% of the JSON": max(shares) < _MAX_SUMMARY_SHARE,
     }
 
 

@@ -15,12 +15,12 @@ class Verdict:
     target: str
     ours: str
     against: str
-    # None where there is nothing to compare with.
+    # This is None if there is nothing to compare with.
     met: bool | None
 
 
 def judge(results: Results, cores: int) -> list[Verdict]:
-    """A verdict for each measure that we have a figure for."""
+    """Returns a verdict for each quantity that was measured."""
     return [
         *_load(results),
         *_gzip(results, cores),

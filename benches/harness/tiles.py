@@ -1,4 +1,4 @@
-"""Asks a running server for tiles as the viewer would: a first screen, then zooming in."""
+"""Requests tiles from a running server as the viewer would: a first screen, then zooming in."""
 
 import math
 import random

@@ -37,7 +37,7 @@ static void start_opencl(void) {
   kernel = clCreateKernel(program, "scale_by", NULL);
 }
 
-// The thread's own time, in user space and in the kernel, so that a busy machine disturbs little.
+// Uses the thread's CPU time, user and kernel, so that a busy machine has little effect.
 static double now(void) {
   struct timespec time;
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);

@@ -1,6 +1,6 @@
-"""Trains a small network on the CPU under JAX's profiler, with one fault or with its cure.
+"""Trains a small network on the CPU under JAX's profiler, with one fault or with its fix.
 
-usage: faults_jax.py FAULT faulty|cured FOLDER
+usage: faults_jax.py FAULT faulty|fixed DIRECTORY
 """
 
 import sys
@@ -32,12 +32,12 @@ def tokenise(rows: int, seconds: float) -> Any:
 
 
 def main() -> None:
-    fault, state, folder = sys.argv[1:]
+    fault, state, directory = sys.argv[1:]
     faulty = state == "faulty"
     jitted = jax.jit(update)
     weights = jitted([jnp.eye(WIDTH)] * 3, tokenise(WIDTH, 0))
     jax.block_until_ready(weights)
-    with jax.profiler.trace(folder):
+    with jax.profiler.trace(directory):
         for step in range(STEPS):
             mark = jax.profiler.StepTraceAnnotation
             with nullcontext() if fault == "unmarked-input" else mark("train", step_num=step):

@@ -1,6 +1,6 @@
-"""Trains a small network on the CPU under PyTorch's profiler, with one fault or with its cure.
+"""Trains a small network on the CPU under PyTorch's profiler, with one fault or with its fix.
 
-usage: faults_pytorch.py FAULT faulty|cured FOLDER
+usage: faults_pytorch.py FAULT faulty|fixed DIRECTORY
 """
 
 import os
@@ -43,14 +43,14 @@ def batches(fault: str, faulty: bool, rank: int) -> Iterator[Any]:
         yield torch.ones(ROWS + (step if faulty and fault == "shapes" else 0), 3, 32, 32)
 
 
-def train(rank: int, fault: str, faulty: bool, folder: Path) -> None:
+def train(rank: int, fault: str, faulty: bool, directory: Path) -> None:
     torch.set_num_threads(1)
     layers = [nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Conv2d(16, 16, 3), nn.ReLU(), nn.Flatten()]
     model = nn.Sequential(*layers, nn.LazyLinear(10))
     model(torch.ones(1, 3, 32, 32))
     if fault == "late-rank":
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-        store = (folder / ".store").absolute().as_uri()
+        store = (directory / ".store").absolute().as_uri()
         torch.distributed.init_process_group("gloo", store, rank=rank, world_size=RANKS)
         model = nn.parallel.DistributedDataParallel(model)
     if fault == "shapes":
@@ -59,7 +59,9 @@ def train(rank: int, fault: str, faulty: bool, folder: Path) -> None:
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-6)
     with profile(
         schedule=schedule(wait=0, warmup=2, active=STEPS, repeat=1),
-        on_trace_ready=lambda it: it.export_chrome_trace(str(folder / f"rank{rank}.json")),
+        on_trace_ready=lambda profiler: profiler.export_chrome_trace(
+            str(directory / f"rank{rank}.json")
+        ),
     ) as profiler:
         for _, batch in zip(range(STEPS + 2), batches(fault, faulty, rank), strict=False):
             optimizer.zero_grad()
@@ -69,8 +71,8 @@ def train(rank: int, fault: str, faulty: bool, folder: Path) -> None:
 
 
 def main() -> None:
-    fault, state, folder = sys.argv[1:]
-    arguments = (fault, state == "faulty", Path(folder))
+    fault, state, directory = sys.argv[1:]
+    arguments = (fault, state == "faulty", Path(directory))
     if fault == "late-rank":
         torch.multiprocessing.spawn(train, arguments, nprocs=RANKS)
     else:

@@ -1,6 +1,6 @@
 """Prints each rank's span, idle and compute time, in µs, by Holistic Trace Analysis.
 
-Usage: hta_pass.py FOLDER
+Usage: hta_pass.py DIRECTORY
 """
 
 import json

@@ -1,8 +1,8 @@
 """Makes the traces of a distributed job from one PyTorch trace, and prints what they hold as JSON.
 
-Usage: make_ranks.py SEED.json[.gz] FOLDER RANKS BYTES
+Usage: make_ranks.py SEED.json[.gz] DIRECTORY RANKS BYTES
 
-Each rank is the seed, repeated to about BYTES, with a rank and host of its own. FOLDER gets
+Each rank is the seed, repeated to about BYTES, with a rank and host of its own. DIRECTORY gets
 `plain/`, `gzipped/` and `ranks.tar`, which holds the plain files.
 """
 
@@ -35,7 +35,7 @@ def as_rank(anonymous: str, rank: int, ranks: int) -> str:
     return anonymous.replace('"traceEvents"', f'{identity},\n  "traceEvents"', 1)
 
 
-def make(seed: Path, folder: Path, ranks: int, size: int) -> Written:
+def make(seed: Path, directory: Path, ranks: int, size: int) -> Written:
     data = seed.read_bytes()
     if data.startswith(b"\x1f\x8b"):
         data = gzip.decompress(data)
@@ -45,17 +45,17 @@ def make(seed: Path, folder: Path, ranks: int, size: int) -> Written:
     slices = sum(e.get("ph") in ("X", "i") for e in json.loads(trace, strict=False)["traceEvents"])
 
     for name in ("plain", "gzipped"):
-        (folder / name).mkdir()
-    with tarfile.open(folder / "ranks.tar", "w") as archive:
+        (directory / name).mkdir()
+    with tarfile.open(directory / "ranks.tar", "w") as archive:
         for rank in range(ranks):
             name, data = f"rank{rank}.json", as_rank(trace, rank, ranks).encode("latin-1")
-            (folder / "plain" / name).write_bytes(data)
-            (folder / "gzipped" / f"{name}.gz").write_bytes(gzip.compress(data, 6, mtime=0))
-            archive.add(folder / "plain" / name, f"job/{name}")
+            (directory / "plain" / name).write_bytes(data)
+            (directory / "gzipped" / f"{name}.gz").write_bytes(gzip.compress(data, 6, mtime=0))
+            archive.add(directory / "plain" / name, f"job/{name}")
     shape = f"{ranks} ranks of {len(data) / 1e6:.0f} MB each, made from `{seed.name}`"
     return Written(shape, slices=ranks * slices)
 
 
 if __name__ == "__main__":
-    seed, folder, ranks, size = sys.argv[1:]
-    print(json.dumps(asdict(make(Path(seed), Path(folder), int(ranks), int(size)))))
+    seed, directory, ranks, size = sys.argv[1:]
+    print(json.dumps(asdict(make(Path(seed), Path(directory), int(ranks), int(size)))))

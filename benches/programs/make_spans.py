@@ -25,7 +25,7 @@ def nanoseconds(statement: str) -> float:
 
 if __name__ == "__main__":
     idle = list(map(nanoseconds, _STATEMENTS))
-    with tempfile.TemporaryDirectory() as folder, tracewell.record(Path(folder, "spans.tw")):
+    with tempfile.TemporaryDirectory() as directory, tracewell.record(Path(directory, "spans.tw")):
         recording = list(map(nanoseconds, _STATEMENTS))
     for statement, off, on in zip(_STATEMENTS, idle, recording, strict=True):
         print(f"{statement:28}{off:8,.0f} ns idle{on:8,.0f} ns recording")

@@ -1,6 +1,6 @@
 // Runs Perfetto's trace processor (its 64-bit WebAssembly build) on one trace and one query.
 //
-// Usage: node perfetto.mjs ENGINE_FOLDER TRACE SQL
+// Usage: node perfetto.mjs ENGINE_DIRECTORY TRACE SQL
 // The query gives a name and two integers for each row. NODE_PATH must lead to protobufjs.
 // Prints {"load_s", "query_s", "totals"}; neither time includes starting the engine.
 
@@ -31,11 +31,11 @@ const Request = { APPEND: 1, FINALIZE: 2, QUERY: 3 };
 const Cell = { INTEGER: 2, STRING: 4 };
 const CHUNK_BYTES = 16 << 20;
 
-/** Loads the engine, which expects to be a web worker. Gives a function that makes one call. */
-async function startEngine(folder) {
+/** Loads the engine, which expects to be a web worker. Returns a function that makes one call. */
+async function startEngine(directory) {
   class XMLHttpRequest {
     open(_method, name) {
-      this.response = readFileSync(join(folder, name));
+      this.response = readFileSync(join(directory, name));
     }
     send() {}
   }
@@ -46,7 +46,7 @@ async function startEngine(folder) {
     XMLHttpRequest,
   });
   // The engine refuses to start where it sees Node's `process`.
-  const source = readFileSync(join(folder, "engine_bundle.js"), "utf8");
+  const source = readFileSync(join(directory, "engine_bundle.js"), "utf8");
   runInThisContext(`(process) => {${source}\n}`)(undefined);
   // It finishes starting in promise callbacks.
   await new Promise((resolve) => setImmediate(resolve));
@@ -74,8 +74,8 @@ function* rows(batch) {
   for (let at = 0; at < cells.length; at += 3) yield cells.slice(at, at + 3);
 }
 
-async function main(folder, trace, sql) {
-  const call = await startEngine(folder);
+async function main(directory, trace, sql) {
+  const call = await startEngine(directory);
   const started = performance.now();
   for await (const data of createReadStream(trace, { highWaterMark: CHUNK_BYTES })) {
     call({ request: Request.APPEND, data });

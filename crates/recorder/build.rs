@@ -12,18 +12,18 @@ fn main() {
     if variable("CARGO_CFG_TARGET_OS") != "linux" {
         return;
     }
-    let (folder, target) = (PathBuf::from(variable("OUT_DIR")), variable("TARGET"));
+    let (directory, target) = (PathBuf::from(variable("OUT_DIR")), variable("TARGET"));
     let status = Command::new(variable("CARGO"))
         .args(["build", "--package", "tracewell-probe", "--profile", "probe", "--target", &target])
         .args((variable("PROFILE") == "debug").then_some("--features=test-panics"))
         .arg("--target-dir")
-        .arg(&folder)
-        .env("CARGO_BUILD_BUILD_DIR", &folder)
+        .arg(&directory)
+        .env("CARGO_BUILD_BUILD_DIR", &directory)
         // Under `cargo clippy`, this is the linter.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()
         .expect("Cargo runs");
     assert!(status.success(), "the probe does not build");
-    let library = folder.join(target).join("probe/libtracewell_probe.so");
+    let library = directory.join(target).join("probe/libtracewell_probe.so");
     println!("cargo::rustc-env=PROBE={}", library.display());
 }

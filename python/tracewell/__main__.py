@@ -1,4 +1,4 @@
-"""`python -m tracewell`: becomes the binary."""
+"""`python -m tracewell`: replaces this process with the binary."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""What a program adds to a recording. None of it does anything while nothing records."""
+"""Spans, marks and counters. They do nothing unless a recording is active."""
 
 from __future__ import annotations
 
@@ -56,14 +56,14 @@ def _end(begun: Begun) -> None:
 
 
 def mark(name: str, /, **arguments: object) -> None:
-    """An instant on this thread."""
+    """Adds an instant event on this thread."""
     journal = _probe.joined
     if journal is not None:
         journal.probe.mark(str(name), encode(arguments))
 
 
 def counter(name: str, value: SupportsFloat) -> None:
-    """A value on the counter track of this name. One that is no finite number is left out."""
+    """Adds a value to the counter track of this name. Non-finite values are ignored."""
     journal = _probe.joined
     if journal is None:
         return

@@ -9,12 +9,12 @@ from __future__ import annotations
 from _json import encode_basestring_ascii as quote
 
 # Deeper containers are left out.
-MOST_LEVELS = 8
+MAX_LEVELS = 8
 NOT_FINITE = {"nan": '"NaN"', "inf": '"Infinity"', "-inf": '"-Infinity"'}
 
 
 def encode(arguments: dict[str, object]) -> str:
-    """One JSON object, or nothing if there are no arguments."""
+    """Returns one JSON object, or nothing if there are no arguments."""
     return _value(arguments, ()) if arguments else ""
 
 
@@ -41,7 +41,7 @@ def _value(value: object, within: tuple[int, ...]) -> str:
 def _container(
     value: dict[object, object] | list[object] | tuple[object, ...], within: tuple[int, ...]
 ) -> str:
-    if len(within) > MOST_LEVELS or id(value) in within:
+    if len(within) > MAX_LEVELS or id(value) in within:
         return '"..."'
     within = (*within, id(value))
     if isinstance(value, dict):

@@ -82,21 +82,21 @@ def failure(status: int, stderr: bytes) -> Error:
     message = text.split("\nerror: ", 1)[-1]
     for advice in ("\n\nUsage:", "\n\nFor more information"):
         message = message.partition(advice)[0]
-    return Error(message.strip() or f"tracewell {ending(status)}")
+    return Error(message.strip() or f"tracewell {describe_exit(status)}")
 
 
-def ending(status: int) -> str:
+def describe_exit(status: int) -> str:
     return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
 
 def paths(given: Paths) -> list[str]:
-    """One path or several, as arguments."""
+    """Turns one path or several into command-line arguments."""
     several = [given] if isinstance(given, (str, os.PathLike)) else given
     return [os.fspath(path) for path in several]
 
 
 def pass_on_warnings(stderr: bytes) -> None:
-    """Gives the binary's warnings to whoever called this function's caller."""
+    """Reissues the binary's warnings as Python warnings, at the user's call."""
     for line in stderr.decode(errors="replace").splitlines():
         if line.startswith("warning: "):
             warnings.warn(line.removeprefix("warning: "), RuntimeWarning, stacklevel=3)

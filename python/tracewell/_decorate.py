@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def around(
     function: Function, begin: Callable[[], State], end: Callable[[State], None]
 ) -> Function:
-    """A function of the same kind, which passes to `end` whatever `begin` returned."""
+    """Returns a function of the same kind, which passes to `end` whatever `begin` returned."""
     import functools
     import inspect
 

@@ -10,10 +10,10 @@ from . import _binary
 
 
 def explain(trace: _binary.Paths, report: str | os.PathLike[str] | None = None) -> dict[str, Any]:
-    """What `tracewell explain --json` says of a trace, or of several as one timeline.
+    """Returns the result of `tracewell explain --json` for one trace or several.
 
-    With `report`, that file gets the same as a page with charts. What was repaired or lost in the
-    trace is told in a `RuntimeWarning`.
+    With `report`, it also writes an HTML page with charts to that file. Anything that was repaired
+    or lost in the trace is reported in a `RuntimeWarning`.
     """
     flags = [] if report is None else [f"--output={os.fspath(report)}"]
     done = _binary.run("explain", "--json", *flags, "--", *_binary.paths(trace))

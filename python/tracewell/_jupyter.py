@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 
 def address(url: str) -> str:
-    """`url` by way of jupyter-server-proxy where there is one, and else as it is."""
+    """Returns `url`, routed through jupyter-server-proxy if that is available."""
     prefix = _prefix()
     if not prefix:
         return url

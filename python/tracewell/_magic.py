@@ -41,7 +41,7 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 def _compile(shell: Any, cell: str) -> tuple[CodeType, CodeType | None]:
-    """The cell's statements, and apart from them the expression that ends it."""
+    """Compiles the cell's statements and, separately, the expression that ends it."""
     source = shell.transform_cell(cell)
     name = shell.compile.cache(source)
     tree = shell.transform_ast(shell.compile.ast_parse(source, name))

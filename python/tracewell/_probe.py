@@ -13,7 +13,7 @@ MODULE = "_tracewell"
 
 
 class Journal:
-    """One stay in a recording. A span's token means nothing outside the stay that gave it."""
+    """This process's connection to one recording. A span's token is valid only within it."""
 
     __slots__ = ("path", "probe")
 
@@ -30,7 +30,7 @@ joined: Journal | None = None
 
 
 def join(library: str, path: str) -> None:
-    """Has the probe in `library` write to the journal at `path`."""
+    """Makes the probe in `library` write to the journal at `path`."""
     global joined
     probe = sys.modules.get(MODULE) or _load(library)
     probe.hide(__file__.rpartition(os.sep)[0] + os.sep)

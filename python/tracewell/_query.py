@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def query(trace: _binary.Paths, sql: str) -> pyarrow.Table:
     """Runs one statement on a trace, or on several as one timeline.
 
-    What was repaired or lost in the trace is told in a `RuntimeWarning`.
+    Anything that was repaired or lost in the trace is reported in a `RuntimeWarning`.
     """
     try:
         import pyarrow.ipc

@@ -87,7 +87,7 @@ def record(
 
     The options are those of `tracewell record`. `duration` is in seconds and `ring` in bytes,
     unless they are text such as "200ms" or "64MB". Without a `path`, the file gets a new name in
-    the current folder.
+    the current directory.
 
     A process is in one recording at a time. If it is in one already, the block goes into that,
     with a warning if it asked for something else.
@@ -101,8 +101,8 @@ def record(
     values = [
         ("-o", None if path is None else os.fspath(path)),
         ("--max-depth", max_depth),
-        *(("--include", folder) for folder in _binary.paths(include)),
-        *(("--exclude", folder) for folder in _binary.paths(exclude)),
+        *(("--include", directory) for directory in _binary.paths(include)),
+        *(("--exclude", directory) for directory in _binary.paths(exclude)),
         ("--rate", None if rate == DEFAULT_RATE else rate),
         ("--duration", duration),
         ("--ring", ring),

@@ -1,4 +1,4 @@
-"""The recorder: a process that this one invites to record it."""
+"""Starts the recorder, a separate process that records this one."""
 
 from __future__ import annotations
 
@@ -31,7 +31,9 @@ class Recorder:
     def finish(self) -> None:
         status = self._stop()
         if status != 0:
-            message = f"the recorder {_binary.ending(status)}, so the recording may end early"
+            message = (
+                f"the recorder {_binary.describe_exit(status)}, so the recording may end early"
+            )
             warnings.warn(message, RuntimeWarning, stacklevel=4)
 
     def disown(self) -> None:
@@ -49,8 +51,8 @@ class Recorder:
             raise _binary.failure(self._process.returncode, message)
         invitation = json.loads(line)
 
-        # What it says from now on is for the user, above all if this process dies. So no thread
-        # of this process can be the one to pass it on.
+        # The recorder's later messages are for the user, above all if this process dies. So a
+        # thread of this process cannot be relied on to forward them.
         self._relay = _binary.start(["cat"], stdin=stderr, stdout=2, env={})
         self._replaced = {name: os.environ.get(name) for name in invitation["env"]}
         os.environ.update(invitation["env"])
@@ -66,7 +68,9 @@ class Recorder:
         except BrokenPipeError:
             ready = False
         if not ready:
-            raise Error(f"the recorder {_binary.ending(self._process.wait())} before it began")
+            raise Error(
+                f"the recorder {_binary.describe_exit(self._process.wait())} before it began"
+            )
 
     def _stop(self) -> int:
         _probe.leave()

@@ -13,18 +13,18 @@ from urllib.parse import urlsplit
 
 from . import _binary
 
-# Runs its arguments, beside a shell that ends their process group when standard input closes.
+# Runs its arguments, beside a shell that kills their process group when standard input closes.
 # Unlike `atexit` this survives SIGKILL, and unlike PR_SET_PDEATHSIG it is not tied to a thread.
-TETHER = 'exec 3<&0; (read -r _ <&3; kill 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
+WATCHDOG = 'exec 3<&0; (read -r _ <&3; kill 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
 
 _running: set[Server] = set()
 
 
 class Server:
-    """Has loaded its trace once it is created."""
+    """A server process. The constructor returns once the trace is loaded."""
 
     def __init__(self, arguments: list[str]) -> None:
-        command = ["/bin/sh", "-c", TETHER, "sh", _binary.find(), "view", "--no-open", *arguments]
+        command = ["/bin/sh", "-c", WATCHDOG, "sh", _binary.find(), "view", "--no-open", *arguments]
         # A pipe that nobody reads would fill up, and stall a live view.
         with tempfile.TemporaryFile() as stderr:
             self._process = _binary.start(command, stdin=PIPE, stdout=PIPE, stderr=stderr)
@@ -47,7 +47,7 @@ class Server:
             self._process.terminate()
 
     def disown(self) -> None:
-        """In a forked child: lets go of the tether, and leaves the process to the parent."""
+        """In a forked child: closes its copy of the pipes, and leaves the server to the parent."""
         _running.discard(self)
         _binary.disown(self._process)
 

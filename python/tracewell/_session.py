@@ -15,7 +15,7 @@ _blocks = 0
 
 
 def enter(flags: list[str]) -> tuple[str, Recorder | None]:
-    """Starts or joins a recording. Gives its path, and what to pass to `leave`."""
+    """Starts or joins a recording. Returns its path, and a token for `leave`."""
     global _recorder, _blocks
     with _lock:
         if _recorder is None and _probe.joined is not None and _probe.joined.has_ended():

@@ -1,4 +1,4 @@
-"""Has Ray start its workers under tracewell.
+"""Makes Ray start its workers under tracewell.
 
 ray.init(runtime_env=tracewell.ray.runtime_env(calls=True))
 """
@@ -32,7 +32,7 @@ def runtime_env(
         raise Error("Ray would start these workers under nsys; leave out one of the two")
     flags = [f"--flag={flag}" for flag in _record.record(**options).flags]
     words = ["ray", "worker", *["--record"] * record, *flags]
-    # A wrong value is better known here than in each worker's log.
+    # Check the options here, so that an error is not buried in each worker's log.
     _binary.run(*words, "--check", "--", "python")
     # Ray activates the environments that it makes.
     usual = "python" if base.keys() & {"pip", "uv", "conda"} else _either(sys.executable, "python3")
@@ -42,5 +42,5 @@ def runtime_env(
 
 
 def _either(path: str, name: str) -> str:
-    """For the shell that Ray starts workers with: `path` if the node has it, or else `name`."""
+    """A shell expression for Ray's workers: `path` if the node has it, or else `name`."""
     return f'"$(command -v {shlex.quote(path)} || echo {name})"'

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from corpus import CORPUS
-from cuda_double import FINISHED_KERNELS, SAXPY, SCALE, SOURCES
 from devices import LAUNCHES, arguments, counts
+from mock_cuda import FINISHED_KERNELS, SAXPY, SCALE, SOURCES
 from recorder import problems
 
 KILLED = 128 + signal.SIGKILL
@@ -24,15 +24,15 @@ TRAIN = [sys.executable, SOURCES / "train.py"]
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    """A folder with the programs. The real headers must agree with the probe, too."""
-    folder = tmp_path_factory.mktemp("gpu")
+    """A directory with the programs. The real headers must agree with the probe, too."""
+    directory = tmp_path_factory.mktemp("gpu")
     app = Path(os.environ.get("CUDA_APP", CORPUS / "cuda/app.cu")).resolve()
     nvcc = shutil.which("nvcc")
     if not nvcc or not app.is_file():
         pytest.fail(f"these tests need nvcc on the PATH, and {app}, or CUDA_APP to name it")
     for source in app, SOURCES / "stall.cu":
         name = "app" if source == app else source.stem
-        subprocess.run([nvcc, "-O2", source, "-o", folder / name, "-ldl"], check=True)
+        subprocess.run([nvcc, "-O2", source, "-o", directory / name, "-ldl"], check=True)
 
     toolkit = Path(nvcc).resolve().parents[1]
     wheels = Path(sysconfig.get_path("purelib")).glob("nvidia/cu*")
@@ -46,8 +46,8 @@ def built(tmp_path_factory):
         latest = max(map(int, re.findall(rf"}} CUpti_Activity{name}(\d+);", header)))
         command.append(f"-D{macro}=CUpti_Activity{name}{latest}")
     command += [SOURCES / "bare.c", SOURCES / "layouts.c", library, f"-Wl,-rpath,{library.parent}"]
-    subprocess.run([*command, "-o", folder / "bare.so"], check=True)
-    return folder
+    subprocess.run([*command, "-o", directory / "bare.so"], check=True)
+    return directory
 
 
 def kernels(trace):
@@ -115,7 +115,7 @@ def test_finished_work_passes_a_kernel_that_runs(recorder, built):
 def test_pytorchs_profiler_counts_the_same_kernels(recorder, tracewell):
     recorder.spawn(*TRAIN, "torch.json").succeed()
     recorder.record(["--capture-range=cuda"], TRAIN)
-    theirs, ours = kernels(tracewell(recorder.folder / "torch.json")), kernels(recorder.trace)
+    theirs, ours = kernels(tracewell(recorder.directory / "torch.json")), kernels(recorder.trace)
     assert sum(theirs.values()) > 1000
     # Two demanglers may spell a name differently.
     assert sorted(ours.values()) == sorted(theirs.values())

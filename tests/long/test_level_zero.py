@@ -2,10 +2,10 @@
 
 import pytest
 
-from devices import RUNTIMES, arguments, counts, ending
-from level_zero import Double, build
+from devices import RUNTIMES, arguments, counts, find_exit
+from level_zero import MockDriver, build
 from test_record_level_zero import *  # noqa: F403
-from test_record_level_zero import MIXED, REUSED, US, lengths
+from test_record_level_zero import MIXED, REUSED, US, durations
 
 PREFIX = RUNTIMES / "level-zero"
 LIB = PREFIX / "lib"
@@ -19,13 +19,13 @@ def linked(tmp_path_factory):
 
 
 @pytest.fixture
-def double(linked):
-    return Double(linked.app, linked.env | {"LD_LIBRARY_PATH": LIB})
+def mock_driver(linked):
+    return MockDriver(linked.app, linked.env | {"LD_LIBRARY_PATH": LIB})
 
 
-def test_later_functions(recorder, double):
-    assert double.start(recorder, "later").succeed().stdout == "1\n"
-    assert lengths(recorder.trace) == MIXED | {("direct", 600 * US): 2}
+def test_later_functions(recorder, mock_driver):
+    assert mock_driver.start(recorder, "later").succeed().stdout == "1\n"
+    assert durations(recorder.trace) == MIXED | {("direct", 600 * US): 2}
     shape = arguments(recorder.trace, "direct")
     assert (shape["grid"], shape["block"]) == ([7, 6, 5], [4, 3, 2])
 
@@ -34,7 +34,7 @@ def test_later_functions(recorder, double):
 def test_other_ways_to_learn_of_the_loader(recorder, linked, name, value):
     env = {name: value, "ZE_ENABLE_TRACING_LAYER": 1}
     assert linked.start(recorder, "traced", env=env).succeed().stdout == "6\n"
-    assert lengths(recorder.trace) == REUSED
+    assert durations(recorder.trace) == REUSED
 
 
 def test_a_loader_that_is_not_found_is_said_to_be_so(recorder, linked):
@@ -42,8 +42,8 @@ def test_a_loader_that_is_not_found_is_said_to_be_so(recorder, linked):
     assert "Level Zero" in done.stderr
 
 
-def test_sycl_finds_the_loader(recorder, double):
-    """Its static copy seeks the loader in `ZEL_LIBRARY_PATH`. The double is no device to it."""
-    recorder.start([], [RUNTIMES / "sycl/bin/sycl-ls"], env=double.env).finish()
+def test_sycl_finds_the_loader(recorder, mock_driver):
+    """SYCL looks for the loader in `ZEL_LIBRARY_PATH`, and does not list the mock as a device."""
+    recorder.start([], [RUNTIMES / "sycl/bin/sycl-ls"], env=mock_driver.env).finish()
     assert "zeDeviceGetProperties" in counts(recorder.trace, "category = 'level_zero'")
-    assert ending(recorder.trace, "sycl-ls")["signal"] is None
+    assert find_exit(recorder.trace, "sycl-ls")["signal"] is None

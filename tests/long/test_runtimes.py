@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from devices import LAUNCHES, NVTX_LIBRARY, RUNTIMES, arguments, counts, ending
+from devices import LAUNCHES, NVTX_LIBRARY, RUNTIMES, arguments, counts, find_exit
 from reference import PROGRAMS, ROOT
 from test_record_as_unitrace import names, timeline
 
@@ -41,7 +41,7 @@ def test_sycl_calls_and_kernels(recorder, kernels):
 def test_a_sycl_kernel_that_segfaults_is_named(recorder, kernels):
     done = recorder.start([], [kernels, "crash"], env=IN_SYCL).finish()
     assert done.returncode == 128 + signal.SIGSEGV
-    end = ending(recorder.trace, "kernels")
+    end = find_exit(recorder.trace, "kernels")
     assert "main::scribble" in [work["name"] for work in end["unfinished"]]
     assert end["fault"]["signal"] == signal.SIGSEGV
     assert "main::scribble on " in done.stderr
@@ -49,7 +49,7 @@ def test_a_sycl_kernel_that_segfaults_is_named(recorder, kernels):
 
 def test_onednn_tasks(recorder):
     flags = [f"-I{ONEDNN}/include", f"-L{ONEDNN}/lib", f"-Wl,-rpath,{ONEDNN}/lib", "-ldnnl"]
-    program = recorder.folder / "product"
+    program = recorder.directory / "product"
     subprocess.run(["c++", SOURCES / "product.cpp", *flags, "-o", program], check=True)
     recorder.record([], [program], env={"OMP_NUM_THREADS": 1})
     where = "category = 'itt' and arg(args, 'domain') = 'dnnl::primitive::execute'"
@@ -59,14 +59,14 @@ def test_onednn_tasks(recorder):
 def test_julia_keeps_its_handlers(recorder):
     assert recorder.record([], JULIA).stdout == "survived\n"
     assert counts(recorder.trace, "category = 'nvtx' and not unfinished") == {"round": 5}
-    assert ending(recorder.trace, "julia")["fault"] is None
+    assert find_exit(recorder.trace, "julia")["fault"] is None
 
 
 def test_julia_and_we_both_report_a_real_fault(recorder):
     done = recorder.start([], [*JULIA, "crash"]).finish()
     assert done.returncode == 128 + signal.SIGSEGV
     assert "Segmentation fault" in done.stderr
-    assert ending(recorder.trace, "julia")["fault"]["address"] == "0x10"
+    assert find_exit(recorder.trace, "julia")["fault"]["address"] == "0x10"
 
 
 def test_a_conda_python_with_its_own_libstdcxx(recorder):
@@ -81,7 +81,7 @@ def test_a_conda_python_with_its_own_libstdcxx(recorder):
 def test_sycl_as_unitrace(recorder, kernels):
     flags = ["--chrome-sycl-logging", "--chrome-kernel-logging"]
     recorder.command("as", "unitrace", *flags, kernels, env=IN_SYCL).succeed()
-    events = timeline(recorder.folder)
+    events = timeline(recorder.directory)
     calls = names(events, "cpu_op")
     assert (calls["submit"], calls["urEnqueueKernelLaunch"]) == (7, 5)
     assert sum(n for name, n in names(events, "gpu_op").items() if "main::fill[" in name) == 5
@@ -96,12 +96,12 @@ def test_the_journey_of_a_crash_within_the_conda_environment(recorder, tracewell
     flags = ["--chrome-kernel-logging", "--chrome-sycl-logging", "-d"]
     done = activated(recorder.binary, "as", "unitrace", *flags, "./histogram").finish()
     assert done.returncode == 128 + signal.SIGSEGV
-    [path] = recorder.folder.glob("histogram.*.json")
+    [path] = recorder.directory.glob("histogram.*.json")
     # SYCL's runtime has tried, and done without, things that this driver lacks.
     assert any(
-        "UNSUPPORTED" in it["error"] for it in ending(tracewell(path), "histogram")["failed"]
+        "UNSUPPORTED" in call["error"] for call in find_exit(tracewell(path), "histogram")["failed"]
     )
     for report in done.stderr, tracewell(path).output("explain").decode():
         assert "the oldest first:\n    main::count on " in report
         assert "UNSUPPORTED" not in report
-    assert [it["cause"] for it in tracewell(path).explain()["findings"]] == ["crash"]
+    assert [finding["cause"] for finding in tracewell(path).explain()["findings"]] == ["crash"]

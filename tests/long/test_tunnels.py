@@ -29,20 +29,22 @@ def listens(port):
 
 
 def test_the_printed_tunnel_works_from_another_local_port(recorder, tracewell):
-    folder, port, local = recorder.folder, free_port(), free_port()
+    directory, port, local = recorder.directory, free_port(), free_port()
     for key in "host", "user":
-        subprocess.run(["ssh-keygen", "-q", "-ted25519", "-N", "", "-f", folder / key], check=True)
-    (folder / "known").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
-    (folder / "sshd").write_text(
-        f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nPidFile none\nStrictModes no\n"
-        f"AuthorizedKeysFile {folder}/user.pub\nAuthenticationMethods publickey\n"
+        subprocess.run(
+            ["ssh-keygen", "-q", "-ted25519", "-N", "", "-f", directory / key], check=True
+        )
+    (directory / "known").write_text(f"[127.0.0.1]:{port} {(directory / 'host.pub').read_text()}")
+    (directory / "sshd").write_text(
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {directory}/host\nPidFile none\nStrictModes no\n"
+        f"AuthorizedKeysFile {directory}/user.pub\nAuthenticationMethods publickey\n"
     )
     if os.geteuid() == 0:
         # Debian's server needs this of root, and only its service makes it.
         Path("/run/sshd").mkdir(exist_ok=True)
-    recorder.spawn(shutil.which("sshd", path=SYSTEM), "-D", "-e", "-f", folder / "sshd")
+    recorder.spawn(shutil.which("sshd", path=SYSTEM), "-D", "-e", "-f", directory / "sshd")
     wait_until(lambda: listens(port))
-    ssh = ["ssh", "-F", "none", "-i", folder / "user", f"-oUserKnownHostsFile={folder}/known"]
+    ssh = ["ssh", "-F", "none", "-i", directory / "user", f"-oUserKnownHostsFile={directory}/known"]
 
     trace = FIXTURES / "jax/profile"
     # With a terminal, the viewer ends as the connection does.
@@ -61,10 +63,10 @@ def test_the_printed_tunnel_works_from_another_local_port(recorder, tracewell):
 
 
 def test_a_slow_actor_is_recorded_from_behind_nginx(cluster):
-    folder = cluster.recorder.folder
+    directory = cluster.recorder.directory
     # The cluster's network is its own, so these ports are free.
     temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    (folder / "nginx.conf").write_text(f"""
+    (directory / "nginx.conf").write_text(f"""
         daemon off; master_process off; pid nginx.pid; events {{}}
         http {{
             access_log off; {" ".join(f"{name}_temp_path {name};" for name in temporary)}
@@ -77,7 +79,7 @@ def test_a_slow_actor_is_recorded_from_behind_nginx(cluster):
         }}
     """)
     nginx = shutil.which("nginx", path=SYSTEM)
-    cluster.inside(nginx, "-p", folder, "-e", "stderr", "-c", folder / "nginx.conf")
+    cluster.inside(nginx, "-p", directory, "-e", "stderr", "-c", directory / "nginx.conf")
     actor = cluster.inside(sys.executable, ROOT / "examples/slow_actor.py")
     assert b"ms a call" in actor.process.stdout.readline()
 
@@ -88,6 +90,6 @@ def test_a_slow_actor_is_recorded_from_behind_nginx(cluster):
     actor.close()
     assert {"Ray tasks", "MainThread", "checkpoint"} <= set(json.loads(done.stdout))
 
-    [path] = (folder / "tracewell-ray").iterdir()
+    [path] = (directory / "tracewell-ray").iterdir()
     explanation = cluster.trace(path).explain()
     assert any("`checkpoint` has" in note for note in explanation["notes"])

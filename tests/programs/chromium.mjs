@@ -11,8 +11,8 @@ const NAMES = ["chromium", "chromium-browser", "google-chrome"];
 const FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"];
 
 function findChromium() {
-  const folders = process.env.PATH.split(delimiter);
-  const candidates = folders.flatMap((folder) => NAMES.map((name) => join(folder, name)));
+  const directories = process.env.PATH.split(delimiter);
+  const candidates = directories.flatMap((directory) => NAMES.map((name) => join(directory, name)));
   const path = process.env.CHROMIUM ?? candidates.find(existsSync);
   if (!path) throw new Error("no chromium on PATH: install it, or set CHROMIUM");
   return path;

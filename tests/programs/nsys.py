@@ -1,4 +1,4 @@
-"""Stands in for `nsys export`: it copies $EXPORT to the output, or fails with $COMPLAINT."""
+"""A mock `nsys export`: it copies $EXPORT to the output, or fails with $ERROR_MESSAGE."""
 
 import argparse
 import os
@@ -15,8 +15,8 @@ parser.add_argument("-q", "--quiet", choices=["true", "false"])
 parser.add_argument("report", type=Path)
 arguments = parser.parse_args()
 
-if "COMPLAINT" in os.environ:
-    sys.exit(os.environ["COMPLAINT"])
+if "ERROR_MESSAGE" in os.environ:
+    sys.exit(os.environ["ERROR_MESSAGE"])
 if not arguments.report.is_file():
     sys.exit(f"Exportation error: File not found: '{arguments.report}'.")
 if arguments.output.exists() and arguments.force_overwrite != "true":

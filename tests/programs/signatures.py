@@ -1,4 +1,4 @@
-"""Prints how each public name of the package in the given folder can be used, as words about it."""
+"""Prints the signature of each public name of the package in the given directory, as words."""
 
 import importlib
 import inspect
@@ -22,15 +22,17 @@ def words(thing):
             return
     signature = inspect.signature(thing)
     required = []
-    for place, (name, it) in enumerate(signature.parameters.items()):
-        if it.kind == it.VAR_KEYWORD:
+    for place, (name, parameter) in enumerate(signature.parameters.items()):
+        if parameter.kind == parameter.VAR_KEYWORD:
             yield "**"
             continue
-        if it.kind <= it.POSITIONAL_OR_KEYWORD:
+        if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD:
             yield f"{place}:{name}"
-        if it.kind >= it.POSITIONAL_OR_KEYWORD:
-            yield f"{name}=" + ("" if it.default is it.empty else repr(it.default))
-        if it.default is it.empty:
+        if parameter.kind >= parameter.POSITIONAL_OR_KEYWORD:
+            yield f"{name}=" + (
+                "" if parameter.default is parameter.empty else repr(parameter.default)
+            )
+        if parameter.default is parameter.empty:
             required.append(name)
     yield "needs:" + ("+".join(required) or "nothing")
     yield "gives:" + signature.return_annotation.replace(" ", "")
@@ -40,5 +42,7 @@ public = {name: getattr(tracewell, name) for name in tracewell.__all__}
 public["ray.runtime_env"] = tracewell.ray.runtime_env
 public["load_ipython_extension"] = tracewell.load_ipython_extension
 print(
-    json.dumps([[f"tracewell.{name}", word] for name, it in public.items() for word in words(it)])
+    json.dumps(
+        [[f"tracewell.{name}", word] for name, value in public.items() for word in words(value)]
+    )
 )

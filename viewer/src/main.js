@@ -31,7 +31,7 @@ import { addShortcut } from "./util/shortcuts.js";
  * @import { Offers, Trace } from "./data/answers.js"
  * @import { Server, Source } from "./data/source.js"
  * @import { Preload } from "./state/live.js"
- * @typedef {{server: Server, offers: Offers} | null} Served Null in a page that holds its own trace.
+ * @typedef {{server: Server, capabilities: Offers} | null} Served Null in a page that holds its own trace.
  */
 
 /** @param {Source} source @param {Served} served @param {Trace} trace */
@@ -57,13 +57,14 @@ function showTrace(source, served, trace) {
     setPageState("drawn");
   });
   if (!served) return;
-  if (served.offers.cluster) byId("commands").prepend(button("", "Cluster", () => (location.hash = "")));
-  if (served.offers.record)
-    byId("commands").prepend(button("", "Record", () => openRecord(served.server, served.offers)));
+  if (served.capabilities.cluster)
+    byId("commands").prepend(button("", "Cluster", () => (location.hash = "")));
+  if (served.capabilities.record)
+    byId("commands").prepend(button("", "Record", () => openRecord(served.server, served.capabilities)));
   void followServer(store, served.server, async (state) => preload?.(state));
 }
 
-/** Returns the timeline's way to preload, if there is a timeline. @param {Store} store @param {Source} source @param {Served} served */
+/** Returns the timeline's preload function, if there is a timeline. @param {Store} store @param {Source} source @param {Served} served */
 function mountViews(store, source, served) {
   const server = served?.server ?? null;
   const onDrawn = () => setPageState("drawn");
@@ -72,7 +73,7 @@ function mountViews(store, source, served) {
   mountDrawer(store, source, server);
   mountFlameViews(store, source, server, onDrawn);
   if (served) {
-    const save = () => openExport(store.state, served.server, served.offers);
+    const save = () => openExport(store.state, served.server, served.capabilities);
     byId("trace-commands").append(button("", "Export", save));
     addShortcut("Ctrl+s", save);
     mountSearch(store, served.server);
@@ -113,9 +114,9 @@ if (embedded) {
   followTraceInLink();
   mountOpening();
   const loaded = await waitForTrace();
-  if (loaded?.offers.cluster && loaded.server.id === 0) {
+  if (loaded?.capabilities.cluster && loaded.server.id === 0) {
     showTitle("Ray cluster");
-    await mountCluster(loaded.offers);
+    await mountCluster(loaded.capabilities);
     setPageState("drawn");
   } else if (loaded) showTrace(loaded.server, loaded, loaded.trace);
   else setPageState("failed");

@@ -88,7 +88,7 @@ test("details give the parents and the place in the source", (t) => {
   });
 });
 
-test("a histogram of a slice's namesakes leads to the outliers", (t) => {
+test("a histogram of the slices of one name leads to the outliers", (t) => {
   const traceEvents = [
     slice("work", 0, 50_000),
     ...repeat(999, (i) => slice("work", 60_000 + 1000 * i, i === 500 ? 900 : 10)),
@@ -96,7 +96,7 @@ test("a histogram of a slice's namesakes leads to the outliers", (t) => {
   return view(t, { traceEvents }, async (viewer) => {
     await viewer.clickLabel("work");
     await viewer.shows(
-      "#namesakes",
+      "#same-name",
       /1,000 slices of this name.*10 µs\s+50 ms.*Median 10 µs.*None is longer/is,
     );
     const bars = viewer.page.locator(".histogram button:enabled");

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { DECLINED, view, visit } from "./support/browser.js";
-import { query, run, scratchFolder, writeFiles } from "./support/server.js";
+import { query, run, scratchDirectory, writeFiles } from "./support/server.js";
 import { findPerfetto, serveSite, SPEEDSCOPE } from "./support/sites.js";
 import { MS, sampled, shop, slice, training } from "./support/traces.js";
 import { eventually } from "./support/viewer.js";
@@ -15,7 +15,7 @@ async function download(t, viewer, format) {
   const started = viewer.page.waitForEvent("download");
   await viewer.press(format);
   const file = await started;
-  const path = join(await scratchFolder(t), file.suggestedFilename());
+  const path = join(await scratchDirectory(t), file.suggestedFilename());
   await file.saveAs(path);
   return path;
 }
@@ -89,8 +89,8 @@ test("an export of nothing says so", (t) =>
   ));
 
 /** Hands the selection over, and runs `check` on the other site's page. */
-async function handOff(t, name, folder, check) {
-  const site = await serveSite(t, folder);
+async function handOff(t, name, directory, check) {
+  const site = await serveSite(t, directory);
   const body = async (viewer) => {
     const { page } = viewer;
     const secret = page.url().match(/[0-9a-f]{32}/)[0];
@@ -210,18 +210,18 @@ for (const [name, trace] of Object.entries({ shop, training, sampled })) {
   test(`a page draws ${name} as the server does`, async (t) => {
     /** The whole trace and a part of it, then what a click finds. */
     async function look(viewer) {
-      const pictures = [];
+      const images = [];
       for (const fragment of ["noArrows=1", `noArrows=1&time=${2.5 * MS}..${9.5 * MS}`]) {
         await viewer.goTo(fragment);
         if (fragment.includes("time")) await viewer.label("7 ms in view");
         await viewer.page.waitForSelector("#tools [aria-pressed=false]", { state: "attached" });
         await viewer.settled();
-        pictures.push(await viewer.page.$eval("#plot canvas", (canvas) => canvas.toDataURL()));
+        images.push(await viewer.page.$eval("#plot canvas", (canvas) => canvas.toDataURL()));
       }
       await viewer.clickLabel({ shop: "serve", training: "launch", sampled: "draw" }[name]);
       await viewer.shows("#details[aria-busy=false]", /Duration/);
       return {
-        pictures,
+        images,
         details: (await viewer.page.innerText("#details .sections"))
           .replace(/\s*SQL id\s+\d+/, "")
           .split(/\s+/),
@@ -230,10 +230,10 @@ for (const [name, trace] of Object.entries({ shop, training, sampled })) {
     let fromPage;
     await viewPage(t, trace, [], async (viewer) => (fromPage = await look(viewer)));
     await view(t, trace, async (viewer) => {
-      const { pictures, details } = await look(viewer);
+      const { images, details } = await look(viewer);
       assert.deepEqual(fromPage.details, details);
       assert.deepEqual(
-        pictures.map((picture, i) => picture === fromPage.pictures[i]),
+        images.map((image, i) => image === fromPage.images[i]),
         [true, true],
       );
     });

@@ -5,7 +5,7 @@ import { launch } from "puppeteer-core";
 import { findFirefox } from "./support/programs.js";
 import { run, serve, writeFiles } from "./support/server.js";
 import { training } from "./support/traces.js";
-import { eventually, PATIENCE_MS, recordText, Viewer } from "./support/viewer.js";
+import { eventually, TIMEOUT_MS, recordText, Viewer } from "./support/viewer.js";
 
 /** Whatever Firefox would fetch for itself goes to a port on which nothing listens. Loopback is exempt. */
 const OFFLINE = {
@@ -25,13 +25,13 @@ test("Firefox draws, selects, searches and queries, and opens a page with no ser
     executablePath: findFirefox(),
     extraPrefsFirefox: OFFLINE,
     defaultViewport: { width: 1280, height: 720 },
-    timeout: 6 * PATIENCE_MS,
+    timeout: 6 * TIMEOUT_MS,
   });
   t.after(() => browser.close());
   const page = await browser.newPage();
   const errors = [];
   page.on("pageerror", (error) => errors.push(error.message));
-  page.setDefaultTimeout(PATIENCE_MS);
+  page.setDefaultTimeout(TIMEOUT_MS);
   await page.evaluateOnNewDocument(recordText);
   const viewer = new Viewer(page);
   const shows = (selector, pattern) =>

@@ -65,7 +65,7 @@ test("a link that is pasted over the address is followed, and one that makes no 
     { fragment: "#view=x&time=9..1&area=a..b&pins=99&folded=5-99999999999&y=NaN&of=7&marks=,..&select=x&%" },
   ));
 
-test("#traceURL= opens a trace under the served folder, and nothing outside it", async (t) => {
+test("#traceURL= opens a trace under the served directory, and nothing outside it", async (t) => {
   const [path] = await writeFiles(t, { "shop.json": shop, "notes.txt": "<html>" });
   const [outside] = await writeFiles(t, { "private.json": training });
   const runs = join(dirname(path), "runs");
@@ -83,7 +83,7 @@ test("#traceURL= opens a trace under the served folder, and nothing outside it",
       await viewer.shows("#splash", new RegExp(`^Cannot open.*There is no ${refused} under`, "s"));
     }
     await viewer.goTo("traceURL=runs");
-    await viewer.shows("#splash", /link\.json leads out of the served folder/);
+    await viewer.shows("#splash", /link\.json leads out of the served directory/);
     await viewer.goTo("traceURL=notes.txt");
     await viewer.shows("#splash", /^Cannot open notes\.txt.*HTML/s);
     await viewer.goTo("trace=999");

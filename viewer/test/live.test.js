@@ -8,7 +8,7 @@ import { serve } from "./support/server.js";
 import { assertNear, eventually } from "./support/viewer.js";
 
 const VIEW = ["--view", "--no-open"];
-/** What Chromium logs when a slow machine asks about a snapshot that has gone. The page itself takes it calmly. */
+/** What Chromium logs when a slow machine requests a snapshot that is gone. The page handles that. */
 const OUTDATED = /status of 409/;
 
 function visitLive(url, body, options) {
@@ -181,7 +181,7 @@ test("a crash is told in the banner, with each thread's stack as text", (t) =>
     await viewer.hides("#live");
   }));
 
-test("a dismissed banner stays dismissed, and its button tells the news", (t) =>
+test("a dismissed banner stays dismissed, and its button shows what is new", (t) =>
   watch(
     t,
     ["chatter(1_000_000)"],
@@ -192,7 +192,7 @@ test("a dismissed banner stays dismissed, and its button tells the news", (t) =>
       program.end("os.abort()\n");
       await viewer.hides("#live");
       assert.ok(await viewer.page.locator("#problems").isHidden());
-      await viewer.press("1 abnormal ending");
+      await viewer.press("1 abnormal exit");
       await viewer.shows("#problems", /SIGABRT/);
     },
     { options: ["--ring", "4M"] },
@@ -210,7 +210,7 @@ test("a live view that loses its server catches up, however many snapshots it mi
       await viewer.shows("#notice", /cannot be reached/);
       await program.run("call('second', 3)");
       await viewer.label("first");
-      proxy.mend();
+      proxy.restore();
       await viewer.label("second");
       await viewer.hides("#notice");
     },
@@ -218,7 +218,7 @@ test("a live view that loses its server catches up, however many snapshots it mi
   );
 });
 
-test("a recording that is deleted leaves its last picture, and the reason", async (t) => {
+test("a recording that is deleted leaves its last snapshot, and the reason", async (t) => {
   const program = await record(t);
   await program.run("call('first', 1)");
   const { url } = await serve(t, program.path);

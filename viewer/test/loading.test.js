@@ -44,7 +44,7 @@ test("a server that is lost during the load is reported, and rejoined", async (t
       await viewer.shows("#splash", /read/);
       proxy.cut();
       await viewer.shows("#splash", /^No answer.*Trying again/s);
-      proxy.mend();
+      proxy.restore();
       stdin.end(`[${text(1)}]`);
       await viewer.drawn();
       await viewer.label("work");
@@ -69,9 +69,9 @@ test("a cut file is drawn, under a banner that can be dismissed and brought back
 test("a sound file has no banner", (t) =>
   view(t, `[${text(3)}]`, async ({ page }) => assert.ok(await page.locator("#problems").isHidden())));
 
-test("an ending lists its fault, failed calls, the kernel in flight and unfinished device work, as text", async (t) => {
-  // It takes a device to fail, so the ending is added to the server's answer.
-  const ending = {
+test("an exit lists its fault, failed calls, the kernel in flight and unfinished device work, as text", async (t) => {
+  // Only a failing device gives such an exit, so it is added to the server's response.
+  const exit = {
     summary: "train (pid 7) was killed by SIGSEGV",
     abnormal: true,
     fault: { stack: ["<b>crash</b>", "main"] },
@@ -89,12 +89,12 @@ test("an ending lists its fault, failed calls, the kernel in flight and unfinish
   const body = async (viewer) => {
     await viewer.page.route("**/api/trace?*", async (route) => {
       const trace = await (await fetch(route.request().url())).json();
-      await route.fulfill({ json: { ...trace, endings: [ending] } });
+      await route.fulfill({ json: { ...trace, endings: [exit] } });
     });
     await viewer.page.reload();
     await viewer.shows("#problems summary", /killed by SIGSEGV/);
-    await viewer.shows(".ending", /<b>Error<\/b> was raised in.*main was last sampled 7 ms before the end/s);
-    assert.deepEqual(await viewer.page.locator(".ending td").allTextContents(), [
+    await viewer.shows(".exit", /<b>Error<\/b> was raised in.*main was last sampled 7 ms before the end/s);
+    assert.deepEqual(await viewer.page.locator(".exit td").allTextContents(), [
       "load\n<module>",
       "main took SIGSEGV\n<b>crash</b>\nmain",
       "<b>spin</b> on stream 7, launched 2 s before the end\n1,000 more, and then:\ncopy, launched 5 µs before the end",

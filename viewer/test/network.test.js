@@ -69,7 +69,7 @@ test("a lost server is reported, and rejoined", (t) =>
       await viewer.shows("#details", /cannot be reached/);
       await viewer.page.keyboard.press("f");
       await viewer.shows("#notice", /cannot be reached.*Trying again/);
-      proxy.mend();
+      proxy.restore();
       await viewer.hides("#notice");
       await viewer.settled();
     },
@@ -85,7 +85,7 @@ test("a server that is lost while nothing is asked of it is noticed, and what fa
       await viewer.shows("#notice", /cannot be reached/);
       await viewer.type("2");
       await viewer.shows("#flame .failure", /cannot be reached.*Try again/s);
-      proxy.mend();
+      proxy.restore();
       await viewer.label("all");
       await viewer.hides("#notice");
       await viewer.hides("#flame .failure");

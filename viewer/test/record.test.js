@@ -69,7 +69,7 @@ test("only the thread with the GIL is recorded, with native frames, and shown as
     await viewer.shows("#sandwich tbody", /^(?!.*doze).*crunch/s);
   }));
 
-test("stacks are dumped, and bad values and refusals show in the dialog", (t) =>
+test("stacks are dumped, and bad values and errors show in the dialog", (t) =>
   inDialog(
     t,
     async (viewer, field, pid) => {

@@ -248,7 +248,7 @@ test("? lists the keys, and all controls are on a screen of 1280 by 720, in reac
       await viewer.type("2", "Escape");
       await viewer.hides("#help");
       await viewer.type(".");
-      await viewer.shows("#namesakes", /of this name/i);
+      await viewer.shows("#same-name", /of this name/i);
       const reached = new Set();
       for (let i = 0; i < 40; i++) {
         await viewer.type("Tab");

@@ -12,7 +12,7 @@ import { findPerfetto, serveSite } from "../test/support/sites.js";
 import { Viewer } from "../test/support/viewer.js";
 import { inChromium } from "./session.js";
 
-const [task, trace, seconds, mostBytes] = process.argv.slice(2);
+const [task, trace, seconds, maxBytes] = process.argv.slice(2);
 const SCREEN = { viewport: { width: 1920, height: 1080 } };
 const LATENCY_MS = 100;
 const HOLD_MS = 3000;
@@ -24,7 +24,7 @@ const DIVES = [0.3, 0.55, 0.8];
 const SEARCHES = ["e", "parse", "aten::", "4096", "no such text"];
 
 /** The limit for which the browser was closed. */
-let breach;
+let exceededLimit;
 
 /** Samples the largest renderer's memory, private and shared, but not its code. Returns a way to its peak. */
 async function watchMemory(browser, context) {
@@ -38,8 +38,8 @@ async function watchMemory(browser, context) {
   async function sample() {
     const { processInfo } = await session.send("SystemInfo.getProcessInfo");
     peak = Math.max(peak, ...processInfo.filter(({ type }) => type === "renderer").map(bytesOf));
-    if (peak <= Number(mostBytes)) return peak;
-    breach = `the tab passed the memory cap of ${Math.round(mostBytes / 1e6)} MB`;
+    if (peak <= Number(maxBytes)) return peak;
+    exceededLimit = `the tab passed the memory cap of ${Math.round(maxBytes / 1e6)} MB`;
     await browser.close();
   }
   // A renderer may end between being listed and being read.
@@ -106,7 +106,7 @@ async function zoom(viewer, browser) {
   const frames = traceEvents.filter(({ name }) => name === "FireAnimationFrame");
   const isFrame = ({ name, pid, tid, ts, dur }) =>
     name === "RunTask" &&
-    frames.some((it) => it.pid === pid && it.tid === tid && it.ts >= ts && it.ts < ts + dur);
+    frames.some((frame) => frame.pid === pid && frame.tid === tid && frame.ts >= ts && frame.ts < ts + dur);
   const tasks = traceEvents.filter(isFrame);
   return { frames_s: tasks.map(({ dur }) => dur / 1e6), frames_cpu_s: tasks.map(({ tdur }) => tdur / 1e6) };
 }
@@ -184,7 +184,7 @@ async function pan(viewer, context, url) {
   proxy.delay = LATENCY_MS;
   const { duration } = await (await fetch(`${url}api/trace`)).json();
   const from = (share) =>
-    `time=${[share, share + PANNED_SHARE].map((it) => Math.round(it * duration)).join("..")}`;
+    `time=${[share, share + PANNED_SHARE].map((fraction) => Math.round(fraction * duration)).join("..")}`;
   const began = performance.now();
   await page.goto(`${proxy.url}#${from(0.5)}`, { waitUntil: "commit" });
   await painted(page, "body[data-state=drawn]");
@@ -226,7 +226,7 @@ async function use(page, context, browser) {
 const figures = await inChromium(SCREEN, async (page, context, browser) => {
   page.setDefaultTimeout(1000 * seconds);
   const timer = setTimeout(() => {
-    breach = `passed the time limit of ${seconds} s`;
+    exceededLimit = `passed the time limit of ${seconds} s`;
     void browser.close();
   }, 1000 * seconds);
   context.after(() => clearTimeout(timer));
@@ -234,7 +234,7 @@ const figures = await inChromium(SCREEN, async (page, context, browser) => {
   await sleep(2000);
   return { chromium: browser.version(), ...(await { open, use, perfetto }[task](page, context, browser)) };
 }).catch((error) => {
-  console.error(`error: ${breach ?? error.message.split("\n")[0]}`);
+  console.error(`error: ${exceededLimit ?? error.message.split("\n")[0]}`);
   process.exit(1);
 });
 console.log(JSON.stringify(figures));

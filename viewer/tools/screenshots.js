@@ -1,4 +1,4 @@
-// Makes the pictures in docs/, from the example's trace. TRACEWELL names the binary.
+// Makes the screenshots in docs/, from the example's trace. TRACEWELL names the binary.
 
 import { fileURLToPath } from "node:url";
 import { serve } from "../test/support/server.js";
@@ -7,13 +7,13 @@ import { inChromium } from "./session.js";
 
 const inRepository = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
-const PICTURES = {
+const SCREENSHOTS = {
   async timeline(viewer) {
     await viewer.goTo("time=280000000..560000000&folded=0");
     await viewer.label("280 ms in view");
     await viewer.settled();
     await viewer.clickLabel(/^receive/);
-    await viewer.shows("#namesakes", /Median/);
+    await viewer.shows("#same-name", /Median/);
   },
   async area(viewer) {
     await viewer.page.emulateMedia({ colorScheme: "dark" });
@@ -31,7 +31,7 @@ const PICTURES = {
 await inChromium({ viewport: { width: 1280, height: 720 } }, async (page, context) => {
   const { url } = await serve(context, inRepository("examples/pipeline.json.gz"));
   await page.addInitScript(recordText);
-  for (const [name, arrange] of Object.entries(PICTURES)) {
+  for (const [name, arrange] of Object.entries(SCREENSHOTS)) {
     await page.emulateMedia({ colorScheme: "light" });
     await page.goto("about:blank");
     await page.goto(url);

@@ -2,7 +2,7 @@
 
 import { launchChromium } from "../test/support/programs.js";
 
-/** Runs `body` with a blank tab, and with a stand-in for a test's context, whose clean-ups run when it ends. */
+/** Runs `body` with a blank tab, and with a substitute for a test's context, whose clean-ups run when it ends. */
 export async function inChromium(device, body) {
   const cleanUps = [];
   const browser = await launchChromium();

@@ -19,7 +19,7 @@ from harness.process import Limits, run
 from harness.targets import megabytes
 
 _WORKLOADS = ("viztracer", "pytorch")
-# The driver ends its browser and its server itself, given time.
+# The driver stops its own browser and server if it is given time.
 _GRACE_S = 30
 
 

@@ -1,4 +1,4 @@
-"""The viewer's targets, and whether the figures of one trace meet them."""
+"""The viewer's targets, and whether the measurements of one trace meet them."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ class Figures:
 
     opens_s: list[float]
     use: dict[str, Any]
-    # Or why there are none.
+    # The error, if the measurement failed.
     perfetto: dict[str, Any] | str
 
 

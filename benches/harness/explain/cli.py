@@ -1,4 +1,4 @@
-"""Measures the speed of `explain` and the truth of its prices, and prints each target's result.
+"""Measures the speed of `explain` and the accuracy of its estimated savings.
 
 The peer is kept in target/bench. The exit status is 1 if a program fails or the two disagree on a
 device's time; a missed target is only reported.
@@ -33,7 +33,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     command.add_shared_options(parser)
     add = parser.add_argument
-    add("--ranks", type=Path, metavar="FOLDER", help="one step of a job, to race the peer on")
+    add("--ranks", type=Path, metavar="DIRECTORY", help="one step of a job, to race the peer on")
     add("--peer", type=Path, metavar="PYTHON", help=f"one that has {speed.PEER}; skips pip")
     add("--pytorch", type=Path, metavar="PYTHON", help="one that has PyTorch, to run faults with")
     add("--jax", type=Path, metavar="PYTHON", help="one that has JAX, to run faults with")

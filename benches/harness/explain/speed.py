@@ -17,11 +17,11 @@ PEER = "HolisticTraceAnalysis==0.5.0"
 
 
 def install_peer() -> Path:
-    def make(folder: Path) -> None:
-        install.call(sys.executable, "-m", "venv", folder)
-        install.call(folder / "bin/pip", "install", "-q", "--disable-pip-version-check", PEER)
+    def make(directory: Path) -> None:
+        install.call(sys.executable, "-m", "venv", directory)
+        install.call(directory / "bin/pip", "install", "-q", "--disable-pip-version-check", PEER)
 
-    return install.kept_folder("hta", PEER, make) / "bin/python"
+    return install.cached_directory("hta", PEER, make) / "bin/python"
 
 
 def race(ranks: Path, us: Tracewell, peer: Path, repeats: int) -> Section:
@@ -37,7 +37,7 @@ def race(ranks: Path, us: Tracewell, peer: Path, repeats: int) -> Section:
         done = run([us.binary, "explain", "--json", ranks], us.limits)
         keys = ("span_ns", "idle_ns", "compute_ns")
         devices = json.loads(done.stdout)["devices"]
-        found = [[it["rank"], *(it[key] // 1000 for key in keys)] for it in devices]
+        found = [[device["rank"], *(device[key] // 1000 for key in keys)] for device in devices]
         if found != figures:
             raise BenchError(f"the devices' figures are {found}, and the peer's {figures}")
         return done.usage
@@ -61,8 +61,8 @@ def growth(seed: Path, size_mb: int, us: Tracewell, repeats: int) -> Section:
     def timed(command: str, path: Path) -> Usage:
         return run([us.binary, command, "--json", path], us.limits).usage
 
-    with tempfile.TemporaryDirectory() as folder:
-        small, large = Path(folder, "small.json"), Path(folder, "large.json")
+    with tempfile.TemporaryDirectory() as directory:
+        small, large = Path(directory, "small.json"), Path(directory, "large.json")
         repeat = (sys.executable, PROGRAMS / "repeat_pytorch.py", seed)
         install.call(*repeat, small, "1")
         copies = max(1, round(size_mb * MB / small.stat().st_size / 4))

@@ -27,8 +27,8 @@ def measure(workload: inputs.Workload, us: Tracewell, repeats: int, *, cut: bool
     section.inputs = (
         f"Input: {workload.origin}; {megabytes(size)}. Every time includes reading its input."
     )
-    with tempfile.TemporaryDirectory(prefix="converted-", dir=WORK) as folder:
-        tasks = _Tasks(us, workload.large, Path(folder))
+    with tempfile.TemporaryDirectory(prefix="converted-", dir=WORK) as directory:
+        tasks = _Tasks(us, workload.large, Path(directory))
         for repeat in range(repeats):
             log(f"{workload.name}, round {repeat + 1} of {repeats}")
             section.time(_LOAD, tasks.load)
@@ -50,13 +50,13 @@ def measure(workload: inputs.Workload, us: Tracewell, repeats: int, *, cut: bool
 
 
 class _Tasks:
-    """Each output is loaded again, and its counts compared with those of the JSON."""
+    """Loads each output again, and compares its counts with those of the JSON."""
 
-    def __init__(self, us: Tracewell, trace: Path, folder: Path) -> None:
+    def __init__(self, us: Tracewell, trace: Path, directory: Path) -> None:
         self._us = us
         self._trace = trace
-        self._folder = folder
-        self._parquet = folder / "trace.parquet"
+        self._directory = directory
+        self._parquet = directory / "trace.parquet"
         self._counts: Counts | None = None
         self.sizes: dict[str, int] = {}
 
@@ -77,18 +77,18 @@ class _Tasks:
         return usage
 
     def to_chrome(self, *, verify: bool) -> Usage:
-        output = self._folder / "trace.json"
+        output = self._directory / "trace.json"
         try:
             usage = self._convert(_CHROME, output)
             if verify:
                 self._us.info(output)[1].verify(self._expected())
             return usage
         finally:
-            # Left in place, it would be written back to disk during the next task.
+            # If the file stayed, it would be written back to disk during the next task.
             output.unlink(missing_ok=True)
 
     def cut(self) -> Usage:
-        output = self._folder / "step.json.gz"
+        output = self._directory / "step.json.gz"
         usage = self._convert(_CUT, output, "--step", _middle_step(self._trace))
         kept, whole = self._us.info(output)[1].counts.slices, self._expected().slices
         if not 0 < kept < whole:

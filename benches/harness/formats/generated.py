@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import inputs
-from harness.common import PROGRAMS, BenchError, log, whole_or_nothing
+from harness.common import PROGRAMS, BenchError, atomic_output, log
 from harness.counts import Counts
 from harness.process import Command, Limits, run
 
@@ -25,9 +25,9 @@ class Generated:
 def profile(generator: str, file_name: str, events: int, limits: Limits) -> Generated:
     program = PROGRAMS / "generate.py"
     recipe = sorted((PROGRAMS / "synthetic").glob("*.py"))
-    folder = inputs.cache_folder(f"formats-{events}", program, *recipe) / generator
-    path = folder / file_name
-    return _keep(folder, path, [program, generator, path, str(events)], limits)
+    directory = inputs.cache_directory(f"formats-{events}", program, *recipe) / generator
+    path = directory / file_name
+    return _keep(directory, path, [program, generator, path, str(events)], limits)
 
 
 def ranks(seed: Path, count: int, rank_bytes: int, limits: Limits) -> Generated:
@@ -35,18 +35,20 @@ def ranks(seed: Path, count: int, rank_bytes: int, limits: Limits) -> Generated:
         raise BenchError(f"no such trace: {seed}")
     program = PROGRAMS / "make_ranks.py"
     recipe = (program, PROGRAMS / "repeat_pytorch.py", seed)
-    folder = inputs.cache_folder(f"ranks-{count}x{rank_bytes}", *recipe)
-    return _keep(folder, folder, [program, seed, folder, str(count), str(rank_bytes)], limits)
+    directory = inputs.cache_directory(f"ranks-{count}x{rank_bytes}", *recipe)
+    return _keep(
+        directory, directory, [program, seed, directory, str(count), str(rank_bytes)], limits
+    )
 
 
-def _keep(folder: Path, path: Path, script: Command, limits: Limits) -> Generated:
-    """The script's account of its work is saved last, so it marks a finished folder."""
-    account = folder / "written.json"
+def _keep(directory: Path, path: Path, script: Command, limits: Limits) -> Generated:
+    """The script's summary is saved last, so it marks a finished directory."""
+    account = directory / "written.json"
     if not (account.exists() and path.exists()):
         log(f"Making {path}")
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        with whole_or_nothing(account) as partial:
+        shutil.rmtree(directory, ignore_errors=True)
+        directory.mkdir(parents=True)
+        with atomic_output(account) as partial:
             partial.write_text(run([sys.executable, *script], limits).stdout)
     written = json.loads(account.read_text())
     return Generated(path, written.pop("shape"), Counts(**written))

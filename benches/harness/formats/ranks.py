@@ -1,4 +1,4 @@
-"""Whether loading a job of many ranks keeps every core busy."""
+"""Measures whether loading a job of many ranks keeps every core busy."""
 
 from functools import partial
 from pathlib import Path
@@ -15,8 +15,8 @@ from harness.targets import Verdict, seconds
 _RANKS = 64
 _RANK_BYTES = 15 * MB
 _LAYOUTS = {
-    "A folder of .json": "plain",
-    "A folder of .json.gz": "gzipped",
+    "A directory of .json": "plain",
+    "A directory of .json.gz": "gzipped",
     "One .tar": "ranks.tar",
 }
 # The share of the cores' time that counts as using them all.

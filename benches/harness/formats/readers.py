@@ -18,7 +18,7 @@ class Format(NamedTuple):
     file_name: str
 
 
-# By the name of the generator.
+# The keys are the names of the generators.
 FORMATS = {
     "xplane": Format("XPlane", "host.xplane.pb"),
     "nsys": Format("Nsight Systems", "report.sqlite"),

@@ -14,7 +14,7 @@ from harness.legion import legate, peer, race
 from harness.ours import Tracewell
 from harness.process import Limits, run
 
-# Each leaves about 750 records.
+# Each step writes about 750 records.
 _STEPS = 2400
 
 
@@ -40,13 +40,13 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _record(limits: Limits) -> Path:
-    folder = inputs.cache_folder(f"legate-{legate.OLD.version}-{_STEPS}", legate.PROGRAM)
-    path = folder / "legate_0.prof"
+    directory = inputs.cache_directory(f"legate-{legate.OLD.version}-{_STEPS}", legate.PROGRAM)
+    path = directory / "legate_0.prof"
     if not path.exists():
         producer = legate.install(legate.OLD)
         log(f"Recording {path}")
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="partial-", dir=folder) as partial:
+        directory.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="partial-", dir=directory) as partial:
             run(producer.command(_STEPS), limits, producer.environment(Path(partial)))
             Path(partial, path.name).replace(path)
     return path

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.common import PROGRAMS
-from harness.install import call, kept_folder, require
+from harness.install import cached_directory, call, require
 from harness.process import Command
 
 PROGRAM = PROGRAMS / "legate_heat.py"
 
 _DRIVER = PROGRAMS / "no_cuda.c"
 # Legate does not look in the wheels of the CUDA runtime and of UCX by itself.
-_LIBRARY_FOLDERS = ("lib/*/site-packages/nvidia/cu13/lib", "lib/*/site-packages/libucx/lib")
+_LIBRARY_DIRECTORIES = ("lib/*/site-packages/nvidia/cu13/lib", "lib/*/site-packages/libucx/lib")
 
 
 @dataclass(frozen=True)
 class Release:
     version: str
-    # Beside Legate and cuPyNumeric.
+    # Packages to install in addition to Legate and cuPyNumeric.
     packages: tuple[str, ...]
     # Newer releases note the source line of each operation only when asked to.
     options: tuple[str, ...] = ()
@@ -41,10 +41,10 @@ class Legate:
         return [self.prefix / "bin/python", PROGRAM, str(steps)]
 
     def environment(self, logs: Path) -> dict[str, str]:
-        """With these variables, node N leaves legate_N.prof in the folder `logs`."""
+        """With these variables, node N leaves legate_N.prof in the directory `logs`."""
         machine = ["--cpus", "2", "--sysmem", "500"]
         options = ["--profile", *self.release.options, *machine, "--logdir", str(logs)]
-        libraries = [path for pattern in _LIBRARY_FOLDERS for path in self.prefix.glob(pattern)]
+        libraries = [path for pattern in _LIBRARY_DIRECTORIES for path in self.prefix.glob(pattern)]
         return {
             "LEGATE_CONFIG": shlex.join(options),
             "LEGATE_AUTO_CONFIG": "0",
@@ -59,12 +59,12 @@ def install(release: Release) -> Legate:
     version = release.version
     packages = [f"legate=={version}", f"nvidia-cupynumeric=={version}", *release.packages]
 
-    def make(folder: Path) -> None:
+    def make(directory: Path) -> None:
         compiler = require(os.environ.get("CC", "cc"), "install a C compiler, or set CC")
-        call(sys.executable, "-m", "venv", folder)
-        call(folder / "bin/pip", "install", "-q", "--disable-pip-version-check", *packages)
-        (folder / "driver").mkdir()
-        call(compiler, "-shared", "-fPIC", _DRIVER, "-o", folder / "driver/libcuda.so.1")
+        call(sys.executable, "-m", "venv", directory)
+        call(directory / "bin/pip", "install", "-q", "--disable-pip-version-check", *packages)
+        (directory / "driver").mkdir()
+        call(compiler, "-shared", "-fPIC", _DRIVER, "-o", directory / "driver/libcuda.so.1")
 
     recipe = "\n".join([*packages, _DRIVER.read_text()])
-    return Legate(release, kept_folder(f"legate-{version}", recipe, make))
+    return Legate(release, cached_directory(f"legate-{version}", recipe, make))

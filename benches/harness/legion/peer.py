@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness.install import call, kept_folder, require
+from harness.install import cached_directory, call, require
 
 VERSION = "0.2503.0"
 
@@ -10,9 +10,9 @@ VERSION = "0.2503.0"
 def install() -> Path:
     """The default features are all viewers and servers, which `statistics` does not use."""
 
-    def make(folder: Path) -> None:
+    def make(directory: Path) -> None:
         cargo = require("cargo", "see https://rustup.rs, or pass --peer")
         options = ["--version", VERSION, "--locked", "--no-default-features"]
-        call(cargo, "install", "legion_prof", *options, "--root", folder)
+        call(cargo, "install", "legion_prof", *options, "--root", directory)
 
-    return kept_folder("legion_prof", VERSION, make) / "bin/legion_prof"
+    return cached_directory("legion_prof", VERSION, make) / "bin/legion_prof"

@@ -26,7 +26,7 @@ _MEMORY_TARGET = f"at most 1/{_MEMORY} of the memory"
 def measure(trace: Path, us: Tracewell, peer: Path, repeats: int) -> Section:
     section = Section("Legion")
     race = _Race(trace, us, peer)
-    # The contenders take turns, so that a change in the machine's load falls on all of them.
+    # The tools take turns, so that a change in the machine's load affects all of them.
     for repeat in range(repeats):
         log(f"Legion, round {repeat + 1} of {repeats}")
         inputs.warm(trace)

@@ -21,7 +21,7 @@ from harness.record.samplers import Samplers
 from harness.record.tracers import Tracers
 
 _PARTS = (*(f"calls-{version}" for version in overhead.TARGETS), "long", "slowdown", "cpu")
-# For every part that names no other.
+# The default Python version.
 _PYTHON = "3.13"
 # The time per call is measured on this fraction of the long run's calls, for each kind of call.
 _TIMED_FRACTION = 8
@@ -42,8 +42,8 @@ def _run(args: argparse.Namespace) -> int:
     )
     status = 0
     WORK.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="partial-", dir=WORK) as folder:
-        for title, python, measure in _parts(args, us, Path(folder)):
+    with tempfile.TemporaryDirectory(prefix="partial-", dir=WORK) as directory:
+        for title, python, measure in _parts(args, us, Path(directory)):
             try:
                 text = measure(args.repeats).markdown()
             except BenchError as error:
@@ -54,23 +54,23 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _parts(
-    args: argparse.Namespace, us: Tracewell, folder: Path
+    args: argparse.Namespace, us: Tracewell, directory: Path
 ) -> Iterator[tuple[str, Path, Callable[[int], Figures]]]:
     """For each chosen part: its title, its interpreter, and what measures it so many times."""
     for version in overhead.TARGETS:
         if f"calls-{version}" in args.only:
-            tracers = Tracers(us, peers.python(version), folder)
+            tracers = Tracers(us, peers.python(version), directory)
             count = max(1, args.calls // _TIMED_FRACTION)
             yield "Calls", tracers.python, partial(overhead.measure, tracers, version, count)
     if "long" in args.only:
-        tracers = Tracers(us, peers.python(_PYTHON), folder)
+        tracers = Tracers(us, peers.python(_PYTHON), directory)
         yield "A long run", tracers.python, partial(growth.measure, tracers, args.calls)
     for part, title, measure in (
         ("slowdown", "Slowdown by sampling", sampling.slowdown),
         ("cpu", "CPU per sample", sampling.cpu),
     ):
         if part in args.only:
-            samplers = Samplers(us, peers.python(_PYTHON), folder)
+            samplers = Samplers(us, peers.python(_PYTHON), directory)
             yield title, samplers.python, partial(measure, samplers)
 
 

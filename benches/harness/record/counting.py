@@ -12,7 +12,7 @@ from harness.process import run
 
 
 class Calls(NamedTuple):
-    """Of the two functions that `make_calls.py` calls."""
+    """The numbers of calls to the two functions of `make_calls.py`."""
 
     python: int
     c: int

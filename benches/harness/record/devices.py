@@ -15,7 +15,7 @@ from harness.process import Limits, run
 from harness.record.figures import Figures, Series
 from harness.targets import Verdict
 
-# The most that may be added to each, in ns.
+# The maximum overhead for each, in ns.
 _TARGETS = {"NVTX range": 150, "clGetKernelInfo": 300, "clSetKernelArg": 300}
 _LIMITS = Limits(4 * 10**9, 300)
 
@@ -33,8 +33,8 @@ def _run(args: argparse.Namespace) -> int:
     us = Tracewell(install.binary(args.binary), _LIMITS)
     figures = Figures(f"Machine: {machine.describe()}. {args.calls:,} calls in each run.", [], [])
     WORK.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="partial-", dir=WORK) as folder:
-        program, trace = _compile(Path(folder)), Path(folder, "run.tw")
+    with tempfile.TemporaryDirectory(prefix="partial-", dir=WORK) as directory:
+        program, trace = _compile(Path(directory)), Path(directory, "run.tw")
         for what, most in _TARGETS.items():
             bare, recorded = (Series(f"{what}, {how}", _ns) for how in ("bare", "recorded"))
             calls = [str(program), what, str(args.calls)]
@@ -53,9 +53,9 @@ def _run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _compile(folder: Path) -> Path:
+def _compile(directory: Path) -> Path:
     headers = [f"-I{path}" for path in ROOT.glob("target/venv/lib/*/*/nvidia/cu13/include")]
-    source, program = ROOT / "benches/programs/device_calls.c", folder / "device_calls"
+    source, program = ROOT / "benches/programs/device_calls.c", directory / "device_calls"
     install.call("cc", "-O2", *headers, source, "-lOpenCL", "-o", program)
     return program
 

@@ -9,7 +9,7 @@ from harness.targets import Verdict, seconds
 CALLS = 4_000_000
 
 _TOOLS = (OURS, THEIRS)
-_ENDING_S = 0.1
+_SHUTDOWN_S = 0.1
 _BYTES_PER_CALL = 24
 # Memory is flat if ten times the calls take at most this much more.
 _FLAT_BYTES = 1 * MB
@@ -17,7 +17,7 @@ _FLAT_BYTES = 1 * MB
 
 def measure(tracers: Tracers, count: int, repeats: int) -> Figures:
     tenth = max(1, count // 10)
-    ending = {tool: Series(f"To an openable file, {tool}", seconds) for tool in _TOOLS}
+    shutdown = {tool: Series(f"To an openable file, {tool}", seconds) for tool in _TOOLS}
     size = {tool: Series(f"File size per call, {tool}", _bytes) for tool in _TOOLS}
     memory = {
         (tool, calls): Series(f"Memory added at {calls:,} calls, {tool}", _megabytes)
@@ -32,17 +32,17 @@ def measure(tracers: Tracers, count: int, repeats: int) -> Figures:
                 outcome = tracers.recorded(tool, Calls(calls, 0))
                 memory[tool, calls].add(outcome.peak_bytes - alone.peak_bytes)
                 if calls == count:
-                    ending[tool].add(outcome.ending_s)
+                    shutdown[tool].add(outcome.shutdown_s)
                     size[tool].add(outcome.file_bytes / count)
 
     growth = {tool: f"{memory[tool, tenth]}, then {memory[tool, count]}" for tool in _TOOLS}
     verdicts = [
         Verdict(
             "From the program's end to an openable file",
-            f"under {seconds(_ENDING_S)}",
-            str(ending[OURS]),
-            f"{THEIRS}: {ending[THEIRS]}",
-            ending[OURS].median < _ENDING_S,
+            f"under {seconds(_SHUTDOWN_S)}",
+            str(shutdown[OURS]),
+            f"{THEIRS}: {shutdown[THEIRS]}",
+            shutdown[OURS].median < _SHUTDOWN_S,
         ),
         Verdict(
             "File size per call",
@@ -66,7 +66,7 @@ def measure(tracers: Tracers, count: int, repeats: int) -> Figures:
     )
     if count != CALLS:
         method += f" **The targets are meant for {CALLS:,} calls.**"
-    return Figures(method, [*ending.values(), *size.values(), *memory.values()], verdicts)
+    return Figures(method, [*shutdown.values(), *size.values(), *memory.values()], verdicts)
 
 
 def _bytes(value: float) -> str:

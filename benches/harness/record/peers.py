@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from harness.common import ROOT
-from harness.install import call, kept_folder
+from harness.install import cached_directory, call
 
 VERSIONS = {"VizTracer": "1.1.1", "py-spy": "0.4.4"}
 
@@ -12,14 +12,14 @@ _PACKAGES = [*(f"{name}=={version}" for name, version in VERSIONS.items()), "orj
 
 
 def python(version: str) -> Path:
-    """The interpreter that every contender runs. `py-spy` is in the same folder."""
+    """The interpreter that every tool runs. `py-spy` is in the same directory."""
     base = ROOT / f"target/pythons/{version}/bin/python3"
     if not base.exists():
         call(ROOT / "xtask/pythons")
 
-    def make(folder: Path) -> None:
-        call(base, "-m", "venv", folder)
-        call(folder / "bin/pip", "install", "-q", "--disable-pip-version-check", *_PACKAGES)
+    def make(directory: Path) -> None:
+        call(base, "-m", "venv", directory)
+        call(directory / "bin/pip", "install", "-q", "--disable-pip-version-check", *_PACKAGES)
 
     recipe = "\n".join([str(base.resolve()), *_PACKAGES])
-    return kept_folder(f"record-{version}", recipe, make) / "bin/python"
+    return cached_directory(f"record-{version}", recipe, make) / "bin/python"

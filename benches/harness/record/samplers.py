@@ -33,14 +33,14 @@ class Effort(NamedTuple):
 class Samplers:
     us: Tracewell
     python: Path
-    folder: Path
+    directory: Path
 
     def unrecorded_speed(self, seconds: float) -> float:
         return self._speed([], seconds)
 
     def recorded_speed(self, seconds: float) -> float:
         """Under `tracewell record` with no option."""
-        trace = self.folder / "samples.tw"
+        trace = self.directory / "samples.tw"
         speed = self._speed([self.us.binary, "record", "-o", trace, "--"], seconds)
         verify(OURS, counting.our_samples(self.us, trace), seconds)
         trace.unlink()
@@ -48,7 +48,7 @@ class Samplers:
 
     @contextmanager
     def busy_program(self) -> Iterator[int]:
-        """Gives the pid of a program that computes until the block ends."""
+        """Returns the pid of a program that computes until the block ends."""
         with Child([self.python, _PROGRAM, "inf"], self.us.limits) as child:
             if not (pid := child.stdout.readline()):
                 raise child.failure("printed no pid")
@@ -56,7 +56,7 @@ class Samplers:
 
     def attach(self, tool: str, mode: str, pid: int, seconds: int) -> Effort:
         """The program is not the sampler's child, so the CPU time is the sampler's alone."""
-        trace = self.folder / ("samples.tw" if tool == OURS else "samples.txt")
+        trace = self.directory / ("samples.tw" if tool == OURS else "samples.txt")
         command: Command
         if tool == OURS:
             command = [self.us.binary, "record", "--duration", f"{seconds}s"]

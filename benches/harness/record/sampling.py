@@ -5,7 +5,7 @@ from harness.record.figures import Figures, Series, share_of_peer
 from harness.record.samplers import MODES, OURS, RATE, THEIRS, Effort, Samplers
 from harness.targets import Verdict
 
-_MOST_SLOWDOWN = 0.02
+_MAX_SLOWDOWN = 0.02
 # So small a difference needs more runs than the other figures do.
 _PAIRS_PER_REPEAT = 5
 _SHORT_S = 1
@@ -24,8 +24,8 @@ def slowdown(samplers: Samplers, repeats: int) -> Figures:
             series.add(speed(_SHORT_S))
         lost.add(plain.values[-1] / recorded.values[-1] - 1)
 
-    target = f"under {_MOST_SLOWDOWN:.0%}"
-    met = lost.median < _MOST_SLOWDOWN
+    target = f"under {_MAX_SLOWDOWN:.0%}"
+    met = lost.median < _MAX_SLOWDOWN
     verdict = Verdict(f"Slowdown at {RATE} Hz", target, str(lost), "an unrecorded run", met)
     method = (
         f"One thread computes for {_SHORT_S} s under some 25 frames, alone and under `tracewell "
@@ -60,7 +60,7 @@ def cpu(samplers: Samplers, repeats: int) -> Figures:
 
 
 def per_sample(short: Effort, long: Effort) -> float:
-    """What both runs spent on starting and ending cancels out."""
+    """Subtracts two runs, so that their start-up and shutdown costs cancel out."""
     if long.samples <= short.samples:
         raise BenchError(f"the long run has {long.samples} samples, the short one {short.samples}")
     return (long.cpu_s - short.cpu_s) / (long.samples - short.samples)

@@ -15,7 +15,7 @@ OURS = "tracewell"
 THEIRS = "VizTracer"
 
 _PROGRAM = PROGRAMS / "make_calls.py"
-# For the program's imports, so that VizTracer's ring buffer never wraps.
+# Extra room for the program's imports, so that VizTracer's ring buffer never wraps.
 _SPARE_ENTRIES = 100_000
 
 
@@ -25,7 +25,7 @@ class Outcome:
     c_s: float
     peak_bytes: int
     # From the program's last statement until the command had exited.
-    ending_s: float
+    shutdown_s: float
     file_bytes: int
 
 
@@ -33,14 +33,14 @@ class Outcome:
 class Tracers:
     us: Tracewell
     python: Path
-    folder: Path
+    directory: Path
 
     def unrecorded(self, calls: Calls) -> Outcome:
         return self._run([self.python], calls, None)
 
     def recorded(self, tool: str, calls: Calls) -> Outcome:
         command: Command
-        trace = self.folder / ("calls.tw" if tool == OURS else "calls.json")
+        trace = self.directory / ("calls.tw" if tool == OURS else "calls.json")
         if tool == OURS:
             command = [self.us.binary, "record", "--calls", "-o", trace, "--", self.python]
         else:
@@ -50,7 +50,7 @@ class Tracers:
         found = (
             counting.our_calls(self.us, trace) if tool == OURS else counting.viztracer_calls(trace)
         )
-        # Left in place, it would be written to disk during the next run.
+        # If the file stayed, it would be written to disk during the next run.
         trace.unlink()
         counting.verify(tool, found, calls)
         return outcome
@@ -63,5 +63,5 @@ class Tracers:
             size = trace.stat().st_size if trace else 0
         except (ValueError, OSError) as error:
             raise BenchError(f"{Path(command[0]).name} left no result: {error}") from error
-        ending_s = exited - said["ended"]
-        return Outcome(said["python_s"], said["c_s"], said["peak_bytes"], ending_s, size)
+        shutdown_s = exited - said["ended"]
+        return Outcome(said["python_s"], said["c_s"], said["peak_bytes"], shutdown_s, size)

@@ -32,8 +32,8 @@ _KEYS = ("sequence_id", "priority")
 def write(path: Path, events: int, rng: Random) -> Written:
     count = math.ceil(events / _THREADS)
     functions = names.methods(rng, _NAMES)
-    tally: Counter[str] = Counter()
-    sequences = [_sequence(thread, count, functions, tally, rng) for thread in range(_THREADS)]
+    written: Counter[str] = Counter()
+    sequences = [_sequence(thread, count, functions, written, rng) for thread in range(_THREADS)]
     clocks = ((_BOOTTIME, _START_NS), (_MONOTONIC, _START_NS), (_REALTIME, _EPOCH_NS))
     process = nested(3, integer(1, _PID), text(6, "Browser"))
     with path.open("wb") as file:
@@ -47,11 +47,13 @@ def write(path: Path, events: int, rng: Random) -> Written:
         f"a slice is a begin and an end; mean depth {_DEPTH}; {_THREADS} sequences with interned "
         f"names and an incremental clock; one slice in {_ANNOTATED} has two debug annotations"
     )
-    return Written(shape, slices=_THREADS * count, counters=tally["counters"], flows=tally["flows"])
+    return Written(
+        shape, slices=_THREADS * count, counters=written["counters"], flows=written["flows"]
+    )
 
 
 def _sequence(
-    thread: int, count: int, functions: list[str], tally: Counter[str], rng: Random
+    thread: int, count: int, functions: list[str], written: Counter[str], rng: Random
 ) -> Iterator[bytes]:
     trusted = integer(3, 10180) + integer(10, thread + 2) + integer(79, _PID)
     track, counter_track = _PROCESS_UUID + 1 + thread, _PROCESS_UUID + 1 + _THREADS + thread
@@ -82,12 +84,12 @@ def _sequence(
             event += fixed64(47, flow)
         elif flow and number % _FLOW == _FLOW // 2:
             event += fixed64(48, flow)
-            tally["flows"] += 1
+            written["flows"] += 1
         yield packet(delay, nested(11, event), interned)
         if number % _COUNTER == 0:
             value = integer(30, rng.getrandbits(24))
             yield packet(100, nested(11, _VALUE, integer(11, counter_track), value))
-            tally["counters"] += 1
+            written["counters"] += 1
 
 
 def _preamble(thread: int, track: int, counter_track: int) -> Iterator[bytes]:

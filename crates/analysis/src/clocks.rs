@@ -1,187 +1,169 @@
-//! Puts the ranks' clocks together: all ranks leave a collective at nearly the same moment.
+//! Estimates the offsets between the ranks' clocks: all ranks leave a collective at nearly the same time.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tracewell_model::{NO_TIME, TimeSpan, Trace};
+use tracewell_model::{Nanos, Timestamp, Trace};
 
 use crate::collectives::{self, Series};
-use crate::figures::median;
-use crate::reading::Reading;
+use crate::figures::median_duration;
+use crate::view::TraceView;
 
-/// Fewer collectives say too little.
-const FEWEST: usize = 3;
-/// A smaller offset between two hosts is left alone.
-const LEAST_NS: i64 = 50_000;
-/// Likewise where nothing says that the hosts differ.
-const LEAST_ON_ONE_HOST_NS: i64 = 2_000_000;
-/// Clocks are taken to be no further apart than this (two years), so no sum overflows.
-const FURTHEST_NS: i64 = 1 << 56;
+/// An offset is only estimated from at least this many collectives.
+const MIN_COLLECTIVES: usize = 3;
+/// A smaller offset between two hosts is not corrected.
+const MIN_OFFSET: Nanos = Nanos::from_micros(50);
+/// The same limit for ranks that may be on one host.
+const MIN_OFFSET_ON_ONE_HOST: Nanos = Nanos::from_millis(2);
+/// An offset must exceed the median deviation of its estimates by this factor.
+const MIN_OFFSET_PER_DEVIATION: i64 = 3;
+/// Clocks are taken to be at most this far apart (two years), so that no sum overflows.
+const MAX_OFFSET: Nanos = Nanos(1 << 56);
 
-/// Adds to `clock_offset_ns` of each source whose collectives end clearly apart from the first rank's.
-pub fn align(trace: &mut Trace) {
-    if !are_one_job(ranks(trace)) {
-        return;
-    }
-    let shifts = shifts(&Marks::of(trace).leaders.iter().map(|it| (it, 0, 0)).collect::<Vec<_>>());
-    if shifts.values().all(|&shift| shift == 0) {
-        return;
-    }
-    let of_track = |track: u32| shifts.get(&trace.process_of(track).source).copied().unwrap_or(0);
-    (trace.span, trace.extent) =
-        (moved(trace, trace.span, &of_track), moved(trace, trace.extent, &of_track));
-    trace.shift_sources(|source| shifts.get(&source).copied());
+/// What one shard can tell about its clocks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ClockSummary {
+    source_count: usize,
+    ranks: Vec<RankInSource>,
+    clocks: Vec<RankClock>,
 }
 
-/// What one trace can tell of its clocks.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Marks {
-    ranks: Vec<(i32, u32)>,
-    leaders: Vec<Leader>,
-}
-
-/// The process that speaks for a rank.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Leader {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct RankInSource {
     rank: i32,
-    source: u32,
+    source: usize,
+}
+
+/// The collectives of a rank's primary worker.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct RankClock {
+    rank: i32,
+    source: usize,
     host: Option<String>,
-    /// What the times of `series` count from.
-    origin: i64,
+    /// The time from which the intervals in `series` count.
+    origin: Timestamp,
     series: Vec<Series>,
 }
 
-impl Marks {
-    pub fn of(trace: &Trace) -> Self {
-        let (reading, ranks) = (Reading::of(trace), ranks(trace));
-        let workers = if ranks.is_empty() { Vec::new() } else { reading.workers() };
-        let leaders = workers.iter().filter(|it| it.leads).filter_map(|worker| {
-            let process = &trace.processes[worker.process as usize];
-            Some(Leader {
-                rank: process.rank?,
-                source: process.source,
-                host: process.host.clone(),
-                origin: reading.origin,
-                series: collectives::of(&reading, worker),
-            })
+impl ClockSummary {
+    pub fn new(trace: &Trace, is_only_shard: bool) -> Self {
+        let ranks = trace.processes.iter().filter_map(|process| {
+            Some(RankInSource { rank: process.rank?, source: process.source.index() })
         });
-        Self { ranks, leaders: leaders.collect() }
+        let ranks: Vec<_> = ranks.collect();
+        let is_needed = if is_only_shard { are_one_job(ranks.clone()) } else { !ranks.is_empty() };
+        let clocks = if is_needed { rank_clocks(trace) } else { Vec::new() };
+        Self { source_count: trace.sources.len(), ranks, clocks }
     }
 }
 
-/// The clock offset of each source of some parts. Each comes with its number of sources, and with
-/// an offset to start from.
-pub(crate) fn offsets(parts: &[(&Marks, usize, i64)]) -> Vec<Vec<i64>> {
-    let (mut ranks, mut leaders, mut firsts) = (Vec::new(), Vec::new(), vec![0]);
-    for &(marks, sources, offset) in parts {
-        let first = firsts[firsts.len() - 1];
-        ranks.extend(marks.ranks.iter().map(|&(rank, source)| (rank, first + source)));
-        leaders.extend(marks.leaders.iter().map(|it| (it, first, offset)));
-        firsts.push(first + sources as u32);
-    }
-    leaders.sort_by_key(|it| it.0.rank);
-    let shifts = if are_one_job(ranks) { shifts(&leaders) } else { BTreeMap::new() };
-    let of_part = |(&(.., offset), ends): (&(_, _, i64), &[u32])| {
-        let shift = |source| shifts.get(&source).copied().unwrap_or(0);
-        (ends[0]..ends[1]).map(|source| offset.saturating_add(shift(source))).collect()
-    };
-    parts.iter().zip(firsts.windows(2)).map(of_part).collect()
+fn rank_clocks(trace: &Trace) -> Vec<RankClock> {
+    let view = TraceView::new(trace);
+    let primaries = view.workers().into_iter().filter(|worker| worker.is_primary);
+    let clocks = primaries.filter_map(|worker| {
+        let process = view.process(worker.process);
+        Some(RankClock {
+            rank: process.rank?,
+            source: process.source.index(),
+            host: process.host.clone(),
+            origin: view.origin,
+            series: collectives::series(&view, &worker),
+        })
+    });
+    clocks.collect()
 }
 
-/// The part of the trace's span that each source covers.
-pub fn spans(trace: &Trace) -> Vec<Option<TimeSpan>> {
-    if trace.sources.len() == 1 {
-        return vec![trace.span];
-    }
-    let mut spans = vec![None; trace.sources.len()];
-    let Some(span) = trace.span else { return spans };
-    let mut cover = |track: u32, ts: i64| {
-        let (point, source) = (TimeSpan { start: ts, end: ts }, trace.process_of(track).source);
-        let own: &mut Option<TimeSpan> = &mut spans[source as usize];
-        *own = Some(own.map_or(point, |it| it.union(point)));
-    };
-    times_within(trace, span).for_each(|(track, ts)| cover(track, ts));
-    // A selection's window may end within slices.
-    for part in &trace.clipped {
-        let track = trace.slices.track[part.slice as usize];
-        let start = part.ts.saturating_add(trace.process_of(track).clock_offset_ns);
-        for ts in [start, start.saturating_add(part.dur)] {
-            cover(track, ts.clamp(span.start, span.end));
-        }
-    }
-    spans
+/// A shard's clocks, and an offset that all its sources already have.
+pub(crate) struct ShardClocks<'a> {
+    pub summary: &'a ClockSummary,
+    pub offset: Nanos,
 }
 
-/// With the source of each.
-fn ranks(trace: &Trace) -> Vec<(i32, u32)> {
-    trace.processes.iter().filter_map(|it| Some((it.rank?, it.source))).collect()
+/// A rank's clock within the dataset.
+struct PlacedClock<'a> {
+    clock: &'a RankClock,
+    /// The index of its source among those of all shards.
+    source: usize,
+    /// [`RankClock::origin`] with the shard's offset.
+    origin: Timestamp,
 }
 
-fn are_one_job(mut ranks: Vec<(i32, u32)>) -> bool {
+/// The clock offset of each source of each shard.
+pub(crate) fn offsets(shards: &[ShardClocks]) -> Vec<Vec<Nanos>> {
+    let (mut ranks, mut clocks, mut sources_of_shards) = (Vec::new(), Vec::new(), Vec::new());
+    let mut first = 0;
+    for ShardClocks { summary, offset } in shards {
+        let renumber = |own: &RankInSource| RankInSource { source: first + own.source, ..*own };
+        ranks.extend(summary.ranks.iter().map(renumber));
+        clocks.extend(summary.clocks.iter().map(|clock| PlacedClock {
+            clock,
+            source: first + clock.source,
+            origin: clock.origin.saturating_add(*offset),
+        }));
+        sources_of_shards.push(first..first + summary.source_count);
+        first += summary.source_count;
+    }
+    clocks.sort_by_key(|placed| placed.clock.rank);
+    let shifts = if are_one_job(ranks) { shifts_by_source(&clocks) } else { BTreeMap::new() };
+    let shift = |source| shifts.get(&source).copied().unwrap_or_default();
+    (shards.iter().zip(sources_of_shards))
+        .map(|(shard, sources)| {
+            sources.map(|source| shard.offset.saturating_add(shift(source))).collect()
+        })
+        .collect()
+}
+
+/// Whether there are several sources, and no rank is in two of them, as it would be in two runs.
+fn are_one_job(mut ranks: Vec<RankInSource>) -> bool {
     ranks.sort_unstable();
     ranks.dedup();
-    // A rank that comes twice shows that the files are of different runs.
-    ranks.iter().any(|it| it.1 != ranks[0].1) && ranks.windows(2).all(|it| it[0].0 != it[1].0)
+    ranks.iter().any(|rank| rank.source != ranks[0].source)
+        && ranks.windows(2).all(|pair| pair[0].rank != pair[1].rank)
 }
 
-/// By source. Each of `workers` comes with what to add to its source's number, and to its times.
-fn shifts(workers: &[(&Leader, u32, i64)]) -> BTreeMap<u32, i64> {
-    let (mut shifts, mut hosts) = (BTreeMap::new(), BTreeMap::new());
-    let series: Vec<&[Series]> = workers.iter().map(|it| &it.0.series[..]).collect();
-    let matched = collectives::matched(&series);
-    let source = |worker: usize| workers[worker].0.source + workers[worker].1;
-    let origin = |worker: usize| workers[worker].0.origin.saturating_add(workers[worker].2);
-    // For each rank, how much later than it the lowest rank of each collective left that.
-    let mut gaps: Vec<Vec<(usize, i64)>> = vec![Vec::new(); workers.len()];
-    for (_, parts) in &matched {
-        let (first, lead) = parts[0];
-        for (at, part) in &parts[1..] {
-            let apart = origin(first).saturating_sub(origin(*at)).clamp(-FURTHEST_NS, FURTHEST_NS);
-            gaps[*at].push((first, apart + lead.times.end - part.times.end));
+/// How much later than some rank the lowest rank of a collective left that collective.
+#[derive(Clone, Copy)]
+struct Lag {
+    lowest: usize,
+    lag: Nanos,
+}
+
+/// The lags of each clock.
+fn lags(clocks: &[PlacedClock]) -> Vec<Vec<Lag>> {
+    let series: Vec<&[Series]> = clocks.iter().map(|placed| &placed.clock.series[..]).collect();
+    let mut lags = vec![Vec::new(); clocks.len()];
+    for collective in collectives::match_across_ranks(&series) {
+        let lowest = &collective.participants[0];
+        for other in &collective.participants[1..] {
+            let apart = clocks[lowest.index].origin.saturating_since(clocks[other.index].origin);
+            let apart = apart.clamp(-MAX_OFFSET, MAX_OFFSET);
+            let lag = apart + (lowest.call.interval.end - other.call.interval.end);
+            lags[other.index].push(Lag { lowest: lowest.index, lag });
         }
     }
-    for (worker, gaps) in gaps.iter().enumerate() {
-        let shift_of = |at: usize| shifts.get(&source(at)).copied().unwrap_or(0);
-        let seen = || gaps.iter().map(|&(other, gap)| gap + shift_of(other));
-        let shift = median(seen());
-        let spread = median(seen().map(|it| (it - shift).abs()));
-        let host = &workers[worker].0.host;
-        let mate = host.as_ref().map(|it| *hosts.entry(it).or_insert(worker));
-        let mate = mate.filter(|&it| it != worker);
-        let (base, least) = match mate {
-            Some(mate) => (shift_of(mate), LEAST_ON_ONE_HOST_NS),
-            None if host.is_none() => (0, LEAST_ON_ONE_HOST_NS),
-            None => (0, LEAST_NS),
-        };
-        let is_clear = gaps.len() >= FEWEST && (shift - base).abs() > least.max(3 * spread);
-        shifts.entry(source(worker)).or_insert(if is_clear { shift } else { base });
+    lags
+}
+
+/// What to add to each source's clock. `clocks` are in order of rank.
+fn shifts_by_source(clocks: &[PlacedClock]) -> BTreeMap<usize, Nanos> {
+    let (mut shifts, mut first_on_host) = (BTreeMap::new(), BTreeMap::new());
+    for (index, lags) in lags(clocks).iter().enumerate() {
+        let shift_of =
+            |index: usize| shifts.get(&clocks[index].source).copied().unwrap_or_default();
+        let estimates = || lags.iter().map(|&Lag { lowest, lag }| lag + shift_of(lowest));
+        let shift = median_duration(estimates());
+        let deviation = median_duration(estimates().map(|estimate| (estimate - shift).abs()));
+        // Ranks on one host share a clock, unless the estimate clearly says otherwise.
+        let host = clocks[index].clock.host.as_ref();
+        let (default, min_offset) =
+            match host.map(|host| *first_on_host.entry(host).or_insert(index)) {
+                Some(first) if first == index => (Nanos::ZERO, MIN_OFFSET),
+                Some(first) => (shift_of(first), MIN_OFFSET_ON_ONE_HOST),
+                None => (Nanos::ZERO, MIN_OFFSET_ON_ONE_HOST),
+            };
+        let is_clear = lags.len() >= MIN_COLLECTIVES
+            && (shift - default).abs() > min_offset.max(MIN_OFFSET_PER_DEVIATION * deviation);
+        shifts.entry(clocks[index].source).or_insert(if is_clear { shift } else { default });
     }
     shifts
-}
-
-/// The span that the events within `span` have once their tracks are shifted.
-fn moved(trace: &Trace, span: Option<TimeSpan>, shift: &dyn Fn(u32) -> i64) -> Option<TimeSpan> {
-    let shifts: Vec<i64> = (0..trace.tracks.len() as u32).map(shift).collect();
-    let times = times_within(trace, span?);
-    let times = times.map(|(track, ts)| ts.saturating_add(shifts[track as usize]));
-    times.map(|ts| TimeSpan { start: ts, end: ts }).reduce(TimeSpan::union)
-}
-
-/// The track and the corrected time of each start, end, value and sample within `span`.
-fn times_within(trace: &Trace, span: TimeSpan) -> impl Iterator<Item = (u32, i64)> {
-    let slices = &trace.slices;
-    let offsets: Vec<i64> =
-        (0..trace.tracks.len() as u32).map(|it| trace.process_of(it).clock_offset_ns).collect();
-    let ends = slices.ts.iter().zip(&slices.dur).map(|(ts, dur)| ts.saturating_add(*dur));
-    let points = [
-        (&slices.ts, &slices.track),
-        (&trace.counters.ts, &trace.counters.track),
-        (&trace.samples.ts, &trace.samples.track),
-    ];
-    let times = points.into_iter().flat_map(|(times, tracks)| times.iter().copied().zip(tracks));
-    times.chain(ends.zip(&slices.track)).filter_map(move |(ts, &track)| {
-        let corrected = ts.saturating_add(offsets[track as usize]);
-        (ts != NO_TIME && (span.start..=span.end).contains(&corrected))
-            .then_some((track, corrected))
-    })
 }

@@ -1,9 +1,9 @@
-//! How much of a run some figures rest on: what was lost, and what was selected.
+//! How much of a run a result is based on: what was lost, and what was selected.
 
 use serde::Serialize;
-use tracewell_model::{Problem, Severity, Trace};
+use tracewell_model::{Problem, Process, Severity, Trace};
 
-/// The kinds of loss that cost single events. Any other may have cost a whole stretch of the run.
+/// The kinds of loss that cost single events. Any other may have cost a whole interval of the run.
 const SINGLE_EVENTS: [&str; 6] = [
     "counter_value",
     "damaged_event",
@@ -22,20 +22,20 @@ pub struct Coverage {
     pub complete: bool,
     /// The problems of severity `loss`.
     pub losses: Vec<Problem>,
-    /// The part that was chosen, in words.
+    /// The selection, in words.
     pub selection: Option<String>,
 }
 
 impl Coverage {
-    /// From all problems of a trace, and the description of its selection.
+    /// Takes all problems of a dataset, and the description of its selection.
     pub fn new(problems: &[Problem], selection: Option<String>) -> Self {
         let is_loss = |problem: &&Problem| problem.severity == Severity::Loss;
         let losses: Vec<Problem> = problems.iter().filter(is_loss).cloned().collect();
         Self { complete: losses.is_empty(), losses, selection }
     }
 
-    /// That of a loaded trace.
-    pub fn of(trace: &Trace) -> Self {
+    /// The coverage of a dataset whose only shard is `trace`.
+    pub fn from_trace(trace: &Trace) -> Self {
         Self::new(&trace.problems, trace.describe_selection())
     }
 
@@ -59,14 +59,15 @@ impl Coverage {
     }
 }
 
-/// Whether this problem may have cost a whole stretch of the run, such as its end.
+/// Whether this problem may have cost a whole interval of the run, such as its end.
 pub(crate) fn is_gap(problem: &Problem) -> bool {
     problem.severity == Severity::Loss && !SINGLE_EVENTS.contains(&&*problem.kind)
 }
 
 /// Whether the file that a process comes from has such a gap.
-pub(crate) fn has_gap(trace: &Trace, process: u32) -> bool {
-    let source = &trace.sources[trace.processes[process as usize].source as usize];
-    let is_ours = |name: &String| *name == source.path || source.stored_in.as_ref() == Some(name);
-    trace.problems.iter().any(|problem| is_gap(problem) && is_ours(&problem.source))
+pub(crate) fn has_gap(trace: &Trace, process: &Process) -> bool {
+    let source = &trace.sources[process.source];
+    let names_source =
+        |name: &String| *name == source.path || source.stored_in.as_ref() == Some(name);
+    trace.problems.iter().any(|problem| is_gap(problem) && names_source(&problem.source))
 }

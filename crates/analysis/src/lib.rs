@@ -1,14 +1,21 @@
-//! What a trace says about its program, worked out from the model alone.
+//! Statistics, findings and comparisons, computed from the model alone.
+//!
+//! A dataset is a list of [`shards`]. [`stats`] and [`explain`] summarise each shard and then merge
+//! the summaries; a trace that is loaded whole is a dataset with one shard. [`diff`] compares the
+//! summaries of two runs.
 
-pub mod clocks;
+mod clocks;
 mod collectives;
 pub mod coverage;
 pub mod diff;
 pub mod explain;
 pub mod figures;
-pub mod parts;
-mod reading;
+mod intervals;
+mod names;
 mod roles;
+pub mod shards;
 pub mod stats;
 mod steps;
+pub mod table;
 pub mod text;
+mod view;

@@ -1,10 +1,10 @@
-//! What a name says about the code that bears it: the vocabulary of runtimes and frameworks.
+//! Classifies slices and functions by the names that runtimes and frameworks give them.
 
-use tracewell_model::{Kind, Names};
+use tracewell_model::{Kind, NameTable};
 
-/// Whose terms a slice is in.
+/// The layer of the program that a slice belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Shape {
+pub(crate) enum Layer {
     /// A range that the user named.
     Annotation,
     /// A call of a Python function.
@@ -20,7 +20,7 @@ pub(crate) enum Role {
     None,
     /// A framework's input pipeline.
     Input,
-    /// Named as people name their own input code.
+    /// The name suggests the user's own input code.
     LikelyInput,
     Compile,
     Allocate,
@@ -32,32 +32,41 @@ pub(crate) enum Role {
     Collective,
     /// A copy from the host to a device.
     Upload,
+    /// A copy from a device to the host.
     Download,
 }
 
-/// The shape and role of each label.
-pub(crate) fn of(names: &Names) -> Vec<(Shape, Role)> {
+/// What a label says about its slices.
+#[derive(Clone, Copy)]
+pub(crate) struct Class {
+    pub kind: Kind,
+    pub layer: Layer,
+    pub role: Role,
+}
+
+/// The class of each label.
+pub(crate) fn classify(names: &NameTable) -> Vec<Class> {
     let classify = |label: &tracewell_model::Label| {
         let (name, category) = (names.strings.get(label.name), names.strings.get(label.category));
         let role = match label.kind {
-            Kind::Api => of_call(name),
-            Kind::Copy => of_copy(name),
-            Kind::Host | Kind::Annotation => of_code(name),
+            Kind::Api => api_role(name),
+            Kind::Copy => copy_role(name),
+            Kind::Host | Kind::Annotation => code_role(name),
             _ => Role::None,
         };
-        (shape(name, category, label.kind), role)
+        Class { kind: label.kind, layer: layer(name, category, label.kind), role }
     };
     names.labels().iter().map(classify).collect()
 }
 
-fn shape(name: &str, category: &str, kind: Kind) -> Shape {
+fn layer(name: &str, category: &str, kind: Kind) -> Layer {
     match (kind, category) {
-        (Kind::Annotation, _) => Shape::Annotation,
-        (Kind::Host, "python_function" | "python" | "c" | "fee" | "FEE") => Shape::Code,
-        (Kind::Host, "cpu_op" | "Operator" | "cublas" | "cudnn") => Shape::Operator,
-        (Kind::Host, "") if name.starts_with('$') => Shape::Code,
-        (Kind::Host, "") if is_jitted_call(name) || name == "EagerExecute" => Shape::Operator,
-        _ => Shape::Other,
+        (Kind::Annotation, _) => Layer::Annotation,
+        (Kind::Host, "python_function" | "python" | "c" | "fee" | "FEE") => Layer::Code,
+        (Kind::Host, "cpu_op" | "Operator" | "cublas" | "cudnn") => Layer::Operator,
+        (Kind::Host, "") if name.starts_with('$') => Layer::Code,
+        (Kind::Host, "") if is_jitted_call(name) || name == "EagerExecute" => Layer::Operator,
+        _ => Layer::Other,
     }
 }
 
@@ -65,11 +74,11 @@ pub(crate) fn is_jitted_call(name: &str) -> bool {
     name.starts_with("PjitFunction(")
 }
 
-fn has(name: &str, parts: &[&str]) -> bool {
+fn contains_any(name: &str, parts: &[&str]) -> bool {
     parts.iter().any(|part| name.contains(part))
 }
 
-fn of_call(name: &str) -> Role {
+fn api_role(name: &str) -> Role {
     const ALLOCATE: [&str; 12] = [
         "Malloc",
         "Free",
@@ -94,27 +103,33 @@ fn of_call(name: &str) -> Role {
         "GraphInstantiate",
     ];
     match name {
-        _ if has(name, &["EventSynchronize", "EventHostSynchronize", "WaitForEvents"]) => {
+        _ if contains_any(name, &["EventSynchronize", "EventHostSynchronize", "WaitForEvents"]) => {
             Role::Await
         }
-        _ if has(name, &["Synchronize", "clFinish", "QueueFinish"]) => Role::Drain,
-        _ if has(name, &ALLOCATE) || has(name, &["cuMemMap", "MemSetAccess"]) => Role::Allocate,
-        _ if has(name, &COMPILE) => Role::Compile,
+        _ if contains_any(name, &["Synchronize", "clFinish", "QueueFinish"]) => Role::Drain,
+        _ if contains_any(name, &ALLOCATE) || contains_any(name, &["cuMemMap", "MemSetAccess"]) => {
+            Role::Allocate
+        }
+        _ if contains_any(name, &COMPILE) => Role::Compile,
         _ if is_host_collective(name) => Role::Collective,
         _ => Role::None,
     }
 }
 
-fn of_copy(name: &str) -> Role {
+fn copy_role(name: &str) -> Role {
     match name {
-        _ if has(name, &["HtoD", "H2D", "M2D", "HostToDevice", "EnqueueWrite"]) => Role::Upload,
-        _ if has(name, &["DtoH", "D2H", "D2M", "DeviceToHost", "EnqueueRead"]) => Role::Download,
+        _ if contains_any(name, &["HtoD", "H2D", "M2D", "HostToDevice", "EnqueueWrite"]) => {
+            Role::Upload
+        }
+        _ if contains_any(name, &["DtoH", "D2H", "D2M", "DeviceToHost", "EnqueueRead"]) => {
+            Role::Download
+        }
         _ => Role::None,
     }
 }
 
 /// The role of an operator, an annotation or a function.
-pub(crate) fn of_code(name: &str) -> Role {
+pub(crate) fn code_role(name: &str) -> Role {
     const COMPILE: [&str; 14] = [
         "backend_compile",
         "compile_or_get_cached",
@@ -141,11 +156,11 @@ pub(crate) fn of_code(name: &str) -> Role {
         "np.asarray(jax.Array)",
         "Event_Await",
     ];
-    let function = function_of(name);
+    let function = function_name(name);
     match name {
-        _ if has(name, &COMPILE) => Role::Compile,
-        _ if has(name, &INPUT) || function == "_next_data" => Role::Input,
-        _ if has(name, &AWAIT) => Role::Await,
+        _ if contains_any(name, &COMPILE) => Role::Compile,
+        _ if contains_any(name, &INPUT) || function == "_next_data" => Role::Input,
+        _ if contains_any(name, &AWAIT) => Role::Await,
         _ if is_host_collective(name) => Role::Collective,
         _ if is_about_input(function) => Role::LikelyInput,
         _ => Role::None,
@@ -153,10 +168,10 @@ pub(crate) fn of_code(name: &str) -> Role {
 }
 
 /// The function in `a.py(3): f`, `$a.py:3 f` or `f (a.py:3)`.
-pub(crate) fn function_of(name: &str) -> &str {
+pub(crate) fn function_name(name: &str) -> &str {
     match name.strip_prefix('$') {
         Some(rest) => rest.rsplit(' ').next().unwrap_or(rest),
-        None => name.rsplit("): ").next().and_then(|it| it.split(" (").next()).unwrap_or(name),
+        None => name.rsplit("): ").next().and_then(|rest| rest.split(" (").next()).unwrap_or(name),
     }
 }
 
@@ -164,43 +179,59 @@ pub(crate) fn function_of(name: &str) -> &str {
 fn is_about_input(name: &str) -> bool {
     const CORE: &str = "data dataset dataloader dataloading loader load loading input inputs \
         fetch prefetch preprocess preprocessing collate augment augmentation";
-    const ACTS: &str = "get next read make prepare wait sample decode generate";
+    const VERBS: &str = "get next read make prepare wait sample decode generate";
     const OTHER: &str = "for of the a fn pipeline";
     const BATCH: &str = "batch batches minibatch images examples";
-    let words = || name.split(|it: char| !it.is_ascii_alphabetic()).filter(|it| !it.is_empty());
-    let is_in = |list: &str, word: &str| list.split(' ').any(|it| it.eq_ignore_ascii_case(word));
+    let words =
+        || name.split(|letter: char| !letter.is_ascii_alphabetic()).filter(|word| !word.is_empty());
+    let is_in =
+        |list: &str, word: &str| list.split(' ').any(|known| known.eq_ignore_ascii_case(word));
     let any = |list| words().any(|word| is_in(list, word));
-    words().all(|word| [CORE, ACTS, OTHER, BATCH].iter().any(|list| is_in(list, word)))
-        && (any(CORE) || any(ACTS) && any(BATCH))
+    words().all(|word| [CORE, VERBS, OTHER, BATCH].iter().any(|list| is_in(list, word)))
+        && (any(CORE) || any(VERBS) && any(BATCH))
 }
 
 fn is_host_collective(name: &str) -> bool {
     name.starts_with("gloo:")
-        || ["mpi:", "MPI_", "ccl:"].iter().any(|it| name.starts_with(it)) && meets(name)
+        || ["mpi:", "MPI_", "ccl:"].iter().any(|prefix| name.starts_with(prefix))
+            && synchronises_ranks(name)
 }
 
 /// Whether this names an operation that no rank can leave before the last has entered.
-pub(crate) fn meets(name: &str) -> bool {
+pub(crate) fn synchronises_ranks(name: &str) -> bool {
     let name = name.to_ascii_lowercase().replace(['_', '-'], "");
-    has(&name, &["allreduce", "allgather", "alltoall", "reducescatter", "barrier", "sendrecv"])
-        && !name.starts_with("mpii")
+    contains_any(
+        &name,
+        &["allreduce", "allgather", "alltoall", "reducescatter", "barrier", "sendrecv"],
+    ) && !name.starts_with("mpii")
 }
 
 /// Whether a Python file belongs to a library, or to Python itself.
 pub(crate) fn is_library(file: &str) -> bool {
     let packages =
         ["torch/", "jax/", "numpy/", "tensorflow/", "threading.py", "contextlib.py", "<"];
-    has(file, &["-packages/", "/lib/python"]) || packages.iter().any(|it| file.starts_with(it))
+    contains_any(file, &["-packages/", "/lib/python"])
+        || packages.iter().any(|prefix| file.starts_with(prefix))
+}
+
+/// Whether a file holds the user's own Python code.
+pub(crate) fn is_user_file(file: &str) -> bool {
+    file.ends_with(".py") && !is_library(file)
+}
+
+/// Whether a frame in the form `function (file:line)` is the user's own code.
+pub(crate) fn is_user_frame(frame: &str) -> bool {
+    frame.rsplit_once(" (").is_some_and(|(_, file)| !is_library(file))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Role, of_call, of_code};
+    use super::{Role, api_role, code_role};
 
     #[test]
     fn each_runtime_builds_its_kernels_under_a_name_of_its_own() {
         for name in ["cuModuleLoadData", "zeModuleCreate", "clBuildProgram", "urProgramBuildExp"] {
-            assert_eq!(of_call(name), Role::Compile, "{name}");
+            assert_eq!(api_role(name), Role::Compile, "{name}");
         }
     }
 
@@ -215,11 +246,11 @@ mod tests {
             "nccl:all_reduce",
             "MPI_Iallreduce",
         ] {
-            assert_eq!(of_code(name), Role::None, "{name}");
+            assert_eq!(code_role(name), Role::None, "{name}");
         }
         for name in ["next_batch", "$feed.py:3 read_images", "a.py(7): preprocess", "Data loading"]
         {
-            assert_eq!(of_code(name), Role::LikelyInput, "{name}");
+            assert_eq!(code_role(name), Role::LikelyInput, "{name}");
         }
     }
 }

@@ -1,9 +1,11 @@
-//! Figures and names for people.
+//! Formats figures and names.
 
-/// The most letters of a name within a sentence.
-const LONGEST_NAME: usize = 72;
+use tracewell_model::Nanos;
 
-/// `units` are each a thousand of the one before.
+/// A name in a sentence is cut off after this many characters.
+const MAX_NAME_CHARS: usize = 72;
+
+/// Formats with three digits. Each of `units` is a thousand times the one before.
 fn scaled(value: u64, units: &[&str]) -> String {
     let (mut value, mut unit) = (value as f64, 0);
     while value >= 999.5 && unit + 1 < units.len() {
@@ -14,42 +16,66 @@ fn scaled(value: u64, units: &[&str]) -> String {
     format!("{value:.decimals$}{}", units[unit])
 }
 
-/// In three digits and the unit that suits them.
+/// Formats a time with three digits, as in "1.23ms".
 pub fn time(nanoseconds: u64) -> String {
     scaled(nanoseconds, &["ns", "µs", "ms", "s"])
 }
 
-/// Likewise.
+/// Formats a size with three digits, as in "1.23MB".
 pub fn bytes(bytes: u64) -> String {
     scaled(bytes, &["B", "kB", "MB", "GB", "TB", "PB"])
 }
 
-/// The same for a length that cannot be negative, though its type can.
-pub fn span(nanoseconds: i64) -> String {
-    time(nanoseconds.max(0) as u64)
+/// Formats a duration as [`time`] does. A negative duration shows as zero.
+pub fn duration(duration: Nanos) -> String {
+    time(duration.ns().max(0) as u64)
 }
 
-/// In whole percent.
+/// Formats a fraction in whole percent.
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
-/// A name, cut to fit a sentence.
-pub fn brief(name: &str) -> String {
+/// Formats a fraction in percent, with one decimal.
+pub fn precise_percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+/// Formats a number with thousands separators, as in "2,000".
+pub fn grouped(number: u64) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
+    }
+}
+
+/// Formats a count with its noun, as in "1 slice" and "2,000 slices".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// Shortens a name to fit in a sentence.
+pub fn shorten(name: &str) -> String {
     let name = name.strip_prefix("void ").unwrap_or(name);
-    match name.char_indices().nth(LONGEST_NAME) {
+    match name.char_indices().nth(MAX_NAME_CHARS) {
         Some((end, _)) => format!("{}…", &name[..end]),
         None => name.into(),
     }
 }
 
+/// Shortens a name and puts it between backticks.
 pub(crate) fn quoted(name: &str) -> String {
-    format!("`{}`", brief(name))
+    format!("`{}`", shorten(name))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::time;
+    use super::{grouped, time};
+
+    #[test]
+    fn thousands_are_separated() {
+        assert_eq!([0, 999, 1_000, 12_034_005].map(grouped), ["0", "999", "1,000", "12,034,005"]);
+    }
 
     #[test]
     fn a_figure_has_three_digits() {

@@ -1,4 +1,4 @@
-//! Helps with the command line itself: examples, completions, and the command that a slip was meant to be.
+//! Helps with the command line itself: examples, completions, and suggestions for a mistyped command.
 
 use std::io::Write;
 use std::path::Path;
@@ -7,7 +7,9 @@ use anyhow::Result;
 use clap::error::ContextKind;
 use clap::{CommandFactory, Subcommand};
 
-use crate::{Cli, Command, terminal};
+use tracewell_frontend::terminal;
+
+use crate::arguments::{Cli, Command};
 
 /// Each line follows `tracewell`, and is shown in the help of the command that it starts with.
 const EXAMPLES: &str = "\
@@ -64,34 +66,36 @@ pub fn completions(shell: clap_complete::Shell) -> Result<()> {
     Ok(terminal::stdout().write_all(&script)?)
 }
 
-/// A first word that is no command is taken for a trace. If there is no such file, it may be a slip.
-pub fn slip(word: &Path) -> Option<clap::Error> {
+/// A first word that is no command is taken for a trace. If there is no such file, it may be a typo.
+pub fn typo(word: &Path) -> Option<clap::Error> {
     let is_unknown =
-        |it: &&str| it.chars().all(char::is_alphabetic) && !Command::has_subcommand(it);
+        |word: &&str| word.chars().all(char::is_alphabetic) && !Command::has_subcommand(word);
     let word = word.to_str().filter(is_unknown).filter(|_| !word.exists())?;
     let commands = Command::augment_subcommands(clap::Command::new("tracewell"));
     let error = commands.try_get_matches_from(["tracewell", word]).err()?;
     error.get(ContextKind::SuggestedSubcommand).is_some().then_some(error)
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux", feature = "sql"))]
 mod tests {
     use super::*;
 
     #[test]
-    #[cfg(target_os = "linux")]
     fn each_command_has_examples_that_it_accepts() {
         let mut shown: Vec<String> = Vec::new();
         for line in EXAMPLES.lines() {
             let words = shell_words::split(&format!("tracewell {line}")).unwrap();
-            let parsed =
-                command().try_get_matches_from(words).unwrap_or_else(|it| panic!("{line}: {it}"));
+            let parsed = command()
+                .try_get_matches_from(words)
+                .unwrap_or_else(|error| panic!("{line}: {error}"));
             shown.extend(parsed.subcommand_name().map(String::from));
         }
         shown.dedup();
         let all = command();
-        let listed =
-            all.get_subcommands().filter(|it| !it.is_hide_set()).map(clap::Command::get_name);
+        let listed = all
+            .get_subcommands()
+            .filter(|command| !command.is_hide_set())
+            .map(clap::Command::get_name);
         assert_eq!(shown, listed.collect::<Vec<_>>());
     }
 }

@@ -1,4 +1,4 @@
-"""Among Ray's jobs, ours are known by the name of this file."""
+"""The driver's entry point. The name of this file identifies tracewell's jobs among Ray's."""
 
 from tracewell_driver.main import main
 

@@ -1,4 +1,4 @@
-//! Runs the Python program that talks to Ray: one request in, lines of JSON out.
+//! Runs the Python driver that talks to Ray. It takes one request and prints lines of JSON.
 
 use std::ffi::OsString;
 use std::fs;
@@ -9,37 +9,49 @@ use std::process::{Command, Stdio};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tracewell_formats::Temporary;
+use tracewell_model::TooManyEvents;
+use tracewell_sys::Temporary;
 
 #[derive(rust_embed::Embed)]
 #[folder = "driver"]
 struct Source;
 
-/// Why the cluster gave no answer.
+/// Why a request to the cluster failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// As the driver has worded it.
+    /// The driver reported an error, or exited without a response.
     #[error("{0}")]
-    Refused(String),
+    Driver(String),
     /// Python could not be started.
     #[error("cannot run {0}, which is needed to reach Ray: {1}")]
     Python(String, io::Error),
+    /// None of the workers produced a recording.
+    #[error("no worker could be recorded")]
+    NoWorkerRecorded,
+    /// The nodes hold no recording to collect.
+    #[error(
+        "the nodes hold no such recording; start the job with runtime_env=tracewell.ray.runtime_env()"
+    )]
+    NoRecordings,
+    /// The recordings are too large for one trace.
+    #[error(transparent)]
+    TooManyEvents(#[from] TooManyEvents),
     /// Something failed on this machine.
     #[error("cannot talk to Ray: {0}")]
     Local(#[from] io::Error),
 }
 
-/// What is learned before the answer.
+/// What the driver reports while it works on a request.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum News {
-    /// Something is left out.
+pub enum ProgressEvent {
+    /// A node, a worker or a file is skipped.
     Warning(String),
-    /// Something takes long.
+    /// A status message about a slow step.
     Progress(String),
     /// This many workers are being recorded.
     Started(usize),
-    /// A part of the answer.
+    /// One item of a streamed response.
     Item(Value),
 }
 
@@ -49,71 +61,72 @@ enum Line {
     Result(Value),
     Error(String),
     #[serde(untagged)]
-    News(News),
+    Event(ProgressEvent),
 }
 
-/// A cluster, and the way to it.
+/// A Ray cluster, and how to connect to it.
 #[derive(Clone, Debug)]
 pub struct Cluster {
-    /// As `ray.init` takes it. Without one, it is `$RAY_ADDRESS` or the cluster that this machine is in.
+    /// The address for `ray.init`. The default is `$RAY_ADDRESS`, or else this machine's cluster.
     pub address: Option<String>,
-    /// An interpreter that has Ray.
+    /// A Python interpreter that has Ray installed.
     pub python: OsString,
 }
 
 impl Cluster {
-    /// Has the driver's module `operation` answer `request`, which is an object.
-    pub(crate) fn ask<T: DeserializeOwned>(
+    /// Sends `request`, which is a JSON object, to the driver's module `operation`.
+    pub(crate) fn call<T: DeserializeOwned>(
         &self,
         operation: &str,
         mut request: Value,
-        hear: &mut dyn FnMut(News),
+        on_event: &mut dyn FnMut(ProgressEvent),
     ) -> Result<T, Error> {
-        let folder = Temporary::folder()?;
-        unpack(&folder)?;
+        let directory = Temporary::directory()?;
+        unpack(&directory)?;
         request["operation"] = operation.into();
         request["address"] = json!(self.address);
         request["binary"] = std::env::current_exe()?.to_string_lossy().into();
-        let log = folder.join("log");
+        let log = directory.join("log");
         let mut child = Command::new(&self.python)
-            .arg(folder.join("reach_ray.py"))
+            .arg(directory.join("reach_ray.py"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(fs::File::create(&log)?)
             .spawn()
             .map_err(|error| Error::Python(self.python.display().to_string(), error))?;
-        // If it has died, its log says why.
+        // The write fails if the driver has died, and then its log gives the reason.
         _ = child.stdin.take().map(|mut input| input.write_all(request.to_string().as_bytes()));
-        let mut answer = None;
+        let mut response = None;
         for line in BufReader::new(child.stdout.take().expect("it is piped")).lines() {
             // Python's start-up files may print anything.
             match serde_json::from_str(&line?) {
-                Ok(Line::News(news)) => hear(news),
-                Ok(Line::Result(result)) => answer = Some(Ok(result)),
-                Ok(Line::Error(reason)) => answer = Some(Err(Error::Refused(reason))),
+                Ok(Line::Event(event)) => on_event(event),
+                Ok(Line::Result(result)) => response = Some(Ok(result)),
+                Ok(Line::Error(reason)) => response = Some(Err(Error::Driver(reason))),
                 Err(_) => {}
             }
-            if answer.is_some() {
+            if response.is_some() {
                 break;
             }
         }
-        let Some(answer) = answer else {
+        let Some(response) = response else {
             let (status, log) = (child.wait()?, fs::read(log)?);
             let log = String::from_utf8_lossy(&log);
             let last =
                 log.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it said nothing");
-            return Err(Error::Refused(format!("Ray's client has ended with {status}: {last}")));
+            return Err(Error::Driver(format!("Ray's client has ended with {status}: {last}")));
         };
-        // It takes its leave of Ray meanwhile.
+        // The driver disconnects from Ray in the background.
         std::thread::spawn(move || child.wait());
-        Ok(serde_json::from_value(answer?).map_err(io::Error::from)?)
+        Ok(serde_json::from_value(response?).map_err(io::Error::from)?)
     }
 }
 
-fn unpack(folder: &Path) -> io::Result<()> {
-    fs::create_dir(folder.join("tracewell_driver"))?;
+/// Writes the embedded source of the driver to `directory`.
+fn unpack(directory: &Path) -> io::Result<()> {
+    fs::create_dir(directory.join("tracewell_driver"))?;
     for name in Source::iter().filter(|name| name.ends_with(".py")) {
-        fs::write(folder.join(&*name), Source::get(&name).expect("it is listed").data)?;
+        fs::write(directory.join(&*name), Source::get(&name).expect("it is listed").data)?;
     }
     Ok(())
 }

@@ -1,82 +1,86 @@
-//! Has the binary work on files where they lie. What it is asked, and answers, is only bytes here.
+//! Runs the binary on the nodes that hold the files. Its requests and responses are opaque bytes
+//! here.
 
 use std::io;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::json;
 
-use crate::{Cluster, Error, News};
+use crate::{Cluster, Error, ProgressEvent};
 
-/// Nodes that gave the same answer.
+/// Nodes that gave the same response, because they see the same files.
 #[derive(Debug, Deserialize)]
-pub struct Holder {
-    /// Their ids.
+pub struct NodeGroup {
+    /// The nodes' ids.
     pub nodes: Vec<String>,
-    /// The name of the first.
+    /// The name of the first node.
     pub name: String,
-    /// What they said.
-    #[serde(deserialize_with = "bytes")]
-    pub answer: Vec<u8>,
+    /// The response that they all gave.
+    #[serde(deserialize_with = "from_base64")]
+    pub response: Vec<u8>,
 }
 
-/// A request, and where it can be answered.
-#[derive(Debug)]
-pub struct Placement {
-    /// What messages call it.
+/// A request, and the nodes that can run it.
+#[derive(Debug, Serialize)]
+pub struct RemoteTask {
+    /// Its name in messages.
     pub name: String,
-    /// Indexes of groups of nodes.
+    /// The indexes of the node groups that can run it.
     pub groups: Vec<usize>,
-    /// For `tracewell part`.
+    /// The standard input for the binary.
+    #[serde(serialize_with = "to_base64")]
     pub request: Vec<u8>,
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct Response {
     index: usize,
-    #[serde(deserialize_with = "bytes")]
-    answer: Vec<u8>,
+    #[serde(deserialize_with = "from_base64")]
+    response: Vec<u8>,
 }
 
-fn bytes<'a, D: Deserializer<'a>>(text: D) -> Result<Vec<u8>, D::Error> {
+fn to_base64<S: Serializer>(bytes: &[u8], text: S) -> Result<S::Ok, S::Error> {
+    text.serialize_str(&BASE64_STANDARD.encode(bytes))
+}
+
+fn from_base64<'a, D: Deserializer<'a>>(text: D) -> Result<Vec<u8>, D::Error> {
     BASE64_STANDARD.decode(String::deserialize(text)?).map_err(serde::de::Error::custom)
 }
 
 impl Cluster {
-    /// What `tracewell part` answers on each living node.
-    pub fn ask_every_node(
+    /// Runs `request` on every live node, and groups the nodes by their response.
+    pub fn run_on_all_nodes(
         &self,
         request: &[u8],
-        hear: &mut dyn FnMut(News),
-    ) -> Result<Vec<Holder>, Error> {
-        self.ask("files", json!({"everywhere": BASE64_STANDARD.encode(request)}), hear)
+        on_event: &mut dyn FnMut(ProgressEvent),
+    ) -> Result<Vec<NodeGroup>, Error> {
+        self.call("files", json!({"everywhere": BASE64_STANDARD.encode(request)}), on_event)
     }
 
-    /// Runs one Ray task for each of `tasks`, and gives `take` each answer with its index.
-    pub fn run_where_they_lie(
+    /// Runs each of `tasks` as a Ray task, and passes its index and response to `on_response`.
+    pub fn run_tasks(
         &self,
         groups: &[Vec<String>],
-        tasks: &[Placement],
-        take: &mut dyn FnMut(usize, Vec<u8>),
-        hear: &mut dyn FnMut(News),
+        tasks: &[RemoteTask],
+        on_response: &mut dyn FnMut(usize, Vec<u8>),
+        on_event: &mut dyn FnMut(ProgressEvent),
     ) -> Result<(), Error> {
-        let describe = |Placement { name, groups, request }: &Placement| json!({"name": name, "groups": groups, "request": BASE64_STANDARD.encode(request)});
-        let request =
-            json!({"groups": groups, "tasks": tasks.iter().map(describe).collect::<Vec<_>>()});
+        let request = json!({"groups": groups, "tasks": tasks});
         let mut missing = tasks.len();
-        self.ask::<()>("files", request, &mut |news| match news {
-            News::Item(item) => {
-                if let Ok(Answer { index, answer }) = serde_json::from_value(item) {
+        self.call::<()>("files", request, &mut |event| match event {
+            ProgressEvent::Item(item) => {
+                if let Ok(Response { index, response }) = serde_json::from_value(item) {
                     missing -= 1;
-                    take(index, answer);
+                    on_response(index, response);
                 }
             }
-            news => hear(news),
+            event => on_event(event),
         })?;
         match missing {
             0 => Ok(()),
-            _ => Err(io::Error::other(format!("{missing} answers have gone missing")).into()),
+            _ => Err(io::Error::other(format!("{missing} tasks gave no response")).into()),
         }
     }
 }

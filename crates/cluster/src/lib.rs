@@ -1,4 +1,4 @@
-//! Ray: recording on its nodes, and work on files where they lie.
+//! Ray support: records the workers of a cluster, and processes files on the nodes that hold them.
 //!
 //! Ray is reached only through its Python package, by the small program in `driver/`.
 
@@ -7,6 +7,6 @@ mod files;
 mod timeline;
 mod workers;
 
-pub use driver::{Cluster, Error, News};
-pub use files::{Holder, Placement};
-pub use workers::{Choice, Dump, Job, Listing, Node, Placed, time_stamp};
+pub use driver::{Cluster, Error, ProgressEvent};
+pub use files::{NodeGroup, RemoteTask};
+pub use workers::{ActorOrTask, Dump, Job, Listing, Node, WorkerFilter, time_stamp};

@@ -1,24 +1,25 @@
-//! Keeps a chain of linked frames from mixing two stacks.
+//! Prevents a chain of linked frames from mixing two different stacks.
 //!
-//! The frames are read one after another. One whose caller changes meanwhile may never have led to
-//! the inner frame under that caller, so the chain must end there.
+//! Frames are read one at a time. If a frame's caller changes during the walk, the frames inside it
+//! may never have run under that caller, so the chain is truncated there.
 
 use foldhash::HashMap;
 
-use crate::frame::Head;
-use crate::linked::{COPIES, Chain, Follower, Linked};
+use crate::frame::FrameHeader;
+use crate::linked::{COPIES, Chain, FrameWalker, LinkedFrame};
 
-/// Of a stack's frames, this many are watched for a change of caller.
+/// The maximum number of frames in a stack that are checked for a changed caller.
 const MAX_WATCHED: usize = 64;
 const MAX_REMEMBERED: usize = 4096;
 
-/// By a frame's address, the one function and caller that it has had, or nothing if it has had several.
+/// Maps a frame's address to the only function and caller seen there, or to `None` if there were
+/// several.
 #[derive(Default)]
 pub struct CallHistory(HashMap<u64, Option<(u64, u64)>>);
 
 impl CallHistory {
     /// Returns whether the frame has ever had another function or caller.
-    fn note(&mut self, head: &Head) -> bool {
+    fn note(&mut self, head: &FrameHeader) -> bool {
         if self.0.len() == MAX_REMEMBERED {
             self.0.clear();
         }
@@ -28,19 +29,20 @@ impl CallHistory {
     }
 }
 
-fn call(head: &Head) -> (u64, u64) {
+fn call(head: &FrameHeader) -> (u64, u64) {
     (head.code, head.previous)
 }
 
-fn head(frame: &Linked) -> Option<&Head> {
+fn head(frame: &LinkedFrame) -> Option<&FrameHeader> {
     match frame {
-        Linked::Python(frame) => Some(&frame.head),
-        Linked::Entry(_) => None,
+        LinkedFrame::Python(frame) => Some(&frame.head),
+        LinkedFrame::Entry(_) => None,
     }
 }
 
-impl Follower<'_> {
-    /// Ends the chain at the outermost frame that may have had another caller when it made its call.
+impl FrameWalker<'_> {
+    /// Truncates the chain at the outermost frame whose caller may have changed since it made its
+    /// call.
     pub fn cut_where_callers_alternate(
         &self,
         chain: &mut Chain,
@@ -53,9 +55,9 @@ impl Follower<'_> {
         for (index, frame) in watched.take(MAX_WATCHED) {
             let Some(frame) = head(frame) else { continue };
             let copies = self.copies(frame.address, COPIES);
-            let is_other = |copy: &&Head| match self.is_live(copy) {
+            let is_other = |copy: &&FrameHeader| match self.is_live(copy) {
                 true => call(copy) != call(frame),
-                // Recursive functions pass their frames on to one another.
+                // Recursive functions reuse each other's frames.
                 false => reuses_frames && copy.code != frame.code,
             };
             let is_shared = history.note(frame);
@@ -65,11 +67,15 @@ impl Follower<'_> {
                 continue;
             }
             let callee = index.checked_sub(1).and_then(|inner| head(&chain.frames[inner]));
-            if reuses_frames && is_shared && callee.is_some_and(|it| !self.see_call(frame, it)) {
+            if reuses_frames
+                && is_shared
+                && callee.is_some_and(|callee| !self.confirm_call(frame, callee))
+            {
                 cut = Some(index);
             }
             if copies.iter().all(|copy| self.is_live(copy)) {
-                // It has stayed, and with it all its callers, so one more read of those is exact.
+                // This frame stayed live, so its callers did too, and one more read of them is
+                // exact.
                 let changed = self.outermost_changed(&chain.frames[index + 1..]);
                 cut = changed.map(|outer| index + 1 + outer).or(cut);
                 break;
@@ -77,37 +83,42 @@ impl Follower<'_> {
         }
         if let Some(index) = cut {
             chain.frames.drain(..index);
-            chain.is_cut = true;
+            chain.is_truncated = true;
         }
     }
 
-    /// Whether `callee` is seen live between two reads of `caller`, with both as they were.
-    fn see_call(&self, caller: &Head, callee: &Head) -> bool {
+    /// Whether `callee` is seen live between two reads of `caller`, with both unchanged.
+    fn confirm_call(&self, caller: &FrameHeader, callee: &FrameHeader) -> bool {
         let expected = [caller, callee].into_iter().cycle().take(2 * COPIES + 1);
         let matches = self.are_unchanged(expected);
         matches.windows(3).step_by(2).any(|reads| reads == [true; 3])
     }
 
-    fn outermost_changed(&self, frames: &[Linked]) -> Option<usize> {
+    fn outermost_changed(&self, frames: &[LinkedFrame]) -> Option<usize> {
         let indexed = frames.iter().enumerate().take(MAX_WATCHED);
-        let (indexes, heads): (Vec<usize>, Vec<&Head>) =
+        let (indexes, heads): (Vec<usize>, Vec<&FrameHeader>) =
             indexed.filter_map(|(index, frame)| Some((index, head(frame)?))).unzip();
         let last = self.are_unchanged(heads.into_iter()).iter().rposition(|&is_same| !is_same)?;
         Some(indexes[last])
     }
 
     /// Reads the frames again, in one system call.
-    fn are_unchanged<'a>(&self, frames: impl Iterator<Item = &'a Head> + Clone) -> Vec<bool> {
+    fn are_unchanged<'a>(
+        &self,
+        frames: impl Iterator<Item = &'a FrameHeader> + Clone,
+    ) -> Vec<bool> {
         let layout = self.objects.layout;
         let addresses = frames.clone().map(|frame| frame.address);
         let copies = self.objects.memory.copy_each(addresses, layout.frame_size());
-        let is_same = |frame: &Head, copy: Head| {
+        let is_same = |frame: &FrameHeader, copy: FrameHeader| {
             // The root has no caller, and is not yet known as the root in a thread's first stack.
             call(&copy) == call(frame) && (copy.previous == 0 || self.is_live(&copy))
         };
         (frames.zip(copies.all()))
             .map(|(frame, bytes)| {
-                bytes.is_some_and(|bytes| is_same(frame, Head::new(frame.address, bytes, layout)))
+                bytes.is_some_and(|bytes| {
+                    is_same(frame, FrameHeader::new(frame.address, bytes, layout))
+                })
             })
             .collect()
     }

@@ -12,15 +12,16 @@ use crate::objects::Objects;
 
 const MAX_CACHED: usize = 100_000;
 const MAX_UNITS: u64 = 1 << 24;
-/// A program that compiles in a loop reuses the addresses of the names too. Such code is short-lived.
-const YOUNG: Duration = Duration::from_secs(2);
-/// How much of a name's object is compared: its head, its hash and its first characters.
+/// Names are also compared for code younger than this. A program that compiles in a loop creates
+/// short-lived code and reuses the addresses of the names too.
+const NAME_CHECK_PERIOD: Duration = Duration::from_secs(2);
+/// The maximum number of characters of a name that are compared.
 const NAME_BYTES: u64 = 128;
 
-/// What a frame runs.
+/// The function that a frame executes.
 #[derive(Debug)]
 pub struct Function {
-    /// From 3.11, the qualified name.
+    /// The function's name, which is qualified from 3.11.
     pub name: Arc<str>,
     /// The file, as the program names it.
     pub file: Arc<str>,
@@ -34,20 +35,21 @@ pub struct Code {
     /// The address of the tuple of the variables' names.
     pub local_names: u64,
     pub arguments: usize,
-    /// How many bytes of the data stack a frame of it takes.
+    /// The size of this code's frames on the data stack, in bytes.
     pub frame_size: u64,
-    /// How many code units it has, from 3.11.
+    /// The number of code units, from 3.11.
     pub length: i64,
     /// Before this instruction a frame is still being set up.
     pub first_traceable: i64,
-    /// The instructions that return, in order, where a frame has no other sign of that.
+    /// The sorted offsets of the return instructions, for versions in which nothing else shows that
+    /// a frame has returned.
     pub returns: Vec<i64>,
     identity: Identity,
     names: [Name; 2],
     read_at: Instant,
 }
 
-/// The fields that tell a code object from an earlier one at its address.
+/// The fields that distinguish a code object from an earlier one at the same address.
 #[derive(PartialEq, Eq)]
 struct Identity {
     class: u64,
@@ -58,7 +60,7 @@ struct Identity {
     version: i32,
 }
 
-/// The address of a string, and its first characters as they lie in memory.
+/// The address and the first bytes of a string's characters.
 struct Name {
     address: u64,
     bytes: Vec<u8>,
@@ -80,9 +82,9 @@ impl Identity {
 #[derive(Default)]
 pub struct CodeCache {
     codes: HashMap<u64, Arc<Code>>,
-    /// The address of `PyCode_Type`, once it has been met.
+    /// The address of `PyCode_Type`, or 0 until it has been found.
     class: u64,
-    /// The addresses that were answered from the cache since the last check.
+    /// The addresses that were served from the cache since the last check.
     unchecked: Vec<u64>,
 }
 
@@ -101,7 +103,8 @@ impl CodeCache {
         Some(code)
     }
 
-    /// Whether all that [`get`](Self::get) has answered from the cache still holds. The rest is forgotten.
+    /// Whether every entry that [`get`](Self::get) served from the cache is still valid. Stale
+    /// entries are evicted.
     pub fn check(&mut self, objects: Objects) -> bool {
         let layout = objects.layout;
         self.unchecked.sort_unstable();
@@ -110,13 +113,13 @@ impl CodeCache {
         for address in self.unchecked.drain(..) {
             let Some(code) = self.codes.get(&address) else { continue };
             let head = batch.add(address, layout.code_size);
-            let has_names = layout.code_version.is_none() && now - code.read_at < YOUNG;
+            let has_names = layout.code_version.is_none() && now - code.read_at < NAME_CHECK_PERIOD;
             let names = code.names.iter().filter(|_| has_names);
             names.for_each(|name| _ = batch.add(name.address, name.bytes.len() as u64));
             checks.push((address, code.clone(), head, has_names));
         }
         let copies = objects.memory.copy(&batch);
-        let mut is_sound = true;
+        let mut is_valid = true;
         for (address, code, head, has_names) in checks {
             let is_same_name = |(name, index): (&Name, usize)| {
                 copies.get(index).is_some_and(|copy| copy.0 == name.bytes)
@@ -126,10 +129,10 @@ impl CodeCache {
                 || has_names && !code.names.iter().zip(head + 1..).all(is_same_name)
             {
                 self.codes.remove(&address);
-                is_sound = false;
+                is_valid = false;
             }
         }
-        is_sound
+        is_valid
     }
 
     fn read(&mut self, address: u64, objects: Objects) -> Option<Code> {

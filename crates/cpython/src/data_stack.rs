@@ -1,17 +1,17 @@
-//! The frames of plain functions, which from 3.11 lie one after another in a thread's data stack.
+//! Reads the frames of plain functions, which from 3.11 are contiguous in a thread's data stack.
 //!
-//! The pointer to the top frame and the frames cannot be read at the same moment, and a frame
-//! that has returned keeps its links. Following the links down from the pointer thus mixes two
-//! stacks. Instead the data stack is copied in one piece and walked up from its root, for as long
-//! as the frames themselves say that they are live. That gives the stack at the moment of the copy.
+//! The top-frame pointer and the frames cannot be read at the same moment, and a frame that has
+//! returned keeps its links. Following the links down from the pointer would therefore mix two
+//! stacks. Instead, the data stack is copied in one piece and walked up from its root while the
+//! frames are live. This gives the stack at the moment of the copy.
 
 use crate::code::CodeCache;
-use crate::frame::{Head, Owner, Resolved};
+use crate::frame::{FrameHeader, Owner, ResolvedFrame};
 use crate::layout::Layout;
 use crate::memory::{Batch, Bytes, Copies, is_pointer};
 use crate::objects::Objects;
 
-/// So much is copied beyond the deepest frame that has been seen.
+/// The number of extra bytes copied beyond the deepest frame seen so far.
 const SPARE_BYTES: u64 = 512;
 const MAX_CHUNKS: usize = 10_000;
 const MAX_CHUNK_BYTES: u64 = 1 << 24;
@@ -21,7 +21,7 @@ const MAX_CHUNK_BYTES: u64 = 1 << 24;
 struct Chunk {
     address: u64,
     size: u64,
-    /// How much of it is copied.
+    /// The number of bytes to copy.
     length: u64,
 }
 
@@ -29,7 +29,7 @@ struct Chunk {
 #[derive(Clone, Default)]
 pub struct DataStack {
     chunks: Vec<Chunk>,
-    /// Where the thread said that its frames end.
+    /// The end of the used part, according to the thread state.
     top: u64,
 }
 
@@ -37,7 +37,7 @@ pub struct DataStack {
 struct ChunkHead {
     previous: u64,
     size: u64,
-    /// How much of it is in use, unless it is the newest.
+    /// The number of bytes in use. This is not valid for the newest chunk.
     used: u64,
 }
 
@@ -54,13 +54,13 @@ impl ChunkHead {
 }
 
 impl DataStack {
-    /// The chunks must be the first regions of the batch.
+    /// Adds the chunks to `batch`, which must still be empty.
     pub fn add_to(&self, batch: &mut Batch) {
         self.chunks.iter().for_each(|chunk| _ = batch.add(chunk.address, chunk.length));
     }
 
-    /// Takes in the thread's state. Returns the chunks that were copied as they are in use, and
-    /// whether those are all.
+    /// Updates the chunk list from the thread state. Returns the chunks whose copies are usable,
+    /// and whether they cover the whole stack.
     pub fn update(&mut self, thread: Bytes, copies: &Copies, objects: Objects) -> (Self, bool) {
         let layout = objects.layout;
         let (Some(newest), Some(top)) = (layout.thread_chunk, layout.thread_stack_top) else {
@@ -96,7 +96,8 @@ impl DataStack {
             let head = ChunkHead::new(Bytes(&memory.bytes(address, layout.chunk_data?)?), layout)?;
             let used = if chunks.is_empty() { self.top.wrapping_sub(address) } else { head.size };
             let before = self.chunks.iter().rev().take(2).find(|chunk| chunk.address == address);
-            let length = used.saturating_add(SPARE_BYTES).max(before.map_or(0, |it| it.length));
+            let length =
+                used.saturating_add(SPARE_BYTES).max(before.map_or(0, |chunk| chunk.length));
             chunks.push(Chunk { address, size: head.size, length: length.min(head.size) });
             address = head.previous;
         }
@@ -111,14 +112,14 @@ impl DataStack {
             .any(|chunk| (chunk.address..chunk.address + chunk.size).contains(&address))
     }
 
-    /// The frames that follow one another from the root. The last ones may have returned.
+    /// Returns the consecutive frames from the root. The last ones may already have returned.
     pub fn frames(
         &self,
         copies: &Copies,
         codes: &mut CodeCache,
         objects: Objects,
-    ) -> Vec<Resolved> {
-        let mut frames: Vec<Resolved> = Vec::new();
+    ) -> Vec<ResolvedFrame> {
+        let mut frames: Vec<ResolvedFrame> = Vec::new();
         let layout = objects.layout;
         for (index, chunk) in self.chunks.iter().enumerate() {
             let Some(bytes) = copies.get(index) else { break };
@@ -128,7 +129,7 @@ impl DataStack {
             let mut offset = layout.chunk_data.unwrap_or(0) + if index == 0 { 8 } else { 0 };
             while offset + layout.frame_size() <= end {
                 let head = Bytes(&bytes.0[offset as usize..]);
-                let head = Head::new(chunk.address + offset, head, layout);
+                let head = FrameHeader::new(chunk.address + offset, head, layout);
                 let frame =
                     self.follows(&head, frames.last()).then(|| head.resolve(codes, objects));
                 let Some(frame) = frame.flatten() else { return frames };
@@ -139,8 +140,9 @@ impl DataStack {
         frames
     }
 
-    /// Whether a frame is linked to the one below it, be that through frames that lie elsewhere.
-    fn follows(&self, head: &Head, below: Option<&Resolved>) -> bool {
+    /// Whether a frame is linked to the one below it, directly or through frames outside the data
+    /// stack.
+    fn follows(&self, head: &FrameHeader, below: Option<&ResolvedFrame>) -> bool {
         let is_linked = match below {
             Some(below) if head.previous == below.head.address => true,
             None if head.previous == 0 => true,
@@ -149,20 +151,22 @@ impl DataStack {
         head.owner == Owner::Thread && is_linked
     }
 
-    /// How many of the [`frames`](Self::frames) were live, in a version whose frames keep their
-    /// code when they are left. `steady` is the last frame, if the thread named it twice.
-    pub fn count_live(&self, frames: &[Resolved], steady: Option<u64>) -> usize {
-        let executing = |frames: &[Resolved]| frames.iter().rposition(|it| it.head.is_executing);
-        // A cache among the instructions may look like a return.
+    /// Counts the live [`frames`](Self::frames), for versions in which a frame keeps its code after
+    /// it returns. `steady` is the top frame if two reads of the thread state agreed on it.
+    pub fn count_live(&self, frames: &[ResolvedFrame], steady: Option<u64>) -> usize {
+        let executing =
+            |frames: &[ResolvedFrame]| frames.iter().rposition(|frame| frame.head.is_executing);
+        // An inline cache entry can look like a return instruction.
         if let Some(top) = frames.iter().position(|frame| Some(frame.head.address) == steady)
             && executing(frames) == Some(top)
-            && frames.get(top + 1).is_none_or(Resolved::has_returned)
+            && frames.get(top + 1).is_none_or(ResolvedFrame::has_returned)
         {
             return top + 1;
         }
-        let unreturned = frames.iter().position(Resolved::has_returned).unwrap_or(frames.len());
+        let unreturned =
+            frames.iter().position(ResolvedFrame::has_returned).unwrap_or(frames.len());
         let certain = executing(&frames[..unreturned]).map_or(0, |last| last + 1);
-        // Above these, a frame is either between two calls, or was left by an exception.
+        // A frame above these is either between two calls or was unwound by an exception.
         let is_live = |index: usize| {
             let head = &frames[index].head;
             let below = index.checked_sub(1).map(|below| &frames[below].head);

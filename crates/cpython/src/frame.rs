@@ -1,4 +1,4 @@
-//! The head of a frame, as it was copied.
+//! The header of a frame, as copied from the process.
 
 use std::sync::Arc;
 
@@ -7,30 +7,31 @@ use crate::layout::Layout;
 use crate::memory::Bytes;
 use crate::objects::Objects;
 
-/// Where a frame lies.
+/// Where a frame is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
-    /// In its thread's data stack. From 3.11, every frame of a plain function does.
+    /// In its thread's data stack, like every frame of a plain function from 3.11.
     Thread,
     /// In a generator or a coroutine, or before 3.11 in an object of its own.
     Heap,
-    /// On the C stack. From 3.12, such a frame marks where C code called Python. It runs no function.
+    /// On the C stack. From 3.12, such a frame marks where C code called Python. It runs no
+    /// function.
     Entry,
     /// The memory holds no live frame.
     None,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Head {
+pub struct FrameHeader {
     pub address: u64,
     pub code: u64,
     /// The caller's address.
     pub previous: u64,
-    /// An address from 3.11, and before that an offset.
+    /// The instruction pointer: an address from 3.11, and an offset before that.
     instruction: u64,
     pub owner: Owner,
-    /// Whether the frame says that it is live, as opposed to saying nothing. From 3.11 to 3.13 it
-    /// does so while it runs or calls C code, and later never.
+    /// Whether the frame is marked as executing. `false` proves nothing: from 3.11 to 3.13 the mark
+    /// is set while the frame runs or calls C code, and later versions never set it.
     pub is_executing: bool,
     /// In 3.11, whether C code called it.
     pub is_entry: bool,
@@ -40,14 +41,14 @@ pub struct Head {
 
 /// A frame whose code is known.
 #[derive(Clone)]
-pub struct Resolved {
-    pub head: Head,
+pub struct ResolvedFrame {
+    pub head: FrameHeader,
     pub code: Arc<Code>,
-    /// In code units from the start. It is -1 before the first.
+    /// The current instruction, in code units from the start. It is -1 before the first one.
     pub instruction: i64,
 }
 
-impl Head {
+impl FrameHeader {
     pub fn new(address: u64, bytes: Bytes, layout: &Layout) -> Self {
         let owner = match layout.frame_owner.map(|offset| bytes.u8(offset)) {
             Some(0) => Owner::Thread,
@@ -72,8 +73,8 @@ impl Head {
         }
     }
 
-    /// Fails if the memory holds no frame, or one that is half written.
-    pub fn resolve(self, codes: &mut CodeCache, objects: Objects) -> Option<Resolved> {
+    /// Looks up the frame's code. Fails if the memory holds no frame, or a partly written one.
+    pub fn resolve(self, codes: &mut CodeCache, objects: Objects) -> Option<ResolvedFrame> {
         let (layout, code) = (objects.layout, codes.get(self.code, objects)?);
         let instruction = match (layout.code_units, layout.code_thread_units) {
             (None, _) if layout.minor == 10 => (self.instruction as i32).into(),
@@ -88,16 +89,17 @@ impl Head {
                 (-1..code.length).contains(&instruction).then_some(instruction)?
             }
         };
-        Some(Resolved { head: self, code, instruction })
+        Some(ResolvedFrame { head: self, code, instruction })
     }
 }
 
-impl Resolved {
+impl ResolvedFrame {
     pub fn has_returned(&self) -> bool {
         self.code.returns.binary_search(&self.instruction).is_ok()
     }
 
-    /// Python's own tracebacks leave out a frame that has not, and so the interpreter's helper frames.
+    /// Whether the frame has finished its setup. Python's tracebacks omit frames that have not,
+    /// which includes the interpreter's helper frames.
     pub fn has_begun(&self) -> bool {
         self.head.owner == Owner::Heap || self.instruction >= self.code.first_traceable
     }

@@ -1,4 +1,4 @@
-//! Where the fields of CPython's structures lie, in each supported build for a 64-bit machine.
+//! The field offsets of CPython's structures in each supported 64-bit build.
 
 use std::sync::LazyLock;
 
@@ -23,7 +23,8 @@ impl Column {
 
 macro_rules! layout {
     (always: $($always:ident)*; sometimes: $($sometimes:ident)*;) => {
-        /// The offsets that are fixed for a minor version. `print_layout.c` gives each one's name in C.
+        /// The offsets that are fixed for a minor version. `print_layout.c` gives each one's name
+        /// in C.
         pub struct Layout {
             pub minor: u8,
             is_free_threaded: bool,
@@ -70,7 +71,8 @@ static LAYOUTS: LazyLock<Vec<Layout>> = LazyLock::new(|| {
     names.filter_map(|(index, name)| Layout::new(name, Column(index))).collect()
 });
 
-/// The offsets in the runtime's and an interpreter's state, which may differ between patch versions.
+/// The offsets in the runtime's and an interpreter's state, which may differ between patch
+/// versions.
 pub struct RuntimeLayout {
     pub interpreters: u64,
     pub next_interpreter: u64,
@@ -100,7 +102,7 @@ fn unsupported(minor: u64, is_free_threaded: bool) -> Error {
 }
 
 impl Layout {
-    fn of(minor: u64, is_free_threaded: bool) -> Result<&'static Self, Error> {
+    fn for_version(minor: u64, is_free_threaded: bool) -> Result<&'static Self, Error> {
         let is_wanted = |layout: &&Self| {
             u64::from(layout.minor) == minor && layout.is_free_threaded == is_free_threaded
         };
@@ -109,7 +111,7 @@ impl Layout {
 
     /// The layouts of a version before 3.13.
     pub fn fixed(minor: u8) -> Result<(&'static Self, RuntimeLayout), Error> {
-        let layout = Self::of(minor.into(), false)?;
+        let layout = Self::for_version(minor.into(), false)?;
         let get = |field| layout.column.get(field);
         let runtime = || {
             Some(RuntimeLayout {
@@ -133,10 +135,10 @@ impl Layout {
         let list = memory.bytes(runtime, LISTED_BYTES).filter(|list| list.starts_with(COOKIE));
         let list = list.ok_or(Error::NotRunning)?;
         let list = Bytes(&list);
-        let layout = Self::of(list.u64(8) >> 16 & 0xff, list.u64(16) != 0)?;
+        let layout = Self::for_version(list.u64(8) >> 16 & 0xff, list.u64(16) != 0)?;
         let get = |field: &str| {
             let offset = list.u64(layout.column.get(&format!("listed_{field}"))?);
-            // Nothing of the runtime's state lies further in than this.
+            // No valid offset in the runtime state is this large.
             (offset < 1 << 30).then_some(offset)
         };
         let agrees = ["thread_top", "thread_chunk", "frame_locals", "code_units"]
@@ -161,12 +163,12 @@ impl Layout {
         Ok((layout, runtime))
     }
 
-    /// How much of a thread's state holds all the fields that are read.
+    /// The number of bytes of a thread state that cover all the fields we read.
     pub fn thread_size(&self) -> u64 {
         8 + self.thread_serial.max(self.thread_stack_top.unwrap_or(0))
     }
 
-    /// How much of a frame does.
+    /// The number of bytes of a frame that cover all the fields we read.
     pub fn frame_size(&self) -> u64 {
         self.frame_state.map_or(self.frame_locals, |state| state + 4)
     }

@@ -1,10 +1,10 @@
 //! Decodes a code object's table of lines, in each of its three formats.
 
-/// From which instruction on each line holds. A line of 0 is none.
+/// Maps ranges of instructions to source lines. Line 0 means that there is no line.
 pub struct Lines(Vec<Run>);
 
 struct Run {
-    /// In code units of two bytes.
+    /// The first instruction of the range, in code units of two bytes.
     start: i64,
     line: i32,
 }
@@ -18,14 +18,15 @@ impl Lines {
         })
     }
 
-    /// An instruction that the compiler has added has no line, and counts as the one before.
+    /// Returns the line of an instruction. One that the compiler added takes the line of the
+    /// previous one.
     pub fn at(&self, instruction: i64) -> i32 {
         let count = self.0.partition_point(|run| run.start <= instruction).max(1);
         self.0.iter().take(count).map(|run| run.line).rfind(|&line| line != 0).unwrap_or(0)
     }
 }
 
-/// `co_lnotab`: pairs of steps in bytes and in lines.
+/// Decodes `co_lnotab`, which holds pairs of a byte increment and a line increment.
 fn increments(table: &[u8], first_line: i32) -> Vec<Run> {
     let (mut runs, mut bytes, mut line) = (vec![Run { start: 0, line: first_line }], 0, first_line);
     for &[byte_step, line_step] in table.as_chunks().0 {
@@ -36,7 +37,7 @@ fn increments(table: &[u8], first_line: i32) -> Vec<Run> {
     runs
 }
 
-/// 3.10: pairs of a length in bytes and the step to its line.
+/// Decodes the 3.10 format, which holds pairs of a length in bytes and a line increment.
 fn ranges(table: &[u8], first_line: i32) -> Vec<Run> {
     let (mut runs, mut bytes, mut line) = (vec![Run { start: 0, line: first_line }], 0, first_line);
     for &[length, line_step] in table.as_chunks().0 {
@@ -49,7 +50,8 @@ fn ranges(table: &[u8], first_line: i32) -> Vec<Run> {
     runs
 }
 
-/// From 3.11: entries whose first byte has its top bit set, and holds their form and length.
+/// Decodes the format from 3.11. An entry's first byte has its top bit set and holds its form and
+/// length.
 fn locations(table: &[u8], first_line: i32) -> Vec<Run> {
     let (mut runs, mut start, mut line) = (vec![Run { start: 0, line: first_line }], 0, first_line);
     for entry in table.chunk_by(|_, next| next & 0x80 == 0) {
@@ -67,7 +69,8 @@ fn locations(table: &[u8], first_line: i32) -> Vec<Run> {
     runs
 }
 
-/// Six bits a byte, the lowest first, with a seventh that says that more follow. The sign is the lowest bit.
+/// Decodes a signed varint: six bits per byte, lowest first, and a continuation bit. The lowest bit
+/// is the sign.
 fn signed_number(bytes: &[u8]) -> i32 {
     let length = bytes.iter().position(|byte| byte & 64 == 0).map_or(0, |last| last + 1);
     let number =

@@ -1,41 +1,42 @@
-//! The frames that lie outside the data stack: those of generators and coroutines, the entries
-//! from C code, and before 3.11 all frames.
+//! Reads frames outside the data stack: generators, coroutines, entry frames from C code, and all
+//! frames before 3.11.
 //!
-//! Each must be read by itself, and a short call is over before its turn comes. But the thread has
-//! already named the frame, so waiting for that same frame to be live again favours no function.
+//! Each needs its own read, so a short call may be over before it is read. The thread has already
+//! pointed at that frame, so waiting for the same frame to be live again adds no bias.
 
 use crate::code::CodeCache;
 use crate::data_stack::DataStack;
-use crate::frame::{Head, Owner, Resolved};
+use crate::frame::{FrameHeader, Owner, ResolvedFrame};
 use crate::memory::is_pointer;
 use crate::objects::Objects;
 
-/// A frame that is not live is read this many times in one call, which takes a few microseconds.
+/// A frame that is not live is re-read this many times in one system call, which takes a few
+/// microseconds.
 pub const COPIES: usize = 24;
 const MAX_ROUNDS: usize = 4;
 const MAX_FRAMES: usize = 1 << 20;
 
 /// Frames that are linked to one another, the innermost first.
 pub struct Chain {
-    pub frames: Vec<Linked>,
-    /// The caller of the outermost: a frame in the data stack, or 0 at the root.
+    pub frames: Vec<LinkedFrame>,
+    /// The caller of the outermost frame: a frame in the data stack, or 0 at the root.
     pub caller: u64,
-    /// Whether frames within these were left out.
-    pub is_cut: bool,
+    /// Whether inner frames were omitted.
+    pub is_truncated: bool,
 }
 
-pub enum Linked {
-    Python(Resolved),
+pub enum LinkedFrame {
+    Python(ResolvedFrame),
     Entry(u64),
 }
 
 impl Chain {
     pub fn has_python(&self) -> bool {
-        self.frames.iter().any(|frame| matches!(frame, Linked::Python(_)))
+        self.frames.iter().any(|frame| matches!(frame, LinkedFrame::Python(_)))
     }
 }
 
-impl Linked {
+impl LinkedFrame {
     pub fn address(&self) -> u64 {
         match self {
             Self::Python(frame) => frame.head.address,
@@ -44,46 +45,48 @@ impl Linked {
     }
 }
 
-pub struct Follower<'a> {
+pub struct FrameWalker<'a> {
     pub objects: Objects,
     pub codes: &'a mut CodeCache,
     pub data_stack: &'a DataStack,
     /// Frames that were copied together with the data stack, by address.
-    pub copied: &'a [Head],
+    pub copied: &'a [FrameHeader],
     /// The frame that had no caller in the thread's last stack.
     pub root: u64,
 }
 
-impl Follower<'_> {
+impl FrameWalker<'_> {
     /// Follows the links from a frame down to the data stack or the root.
     pub fn follow(&mut self, mut address: u64) -> Option<Chain> {
         let mut frames = Vec::new();
         while address != 0 && !self.data_stack.contains(address) {
-            // Links that were read at different times may form a circle.
+            // Links that were read at different times may form a cycle.
             let is_repeat = frames.len().is_power_of_two()
-                && frames.iter().any(|frame: &Linked| frame.address() == address);
+                && frames.iter().any(|frame: &LinkedFrame| frame.address() == address);
             if is_repeat || !is_pointer(address) || frames.len() == MAX_FRAMES {
                 return None;
             }
             let head = self.when_live(address)?;
             frames.push(match head.owner {
-                Owner::Entry => Linked::Entry(address),
-                _ => Linked::Python(head.resolve(self.codes, self.objects)?),
+                Owner::Entry => LinkedFrame::Entry(address),
+                _ => LinkedFrame::Python(head.resolve(self.codes, self.objects)?),
             });
             address = head.previous;
         }
-        Some(Chain { frames, caller: address, is_cut: false })
+        Some(Chain { frames, caller: address, is_truncated: false })
     }
 
-    /// Before 3.11, a thread that is held up as it enters or leaves a frame has one on top that is
-    /// not live. Its time is then the caller's.
+    /// Follows the links from the caller of `top`. Before 3.11, a thread that is preempted while
+    /// entering or leaving a frame has a top frame that is not live, and its time belongs to the
+    /// caller.
     pub fn follow_caller(&mut self, top: u64) -> Option<Chain> {
         let copies = self.copies(top, 2);
         let [first, second] = copies.first_chunk().filter(|_| self.objects.layout.minor < 11)?;
         self.follow(first.previous).filter(|_| first.previous == second.previous)
     }
 
-    /// The other frames that a pointer to the top frame names in the next few microseconds.
+    /// Returns the other frames that the top-frame pointer refers to during the next few
+    /// microseconds.
     pub fn later_tops(&self, pointer: u64, first: u64) -> Vec<u64> {
         let copies = self.objects.memory.copy_each(std::iter::repeat_n(pointer, COPIES), 8);
         let mut tops = Vec::new();
@@ -95,14 +98,14 @@ impl Follower<'_> {
         tops
     }
 
-    pub fn copies(&self, address: u64, count: usize) -> Vec<Head> {
+    pub fn copies(&self, address: u64, count: usize) -> Vec<FrameHeader> {
         let Objects { memory, layout } = self.objects;
         let copies = memory.copy_each(std::iter::repeat_n(address, count), layout.frame_size());
-        copies.all().filter_map(|bytes| Some(Head::new(address, bytes?, layout))).collect()
+        copies.all().filter_map(|bytes| Some(FrameHeader::new(address, bytes?, layout))).collect()
     }
 
-    pub fn is_live(&self, head: &Head) -> bool {
-        // A frame forgets its caller as it is left, a moment before or after it stops executing.
+    pub fn is_live(&self, head: &FrameHeader) -> bool {
+        // A frame's link to its caller is cleared just before or after it stops executing.
         let has_caller =
             is_pointer(head.previous) || head.previous == 0 && head.address == self.root;
         match head.owner {
@@ -112,7 +115,7 @@ impl Follower<'_> {
         }
     }
 
-    fn when_live(&self, address: u64) -> Option<Head> {
+    fn when_live(&self, address: u64) -> Option<FrameHeader> {
         let known = self.copied.binary_search_by_key(&address, |head| head.address);
         let first = match known {
             Ok(index) => self.copied[index],
@@ -121,14 +124,14 @@ impl Follower<'_> {
         if self.is_live(&first) {
             return Some(first);
         }
-        // A frame's address may pass to another function, which the thread has not named.
-        let is_wanted = |head: &Head| {
+        // Another function may reuse the frame's address, and the thread never pointed at that one.
+        let is_wanted = |head: &FrameHeader| {
             self.is_live(head)
                 && (first.owner != Owner::Heap || [0, head.code].contains(&first.code))
         };
         (0..MAX_ROUNDS).find_map(|_| {
             let copies = self.copies(address, COPIES);
-            let is_root = |head: &Head| {
+            let is_root = |head: &FrameHeader| {
                 head.previous == 0 && (head.is_executing || head.owner == Owner::Entry)
             };
             if is_root(&first) && copies.iter().all(is_root) {
@@ -138,10 +141,12 @@ impl Follower<'_> {
         })
     }
 
-    /// Before 3.11, a function keeps its last frame for its next call, and that still names its caller.
-    fn spare(&self, first: &Head, later: &[Head]) -> Option<Head> {
+    /// Returns the frame if it is its function's cached one. Before 3.11, a function keeps its last
+    /// frame for the next call, and that frame still links to its caller.
+    fn spare(&self, first: &FrameHeader, later: &[FrameHeader]) -> Option<FrameHeader> {
         let spare = self.objects.field(first.code, self.objects.layout.code_spare_frame?)?;
-        let is_unchanged = |head: &Head| (head.code, head.previous) == (first.code, first.previous);
+        let is_unchanged =
+            |head: &FrameHeader| (head.code, head.previous) == (first.code, first.previous);
         (spare == first.address && first.previous != 0 && later.iter().all(is_unchanged))
             .then_some(*first)
     }

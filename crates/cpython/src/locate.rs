@@ -13,7 +13,8 @@ use crate::layout::Layout;
 use crate::memory::Memory;
 use crate::{Error, Interpreter};
 
-/// A function that each minor version was the first to export. From 3.13 the runtime names its version.
+/// A function that each minor version was the first to export. From 3.13 the runtime names its
+/// version.
 const FIRST_EXPORTS: [(u8, &str); 6] = [
     (13, "PyList_GetItemRef"),
     (12, "PyErr_GetRaisedException"),
@@ -23,10 +24,10 @@ const FIRST_EXPORTS: [(u8, &str); 6] = [
     (8, "PyConfig_Clear"),
 ];
 
-/// Looks for the interpreter of one process, until it has started.
+/// Searches one process for its interpreter. It can be polled until the interpreter has started.
 pub struct Locator {
     pid: u32,
-    /// The device and inode of each file that is known to be no CPython.
+    /// The device and inode of each file that is known not to be CPython.
     others: HashSet<((i32, i32), u64)>,
     found: Option<Result<Runtime, Error>>,
 }
@@ -40,17 +41,19 @@ struct Runtime {
 }
 
 impl Locator {
-    /// It must be made anew after an exec.
+    /// Creates a locator for a process. A new one is needed after an exec.
     pub fn new(pid: u32) -> Self {
         Self { pid, others: HashSet::default(), found: None }
     }
 
-    /// The program or the library that holds the interpreter, once [`find`](Self::find) has met it.
+    /// The program or library that contains the interpreter, once [`find`](Self::find) has located
+    /// it.
     pub fn file(&self) -> Option<&Path> {
         Some(&self.found.as_ref()?.as_ref().ok()?.path)
     }
 
-    /// Fails with [`Error::NotPython`] or [`Error::NotRunning`] while a later call may succeed.
+    /// Returns the running interpreter. After [`Error::NotPython`] or [`Error::NotRunning`], a
+    /// later call may succeed.
     pub fn find(&mut self) -> Result<Interpreter, Error> {
         if self.found.is_none() {
             self.found = self.search();
@@ -70,7 +73,7 @@ impl Locator {
         if interpreter.threads().is_empty() { Err(Error::NotRunning) } else { Ok(interpreter) }
     }
 
-    /// The program itself is examined whatever its name, and libraries by theirs.
+    /// Checks the main program, and every library with "python" in its name.
     fn search(&mut self) -> Option<Result<Runtime, Error>> {
         let process = Process::new(self.pid as i32).ok()?;
         let (program, maps) = (process.exe().ok()?, process.maps().ok()?);
@@ -84,7 +87,7 @@ impl Locator {
                 return None;
             }
             let file = self.open(map, path, is_program).filter(|_| maps.iter().any(is_loaded))?;
-            let runtime = examine(&file, path, map.address.0);
+            let runtime = find_runtime(&file, path, map.address.0);
             if runtime.is_none() {
                 self.others.insert((map.dev, map.inode));
             }
@@ -92,7 +95,8 @@ impl Locator {
         })
     }
 
-    /// Opens what is mapped, which an upgrade may have replaced on disk, or a container may hide.
+    /// Opens the mapped file, even if an upgrade has replaced it on disk or it is inside a
+    /// container.
     fn open(&self, map: &MemoryMap, path: &Path, is_program: bool) -> Option<File> {
         let process = PathBuf::from(format!("/proc/{}", self.pid));
         if is_program {
@@ -106,7 +110,7 @@ impl Locator {
 }
 
 /// The runtime in a file whose first byte is mapped at `start`, if the file is a CPython.
-fn examine(file: &File, path: &Path, start: u64) -> Option<Result<Runtime, Error>> {
+fn find_runtime(file: &File, path: &Path, start: u64) -> Option<Result<Runtime, Error>> {
     // SAFETY: a file that a process runs is replaced, not rewritten.
     let bytes = unsafe { Mmap::map(file) }.ok()?;
     let elf = object::File::parse(&bytes[..]).ok()?;

@@ -1,4 +1,4 @@
-//! Reads another process's memory. An address may be stale, so a failed read is no error.
+//! Reads another process's memory. Addresses may be stale, so failed reads are expected.
 
 use std::io::IoSliceMut;
 
@@ -33,16 +33,17 @@ impl Bytes<'_> {
     }
 }
 
-/// Regions to copy in one system call. The kernel takes them in order, a fraction of a microsecond apart.
+/// Regions to copy in one system call. The kernel takes them in order, a fraction of a microsecond
+/// apart.
 #[derive(Default)]
 pub struct Batch {
     regions: Vec<RemoteIoVec>,
 }
 
-/// What a [`Batch`] has copied.
+/// The result of copying a [`Batch`].
 pub struct Copies {
     bytes: Vec<u8>,
-    /// Where each region lies in `bytes`, unless it could not be read.
+    /// The range of each region in `bytes`, or `None` if it could not be read.
     regions: Vec<Option<std::ops::Range<usize>>>,
 }
 
@@ -98,7 +99,7 @@ impl Memory {
         self.copy(&batch)
     }
 
-    /// As many of these bytes as are mapped.
+    /// Reads up to `length` bytes, stopping where the mapping ends.
     pub fn prefix(self, address: u64, length: u64) -> Vec<u8> {
         let mut bytes = vec![0; length as usize];
         let from = [RemoteIoVec { base: address as usize, len: bytes.len() }];
@@ -115,7 +116,7 @@ impl Memory {
         Some(Bytes(&self.bytes(address, 8)?).u64(0))
     }
 
-    /// A word that is an address, and not null. Offsets can be added to it without overflow.
+    /// Reads a word that must be a non-null address. Offsets can be added to it without overflow.
     pub fn pointer(self, address: u64) -> Option<u64> {
         self.word(address).filter(|&pointer| is_pointer(pointer))
     }

@@ -3,7 +3,7 @@
 use crate::layout::Layout;
 use crate::memory::{Bytes, Memory, is_pointer};
 
-/// Anything longer is taken for memory that has been reused.
+/// A greater length is assumed to come from memory that has been reused.
 const MAX_LENGTH: u64 = 1 << 24;
 /// `Py_TPFLAGS_INLINE_VALUES` and `Py_TPFLAGS_MANAGED_DICT`.
 const INLINE_VALUES: u64 = 1 << 2;
@@ -22,7 +22,7 @@ pub struct Entry {
 }
 
 impl Objects {
-    /// A word of an object.
+    /// Reads one word of an object.
     pub fn field(self, object: u64, offset: u64) -> Option<u64> {
         self.memory.word(is_pointer(object).then(|| object + offset)?)
     }
@@ -51,7 +51,8 @@ impl Objects {
         let layout = self.layout;
         let head = self.memory.bytes(is_pointer(object).then_some(object)?, layout.text_ascii)?;
         let head = Bytes(&head);
-        // Three bits give the width of a character, the next that they follow the head, and the next that they are ASCII.
+        // Three bits hold the character width. The next two say whether the string is compact and
+        // whether it is ASCII.
         let state = head.i32(layout.text_state) >> layout.text_kind_bit;
         let width = Some(state as usize & 7).filter(|width| [1, 2, 4].contains(width))?;
         let characters = match (state & 8 != 0, state & 16 != 0) {
@@ -84,7 +85,7 @@ impl Objects {
         self.words(object + self.layout.tuple_items, length)
     }
 
-    /// An `int`, unless it takes more than 120 bits: then only whether it is negative.
+    /// Reads an `int`. For one of more than 120 bits, `Err` holds whether it is negative.
     pub fn integer(self, object: u64) -> Option<Result<i128, bool>> {
         let size = self.length(object)?;
         let (count, is_negative) = match self.layout.minor {
@@ -106,7 +107,8 @@ impl Objects {
         self.entries(keys, self.field(object, self.layout.dict_values)?, limit)
     }
 
-    /// The entries of a table of keys. Unless `values` is null, they lie apart from the keys.
+    /// Reads the entries of a key table. If `values` is not null, the values are stored there
+    /// instead.
     fn entries(self, keys: u64, values: u64, limit: u64) -> Option<Vec<Entry>> {
         let layout = self.layout;
         let head = self.memory.bytes(is_pointer(keys).then_some(keys)?, 40)?;
@@ -117,10 +119,11 @@ impl Objects {
                 head.u64(layout.keys_count?),
                 head.u8(layout.keys_kind?) == 0,
             ),
-            // Before 3.11 the structure is in no header: five words, and then the hash table.
+            // Before 3.11 no header declares this structure. It is five words followed by the hash
+            // table.
             None => {
                 let slots = head.u64(8).min(1 << 32);
-                let width = [0xff, 0xffff].into_iter().position(|most| slots <= most);
+                let width = [0xff, 0xffff].into_iter().position(|max_slots| slots <= max_slots);
                 (40 + (slots << width.unwrap_or(2)), head.u64(32), true)
             }
         };
@@ -138,7 +141,7 @@ impl Objects {
         Some(entries.filter(|entry| entry.key != 0 && entry.value != 0).collect())
     }
 
-    /// The value of a key that is ASCII text.
+    /// Finds the value for an ASCII string key.
     fn find(self, entries: &[Entry], name: &str) -> Option<u64> {
         let (length, start) = (self.layout.object_body(), self.layout.text_ascii);
         let keys = entries.iter().map(|entry| entry.key);
@@ -154,7 +157,7 @@ impl Objects {
         self.find(&self.dict(dict, MAX_LENGTH)?, name)
     }
 
-    /// An attribute that an instance or a module holds itself.
+    /// Reads an attribute from the `__dict__` of an instance or a module.
     pub fn attribute(self, object: u64, name: &str) -> Option<u64> {
         let (layout, class) = (self.layout, self.class(object)?);
         let flags = self.field(class, layout.type_flags)?;
@@ -162,7 +165,8 @@ impl Objects {
             let offset = self.field(class, layout.type_dict_offset).filter(|&at| at < 1 << 20)?;
             return self.item(self.field(object, offset)?, name);
         }
-        // The values lie without a dict, under their class's keys, until someone asks for `__dict__`.
+        // Until `__dict__` is accessed, the values are stored without a dict and use the class's
+        // shared keys.
         let before = |bytes: u64| self.memory.word(object - bytes);
         let (dict, values) = match layout.minor {
             11 => (before(24)?, before(32)?),

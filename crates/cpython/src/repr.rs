@@ -10,13 +10,13 @@ const LIST: u64 = 1 << 25;
 const TUPLE: u64 = 1 << 26;
 const STR: u64 = 1 << 28;
 const DICT: u64 = 1 << 29;
-/// With no more room than this, a value is written as an ellipsis.
-const MIN_ROOM: usize = 5;
+/// A value with at most this many characters available is written as an ellipsis.
+const MIN_WIDTH: usize = 5;
 const MAX_LOCALS: u64 = 10_000;
 
 /// A local variable that has a value.
 pub struct Local {
-    /// Its name.
+    /// The variable's name.
     pub name: String,
     /// The address of its value.
     pub address: u64,
@@ -44,7 +44,7 @@ impl Interpreter {
 
 impl Objects {
     fn repr(self, object: u64, room: usize) -> Option<String> {
-        if room <= MIN_ROOM {
+        if room <= MIN_WIDTH {
             return Some("...".into());
         }
         let class = self.class(object)?;
@@ -59,7 +59,7 @@ impl Objects {
             })
         } else if is(STR) {
             let text = self.text_prefix(object, limit)?.replace('\n', "\\n");
-            let shown: String = text.chars().take(room - MIN_ROOM).collect();
+            let shown: String = text.chars().take(room - MIN_WIDTH).collect();
             Some(format!("\"{shown}{}\"", if shown.len() < text.len() { "..." } else { "" }))
         } else if is(DICT) {
             joined(['{', '}'], &self.dict(object, limit)?, room, |entry, room| {
@@ -75,7 +75,7 @@ impl Objects {
         }
     }
 
-    /// `None`, or a number that lies right after its object's head.
+    /// Formats `None`, or a number that is stored directly after the object header.
     fn scalar(self, object: u64, class: &str) -> Option<String> {
         let body = self.memory.prefix(object + self.layout.object_body(), 8);
         let word = Bytes(&body).u64(0);
@@ -107,7 +107,7 @@ fn joined<T>(
     for item in items {
         let text = repr(item, room)?;
         room = room.saturating_sub(text.len() + 2);
-        if room <= MIN_ROOM {
+        if room <= MIN_WIDTH {
             texts.push("...".into());
             break;
         }

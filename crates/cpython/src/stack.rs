@@ -1,31 +1,33 @@
-//! Takes one thread's stack, by joining the frames of its data stack with those that lie elsewhere.
+//! Builds one thread's stack from the frames in its data stack and its linked frames.
 
 use std::sync::Arc;
 
 use crate::callers::CallHistory;
 use crate::code::{Code, Function};
-use crate::frame::Resolved;
-use crate::linked::{Chain, Follower, Linked};
-use crate::snapshot::{Hints, Snapshot};
+use crate::frame::ResolvedFrame;
+use crate::hints::Hints;
+use crate::linked::{Chain, FrameWalker, LinkedFrame};
+use crate::snapshot::Snapshot;
 use crate::top::{self, Top};
 use crate::{Interpreter, ThreadState};
 
-/// A stack is read again only if none of it could be placed, or if it has outgrown what was copied.
+/// A stack is re-read only if none of its frames was usable, or if it outgrew the copied memory.
 const MAX_ATTEMPTS: usize = 8;
 
 /// One call of a Python function.
 #[derive(Clone)]
 pub struct Frame {
-    /// The line that runs.
+    /// The line that is executing.
     pub line: i32,
-    /// Whether C code made the call. Its callees, up to the next such frame, share one native frame.
+    /// Whether C code made the call. Its callees, up to the next such frame, share one native
+    /// frame.
     pub is_entry: bool,
     pub(crate) address: u64,
     pub(crate) code: Arc<Code>,
 }
 
 impl Frame {
-    /// What it runs.
+    /// The function that the frame executes.
     pub fn function(&self) -> &Function {
         &self.code.function
     }
@@ -34,20 +36,20 @@ impl Frame {
 /// The Python frames of a thread at one moment.
 #[derive(Default)]
 pub struct Stack {
-    /// The outermost first.
+    /// The frames, outermost first.
     pub frames: Vec<Frame>,
-    /// Whether the innermost frames changed too fast to be placed, and are left out.
-    pub is_cut: bool,
+    /// Whether the innermost frames changed too fast to be read and were omitted.
+    pub is_truncated: bool,
     /// Whether the thread held the GIL.
     pub holds_gil: bool,
 }
 
-/// Why a thread has no stack to show.
+/// Why a thread's stack could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Missed {
-    /// Its state is gone.
+pub enum StackError {
+    /// The thread's state has been freed.
     Freed,
-    /// Not even its outermost frame could be placed.
+    /// Not even the outermost frame could be read consistently.
     Torn,
 }
 
@@ -61,7 +63,7 @@ struct Builder {
 }
 
 impl Builder {
-    fn push(&mut self, frame: &Resolved, minor: u8) {
+    fn push(&mut self, frame: &ResolvedFrame, minor: u8) {
         self.follows_entry |= minor < 11 || frame.head.is_entry;
         if frame.has_begun() {
             self.stack.frames.push(Frame {
@@ -73,25 +75,26 @@ impl Builder {
         }
     }
 
-    /// Adds frames of the data stack and what lies between them, for as long as that can be placed.
+    /// Adds the data stack's frames and the linked frames between them, up to the first
+    /// inconsistency.
     fn push_data_stack(
         &mut self,
-        frames: &[Resolved],
-        follower: &mut Follower,
+        frames: &[ResolvedFrame],
+        walker: &mut FrameWalker,
         history: &mut CallHistory,
     ) {
-        let (mut below, minor) = (0, follower.objects.layout.minor);
+        let (mut below, minor) = (0, walker.objects.layout.minor);
         for frame in frames {
             if frame.head.previous != below {
-                match follower.follow(frame.head.previous).filter(|chain| chain.caller == below) {
+                match walker.follow(frame.head.previous).filter(|chain| chain.caller == below) {
                     Some(mut chain) => {
-                        follower.cut_where_callers_alternate(&mut chain, true, history);
+                        walker.cut_where_callers_alternate(&mut chain, true, history);
                         self.push_chain(&chain, minor);
                     }
-                    None => self.stack.is_cut = true,
+                    None => self.stack.is_truncated = true,
                 }
             }
-            if self.stack.is_cut {
+            if self.stack.is_truncated {
                 return;
             }
             self.push(frame, minor);
@@ -101,25 +104,25 @@ impl Builder {
 
     fn push_chain(&mut self, chain: &Chain, minor: u8) {
         if chain.caller == 0 {
-            self.root = chain.frames.last().map_or(0, Linked::address);
+            self.root = chain.frames.last().map_or(0, LinkedFrame::address);
         }
-        self.linked.extend(chain.frames.iter().rev().map(Linked::address));
+        self.linked.extend(chain.frames.iter().rev().map(LinkedFrame::address));
         for frame in chain.frames.iter().rev() {
             match frame {
-                Linked::Python(frame) => self.push(frame, minor),
-                Linked::Entry(_) => self.follows_entry = true,
+                LinkedFrame::Python(frame) => self.push(frame, minor),
+                LinkedFrame::Entry(_) => self.follows_entry = true,
             }
         }
-        self.stack.is_cut |= chain.is_cut;
+        self.stack.is_truncated |= chain.is_truncated;
     }
 }
 
 impl Interpreter {
     /// The stack of a thread, which may be running.
-    pub fn stack(&mut self, thread: &mut ThreadState) -> Result<Stack, Missed> {
+    pub fn stack(&mut self, thread: &mut ThreadState) -> Result<Stack, StackError> {
         for attempts_left in (0..MAX_ATTEMPTS).rev() {
-            let snapshot = self.snapshot(thread).ok_or(Missed::Freed)?;
-            if !snapshot.is_whole && attempts_left > 0 {
+            let snapshot = self.snapshot(thread).ok_or(StackError::Freed)?;
+            if !snapshot.is_complete && attempts_left > 0 {
                 continue;
             }
             let mut stack = self.walk(&snapshot, &mut thread.hints);
@@ -130,7 +133,7 @@ impl Interpreter {
                 return Ok(stack);
             }
         }
-        Err(Missed::Torn)
+        Err(StackError::Torn)
     }
 
     fn walk(&mut self, snapshot: &Snapshot, hints: &mut Hints) -> Option<Stack> {
@@ -138,23 +141,23 @@ impl Interpreter {
         let Snapshot { data_stack, copies, linked, .. } = snapshot;
         let mut frames = data_stack.frames(copies, &mut self.codes, objects);
         let (codes, root) = (&mut self.codes, hints.root);
-        let mut follower = Follower { objects, codes, data_stack, copied: linked, root };
-        let top = top::find(snapshot, &mut frames, &mut follower, hints.had_generator);
+        let mut walker = FrameWalker { objects, codes, data_stack, copied: linked, root };
+        let top = top::find(snapshot, &mut frames, &mut walker, hints.had_generator);
 
         let mut builder = Builder::default();
-        builder.push_data_stack(&frames, &mut follower, &mut hints.history);
+        builder.push_data_stack(&frames, &mut walker, &mut hints.history);
         match top {
-            Top::Linked(mut chain) if !builder.stack.is_cut => {
-                follower.cut_where_callers_alternate(&mut chain, false, &mut hints.history);
+            Top::Linked(mut chain) if !builder.stack.is_truncated => {
+                walker.cut_where_callers_alternate(&mut chain, false, &mut hints.history);
                 builder.push_chain(&chain, minor);
                 hints.had_generator |= chain.has_python();
             }
-            Top::Lost => builder.stack.is_cut = true,
+            Top::Lost => builder.stack.is_truncated = true,
             _ => {}
         }
         let Builder { mut stack, linked, root, .. } = builder;
-        stack.is_cut |= !snapshot.is_whole;
-        if stack.is_cut && stack.frames.is_empty() {
+        stack.is_truncated |= !snapshot.is_complete;
+        if stack.is_truncated && stack.frames.is_empty() {
             return None;
         }
         hints.remember(linked, root);

@@ -5,15 +5,15 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 
 use crate::Interpreter;
+use crate::hints::Hints;
 use crate::layout::{Gil, Layout};
 use crate::memory::{Bytes, Memory, is_pointer};
 use crate::objects::Entry;
-use crate::snapshot::Hints;
 
-/// A longer list is taken for links that changed while they were read.
+/// A longer list is assumed to come from links that changed during the read.
 const MAX_THREADS: usize = 1 << 16;
 const MAX_INTERPRETERS: usize = 1 << 10;
-/// How far into a `pthread_t` its thread's id is looked for.
+/// The number of bytes of a `pthread_t` that are searched for the thread id.
 const PTHREAD_BYTES: u64 = 1024;
 
 /// A `PyThreadState`. A thread has one for each interpreter that it runs in.
@@ -50,7 +50,8 @@ impl Interpreter {
         std::iter::successors(first, next).take(MAX_INTERPRETERS).collect()
     }
 
-    /// The states of all threads, the oldest first, and those of the main interpreter before the others.
+    /// The states of all threads, the oldest first, and those of the main interpreter before the
+    /// others.
     pub fn threads(&self) -> Vec<ThreadState> {
         let (layout, mut threads) = (self.layout, Vec::new());
         for interpreter in self.interpreters() {
@@ -81,12 +82,14 @@ impl Interpreter {
         threads
     }
 
-    /// The kernel's id of a thread, as its own process sees it. `exists` says which ids that has.
+    /// The kernel's id of a thread, in its own pid namespace. `exists` says which ids the process
+    /// has.
     pub fn native_id(&self, thread: &ThreadState, exists: impl Fn(u32) -> bool) -> Option<u32> {
         if let Some(id) = thread.native_id.map(|id| id as u32).filter(|&id| exists(id)) {
             return Some(id);
         }
-        // The C library keeps the id in the `pthread_t`: most likely where ours does.
+        // The C library stores the id in the `pthread_t`, probably at the same offset as in this
+        // process.
         let pthread = self.memory.prefix(thread.ident, PTHREAD_BYTES);
         let offsets = own_id_offset().into_iter().chain((0..PTHREAD_BYTES).step_by(4));
         offsets.map(|offset| Bytes(&pthread).i32(offset) as u32).find(|&id| exists(id))
@@ -98,7 +101,8 @@ impl Interpreter {
         objects.attribute(objects.item(modules, "threading")?, "_active")
     }
 
-    /// The names that the module `threading` has for the threads with these [`ident`](ThreadState::ident)s.
+    /// The names that the module `threading` has for the threads with these
+    /// [`ident`](ThreadState::ident)s.
     pub fn thread_names(&mut self, idents: &[u64]) -> HashMap<u64, String> {
         let objects = self.objects();
         if self.named_threads.is_none() && !idents.is_empty() {

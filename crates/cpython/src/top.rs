@@ -1,13 +1,14 @@
 //! Decides where a stack ends.
 //!
-//! The copy of the data stack says which of its frames was the last. It cannot show a generator
-//! that runs above that frame; only the thread's pointer to its top frame does, a moment later.
+//! The copy of the data stack shows which of its frames is the innermost. It cannot show a
+//! generator that runs above that frame. Only the thread's top-frame pointer does, and that is read
+//! a moment later.
 
-use crate::frame::Resolved;
-use crate::linked::{Chain, Follower};
+use crate::frame::ResolvedFrame;
+use crate::linked::{Chain, FrameWalker};
 use crate::snapshot::Snapshot;
 
-/// What lies above the live frames of the data stack.
+/// What is above the live frames of the data stack.
 pub enum Top {
     Nothing,
     Linked(Chain),
@@ -15,24 +16,24 @@ pub enum Top {
     Lost,
 }
 
-/// Cuts `frames` to the live ones, and returns what lies above them.
+/// Truncates `frames` to the live ones, and returns what is above them.
 pub fn find(
     snapshot: &Snapshot,
-    frames: &mut Vec<Resolved>,
-    follower: &mut Follower,
+    frames: &mut Vec<ResolvedFrame>,
+    walker: &mut FrameWalker,
     expects_generator: bool,
 ) -> Top {
-    let layout = follower.objects.layout;
-    let first = (follower.follow(snapshot.top))
-        .or_else(|| snapshot.is_steady.then(|| follower.follow_caller(snapshot.top))?);
+    let layout = walker.objects.layout;
+    let first = (walker.follow(snapshot.top))
+        .or_else(|| snapshot.is_steady.then(|| walker.follow_caller(snapshot.top))?);
     let steady = first.as_ref().filter(|_| snapshot.is_steady).map(|chain| chain.caller);
     if layout.frame_stack_top.is_some() {
         frames.truncate(snapshot.data_stack.count_live(frames, steady));
     }
-    frames.truncate(frames.iter().rposition(Resolved::has_begun).map_or(0, |last| last + 1));
+    frames.truncate(frames.iter().rposition(ResolvedFrame::has_begun).map_or(0, |last| last + 1));
     let last = frames.last().map_or(0, |frame| frame.head.address);
 
-    // Once its call from C is over, a pointer on the C stack names the entry frame.
+    // After the call from C has returned, a pointer on the C stack refers to the entry frame.
     let is_stale = |chain: &Chain| {
         layout.cframe_top.is_some() && last != 0 && !chain.frames.is_empty() && !chain.has_python()
     };
@@ -42,8 +43,8 @@ pub fn find(
         if last == 0 || !(expects_generator || is_lost) {
             return None;
         }
-        let tops = follower.later_tops(snapshot.pointer, snapshot.top);
-        tops.into_iter().filter_map(|address| follower.follow(address)).find(fits)
+        let tops = walker.later_tops(snapshot.pointer, snapshot.top);
+        tops.into_iter().filter_map(|address| walker.follow(address)).find(fits)
     };
     match first.filter(fits).or_else(later) {
         Some(chain) => Top::Linked(chain),

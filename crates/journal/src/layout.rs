@@ -1,12 +1,13 @@
-//! Where things lie in the file. All numbers are little-endian.
+//! The byte layout of the file. All numbers are little-endian.
 
-/// The format that is written, and the latest that is read.
+/// The format version that is written, and the newest that can be read.
 pub const VERSION: u32 = 1;
 
 /// The size of the header, and of each chunk after it.
 pub const CHUNK: usize = 32 << 10;
 
-/// Offsets in the header. `STATE` is read for every event, so it shares its cache line with nothing.
+/// Offsets in the header. `STATE` is read for every event, so it shares its cache line with
+/// nothing.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) mod header {
     pub const MAGIC: &[u8; 16] = b"\x89tracewell\r\n\x1a\n\0\0";
@@ -16,7 +17,7 @@ pub(crate) mod header {
     pub const STATE: usize = 64;
     pub const SLOTS: usize = 128;
     pub const GENERATION: usize = 136;
-    pub const HAND: usize = 144;
+    pub const RECYCLE_CURSOR: usize = 144;
     pub const RECYCLED: usize = 152;
     pub const CURSORS: [usize; 2] = [160, 168];
     pub const FINAL_LENGTH: usize = 176;
@@ -26,11 +27,11 @@ pub(crate) mod header {
     pub const NOTES: usize = 196;
     pub const DEFINITIONS: usize = 200;
     pub const WRITTEN: usize = 208;
-    pub const SIGNS: usize = 216;
-    pub const ALARM_PID: usize = 220;
-    pub const ALARM_AT: usize = 224;
-    pub const QUESTION: usize = 232;
-    pub const CUT: usize = 240;
+    pub const STATUS_FLAGS: usize = 216;
+    pub const CRASH_PID: usize = 220;
+    pub const CRASH_ADDRESS: usize = 224;
+    pub const PID_REQUEST: usize = 232;
+    pub const TRUNCATED: usize = 240;
     pub const TEXT: usize = 256;
 }
 
@@ -38,7 +39,7 @@ pub(crate) mod header {
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) mod chunk {
     pub const MAGIC: &[u8; 8] = b"\x89twchunk";
-    /// Of the bytes from `KIND` up to `LENGTH`.
+    /// The CRC of the bytes from `KIND` up to `LENGTH`.
     pub const CRC: usize = 8;
     pub const KIND: usize = 12;
     pub const GENERATION: usize = 16;
@@ -49,7 +50,7 @@ pub(crate) mod chunk {
     pub const OWNER: usize = 52;
     pub const SEALED: usize = 56;
     pub const RECORDS: usize = 64;
-    /// The generation again, and `END_MAGIC`.
+    /// The trailer holds a copy of the generation, followed by `END_MAGIC`.
     pub const TRAILER: usize = super::CHUNK - 16;
     pub const END_MAGIC: &[u8; 8] = b"\x89twend\r\n";
 }
@@ -57,26 +58,26 @@ pub(crate) mod chunk {
 /// What a chunk holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// Records with times, from one writer. A ring recycles these.
+    /// Timestamped records from one writer. A ring buffer recycles these chunks.
     Events = 1,
-    /// What ids stand for, from any writer.
+    /// The definitions of ids, from any writer.
     Definitions = 2,
 }
 
-/// Whether events are wanted.
+/// Whether events are being recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
-    /// They are.
+    /// All events are recorded.
     Recording = 0,
-    /// Only the ends of what has begun.
+    /// Only the ends of calls and spans that have already begun are recorded.
     Paused = 1,
-    /// None, for good.
+    /// Nothing more will be recorded.
     Ended = 2,
 }
 
 impl State {
     #[inline]
-    pub(crate) fn of(number: u32) -> Self {
+    pub(crate) fn from_u32(number: u32) -> Self {
         match number {
             0 => Self::Recording,
             1 => Self::Paused,
@@ -93,7 +94,7 @@ pub(crate) fn u64_at(bytes: &[u8], at: usize) -> u64 {
     bytes.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u64::from_le_bytes(*bytes))
 }
 
-/// Whether `bytes` start with the whole and unharmed head of a chunk.
+/// Whether `bytes` start with a complete and valid chunk header.
 pub(crate) fn is_chunk(bytes: &[u8]) -> bool {
     bytes.len() >= chunk::RECORDS
         && bytes.starts_with(chunk::MAGIC)

@@ -1,8 +1,10 @@
 //! The `.tw` journal, as `docs/journal.md` describes it.
 //!
-//! Any number of processes write into one file through shared mappings, and none waits for another.
-//! What a writer has published stays in the file however that writer dies. Reading is portable;
+//! Any number of processes write to one file through shared mappings, without waiting for each
+//! other. Published records stay in the file however their writer dies. Reading is portable, and
 //! writing needs Linux.
+
+#![allow(unsafe_code)]
 
 #[cfg(target_os = "linux")]
 mod cupti;
@@ -19,19 +21,22 @@ mod write;
 #[cfg(target_os = "linux")]
 pub use cupti::{CUPTI_INSTALL, CUPTI_VARIABLE, cupti_candidates, is_old_cupti, loaded_cuptis};
 pub use layout::{CHUNK, Kind, State, VERSION};
-pub use read::{Chunk, Contents, Fault, Moment, Status, Unreadable, is_journal, is_live};
-pub use record::{Category, Decoder, Layouts, MOST_ARGS, Record, STILL_AT_WORK, Ticks};
-pub use runtime::{Runtime, Runtimes};
+pub use read::{
+    Chunk, ClockSnapshot, Contents, ReadProblem, Status, UnsupportedVersion, is_journal, is_live,
+};
+pub use record::{Category, Decoder, Layouts, MAX_ARGS, Record, STILL_RUNNING_NOTE, Ticks};
+pub use runtime::{Runtime, Runtimes, UnknownRuntime};
 #[cfg(target_os = "linux")]
 pub use search::paths_in;
 pub use settings::{Calls, Settings};
 #[cfg(target_os = "linux")]
 pub use write::{
-    Alarm, Control, Identity, Journal, Loss, OpenError, Sign, Stream, Trigger, monotonic_ns,
-    raw_ns, rescue,
+    Control, CrashReport, FileLoss, Identity, Journal, OpenError, PendingCrash, StatusFlag, Stream,
+    Trigger, monotonic_ns, raw_ns, recover_from_sigbus,
 };
 
-/// Holds the journal's path in the environment of a recorded program.
+/// The environment variable that gives a recorded program the journal's path.
 pub const JOURNAL_VARIABLE: &str = "TRACEWELL_JOURNAL";
-/// Holds its [run](Journal::run) there, since a later recording may take the same path.
+/// The environment variable that holds the [run id](Journal::run), because a later recording may
+/// reuse the path.
 pub const RUN_VARIABLE: &str = "TRACEWELL_RUN";

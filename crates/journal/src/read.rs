@@ -1,4 +1,4 @@
-//! Finds the chunks of a journal, wherever damage has left them.
+//! Reads the chunks of a journal, skipping over any damage.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -18,7 +18,7 @@ pub fn is_journal(head: &[u8]) -> bool {
 /// Whether `path` is a journal that a recorder or a program may still add to.
 pub fn is_live(path: &Path) -> bool {
     let mut head = [0; header::TEXT];
-    // Reading from a pipe would take its bytes away.
+    // Reading from a pipe would consume its bytes.
     path.is_file()
         && File::open(path).is_ok_and(|mut file| {
             file.read_exact(&mut head).is_ok()
@@ -28,19 +28,19 @@ pub fn is_live(path: &Path) -> bool {
         })
 }
 
-/// The journal is of a later format.
+/// The journal's format version is newer than this build can read.
 #[derive(Debug, thiserror::Error)]
 #[error("is a recording of format {0}, and this tracewell reads up to {VERSION}; use a newer one")]
-pub struct Unreadable(u32);
+pub struct UnsupportedVersion(u32);
 
-/// One moment on two clocks.
+/// Simultaneous readings of the journal's clock and the wall clock.
 #[derive(Clone, Copy, Debug)]
-pub struct Moment {
-    /// On the journal's.
+pub struct ClockSnapshot {
+    /// The time on the journal's clock.
     pub ticks: u64,
-    /// On the wall clock.
+    /// The wall-clock time, in nanoseconds since the Unix epoch.
     pub wall_ns: i64,
-    /// Ticks a second.
+    /// The number of ticks per second.
     pub rate: u64,
 }
 
@@ -48,65 +48,66 @@ pub struct Moment {
 pub struct Chunk {
     /// Where `records` start in the file.
     pub offset: u64,
-    /// What they are.
+    /// The kind of records that the chunk holds.
     pub kind: Kind,
-    /// Chunks were claimed in this order.
+    /// The chunk's sequence number, in the order in which chunks were claimed.
     pub generation: u64,
-    /// When it was claimed.
-    pub claimed: Moment,
-    /// For a [`Decoder`](crate::Decoder).
+    /// When the chunk was claimed.
+    pub claimed: ClockSnapshot,
+    /// The encoded records, to be read with a [`Decoder`](crate::Decoder).
     pub records: Vec<u8>,
 }
 
-/// What is wrong with a file.
+/// A problem found while reading a file.
 #[derive(Debug)]
-pub enum Fault {
-    /// Its header cannot be read.
+pub enum ReadProblem {
+    /// The header cannot be read.
     Header,
-    /// The bytes from this offset are no chunk, or a chunk there lacks its end.
+    /// The bytes at this offset are not a chunk, or the chunk there is incomplete.
     Damage(u64),
-    /// A chunk that was written is now all zeros. The first such place is at this offset.
+    /// A chunk that was written is now all zeros. This is the offset of the first one.
     Erased(u64),
-    /// The stream failed at this offset.
+    /// Reading failed at this offset.
     Stopped(u64, io::Error),
 }
 
-/// How far the recording got.
+/// The state of the recording, according to the header.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Status {
     /// The file's length when the recorder finished it.
     pub final_length: Option<u64>,
     /// The error number that kept the file from growing.
     pub errno: Option<i32>,
-    /// How many chunks a ring has used again.
+    /// The number of chunks that the ring buffer has recycled.
     pub recycled: u64,
-    /// Whether no more events were wanted.
+    /// Whether the recording has ended.
     pub is_ended: bool,
 }
 
-/// What a journal holds.
+/// The contents of a journal.
 pub struct Contents {
-    /// As the header has them.
+    /// The settings from the header.
     pub settings: Settings,
-    /// Likewise.
+    /// The record layouts from the header.
     pub layouts: Layouts,
-    /// Nothing, if the header is lost.
+    /// The state of the recording, or `None` if the header is unreadable.
     pub status: Option<Status>,
-    /// By generation.
+    /// The chunks, sorted by generation.
     pub chunks: Vec<Chunk>,
-    /// What was found wrong.
-    pub faults: Vec<Fault>,
-    /// Where a chunk first is all zeros, as one is if its writer died while claiming it.
+    /// The problems found while reading.
+    pub faults: Vec<ReadProblem>,
+    /// The offset of the first chunk that is all zeros, which happens if a writer dies while
+    /// claiming it.
     pub first_hole: Option<u64>,
-    /// How long the file is.
+    /// The length of the file in bytes.
     pub length: u64,
     /// How many chunks [`Self::latest`] has left out.
-    pub left_out: u64,
+    pub omitted_chunks: u64,
 }
 
 impl Contents {
-    /// Reads all of a stream.
-    pub fn read(mut stream: impl Read) -> Result<Self, Unreadable> {
+    /// Reads a whole journal from a stream.
+    pub fn read(mut stream: impl Read) -> Result<Self, UnsupportedVersion> {
         let (mut window, mut failure) = (Vec::new(), None);
         let mut fill = |window: &mut Vec<u8>| {
             if failure.is_none() {
@@ -117,9 +118,9 @@ impl Contents {
         fill(&mut window);
         let mut contents = Self::new(&window)?;
         let written = u64_at(&window, header::WRITTEN);
-        // What follows damage belongs to it.
-        let mut is_explained = contents.status.is_none();
-        if !is_explained {
+        // Consecutive damaged bytes are reported only once.
+        let mut is_damage_reported = contents.status.is_none();
+        if !is_damage_reported {
             let used = header::TEXT + u32_at(&window, header::TEXT_LENGTH) as usize;
             let padding = window[used..].iter().take_while(|&&byte| byte == 0).count();
             contents.length = window.drain(..used + padding).len() as u64;
@@ -131,24 +132,24 @@ impl Contents {
             let rest = if window.len() < CHUNK { window.len() } else { CHUNK - chunk::MAGIC.len() };
             let used = if !is_chunk(&window) {
                 let used = next(1).unwrap_or(rest);
-                if !is_explained && window[..used].iter().any(|&byte| byte != 0) {
-                    contents.faults.push(Fault::Damage(contents.length));
-                    is_explained = true;
-                } else if !is_explained {
+                if !is_damage_reported && window[..used].iter().any(|&byte| byte != 0) {
+                    contents.faults.push(ReadProblem::Damage(contents.length));
+                    is_damage_reported = true;
+                } else if !is_damage_reported {
                     contents.first_hole.get_or_insert(contents.length);
                 }
                 used
             } else if window.len() == CHUNK && window.ends_with(chunk::END_MAGIC) {
-                contents.add_whole(&window, contents.length);
-                is_explained = false;
+                contents.add_complete(&window, contents.length);
+                is_damage_reported = false;
                 CHUNK
             } else {
                 let used = next(chunk::RECORDS).unwrap_or(rest);
                 // A writer that dies as it claims a chunk leaves only the start of it.
                 if contents.add(&window[..used], contents.length) {
-                    contents.faults.push(Fault::Damage(contents.length));
+                    contents.faults.push(ReadProblem::Damage(contents.length));
                 }
-                is_explained = true;
+                is_damage_reported = true;
                 used
             };
             contents.length += used as u64;
@@ -156,15 +157,16 @@ impl Contents {
             fill(&mut window);
         }
         if ((contents.chunks.len() + contents.faults.len()) as u64) < written {
-            contents.faults.extend(contents.first_hole.map(Fault::Erased));
+            contents.faults.extend(contents.first_hole.map(ReadProblem::Erased));
         }
-        contents.faults.extend(failure.map(|error| Fault::Stopped(contents.length, error)));
+        contents.faults.extend(failure.map(|error| ReadProblem::Stopped(contents.length, error)));
         contents.chunks.sort_by_key(|chunk| chunk.generation);
         Ok(contents)
     }
 
-    /// Reads the definitions, each writer's current chunk, and the latest `most` other chunks.
-    pub fn latest(path: &Path, most: usize) -> io::Result<Self> {
+    /// Reads the definitions, each writer's current chunk, and the latest `max_chunks` other
+    /// chunks.
+    pub fn latest(path: &Path, max_chunks: usize) -> io::Result<Self> {
         let mut file = File::open(path)?;
         let length = file.metadata()?.len();
         let mut read = |offset: u64, bytes: &mut [u8]| {
@@ -185,47 +187,50 @@ impl Contents {
             }
         }
         sealed.sort_unstable();
-        let old = sealed.len().saturating_sub(most);
-        contents.left_out = old as u64;
+        let old = sealed.len().saturating_sub(max_chunks);
+        contents.omitted_chunks = old as u64;
         // Definitions go last, so that they are at least as new as the events that use them.
-        for offset in sealed[old..].iter().map(|it| it.1).chain(current).chain(definitions) {
+        for offset in
+            sealed[old..].iter().map(|&(_, offset)| offset).chain(current).chain(definitions)
+        {
             read(offset, &mut bytes)?;
             if is_chunk(&bytes) {
-                contents.add_whole(&bytes, offset);
+                contents.add_complete(&bytes, offset);
             }
         }
         contents.chunks.sort_by_key(|chunk| chunk.generation);
         Ok(contents)
     }
 
-    fn new(head: &[u8]) -> Result<Self, Unreadable> {
-        let settings = Settings::of(head).filter(|_| head.starts_with(header::MAGIC));
+    fn new(head: &[u8]) -> Result<Self, UnsupportedVersion> {
+        let settings = Settings::from_header(head).filter(|_| head.starts_with(header::MAGIC));
         let version = u32_at(head, header::VERSION);
         if head.starts_with(header::MAGIC) && version > VERSION {
-            return Err(Unreadable(version));
+            return Err(UnsupportedVersion(version));
         }
         let status = settings.is_some().then(|| Status {
             final_length: Some(u64_at(head, header::FINAL_LENGTH)).filter(|&length| length != 0),
             errno: Some(u32_at(head, header::ERRNO) as i32).filter(|&errno| errno != 0),
             recycled: u64_at(head, header::RECYCLED),
-            is_ended: State::of(u32_at(head, header::STATE)) == State::Ended,
+            is_ended: State::from_u32(u32_at(head, header::STATE)) == State::Ended,
         });
         let settings = settings
             .unwrap_or_else(|| Settings { records: Record::layouts(), ..Default::default() });
         Ok(Self {
             layouts: Layouts::new(&settings.records),
             settings,
-            faults: status.is_none().then_some(Fault::Header).into_iter().collect(),
+            faults: status.is_none().then_some(ReadProblem::Header).into_iter().collect(),
             status,
             chunks: Vec::new(),
             first_hole: None,
             length: 0,
-            left_out: 0,
+            omitted_chunks: 0,
         })
     }
 
-    /// A ring writes the trailer first, so one that differs shows that the chunk was recycled while it was read.
-    fn add_whole(&mut self, bytes: &[u8], offset: u64) {
+    /// Adds a chunk unless it was recycled while being read. A ring buffer writes the trailer
+    /// first, so a trailer that differs from the header reveals that.
+    fn add_complete(&mut self, bytes: &[u8], offset: u64) {
         if self.settings.ring.is_none()
             || u64_at(bytes, chunk::TRAILER) == u64_at(bytes, chunk::GENERATION)
         {
@@ -233,7 +238,7 @@ impl Contents {
         }
     }
 
-    /// Returns whether it has any records.
+    /// Adds a chunk, and returns whether it has any records.
     fn add(&mut self, bytes: &[u8], offset: u64) -> bool {
         let room = bytes.get(chunk::RECORDS..bytes.len().min(chunk::TRAILER)).unwrap_or_default();
         let length = u32_at(bytes, chunk::LENGTH) as usize;
@@ -246,7 +251,7 @@ impl Contents {
             offset: offset + chunk::RECORDS as u64,
             kind,
             generation: u64_at(bytes, chunk::GENERATION),
-            claimed: Moment {
+            claimed: ClockSnapshot {
                 ticks: u64_at(bytes, chunk::TICKS),
                 wall_ns: u64_at(bytes, chunk::WALL_NS) as i64,
                 rate: u64_at(bytes, chunk::RATE),

@@ -1,22 +1,22 @@
-//! The records: a tag byte, and then fields whose types the header lists.
+//! The record format: a tag byte, followed by fields whose types the header lists.
 
-/// A longer text is cut.
-const MOST_TEXT: usize = 8 << 10;
+/// Longer strings are truncated to this many bytes.
+const MAX_TEXT: usize = 8 << 10;
 
-/// The longest arguments that a record holds whole.
-pub const MOST_ARGS: usize = MOST_TEXT;
+/// The maximum length of a record's arguments, in bytes.
+pub const MAX_ARGS: usize = MAX_TEXT;
 
-/// The kind of the note that names the processes which were still at work when a recording ended.
-pub const STILL_AT_WORK: &str = "still_at_work";
+/// The kind of the note that lists the processes that were still active when a recording ended.
+pub const STILL_RUNNING_NOTE: &str = "still_at_work";
 
-/// A reading of the journal's clock. A chunk of events stores the step from the one before.
+/// A time on the journal's clock. Event chunks store it as a delta from the previous time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticks(pub u64);
 
-/// What a name is the name of.
+/// The kind of thing that a name refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Category {
-    /// A counter, or something that a later version knows.
+    /// A counter, or a category from a newer version.
     Other = 0,
     /// A Python function.
     Python = 1,
@@ -26,7 +26,7 @@ pub enum Category {
     Collection = 3,
     /// A range that the program named.
     Span = 4,
-    /// A moment that the program named.
+    /// An instant event that the program named.
     Mark = 5,
     /// A function of a device runtime. The name's `file` is the category of its calls.
     Api = 6,
@@ -36,15 +36,16 @@ pub enum Category {
     Copy = 8,
     /// A fill of device memory.
     Memset = 9,
-    /// A wait for a device, or of one.
+    /// A synchronisation with a device, or on one.
     Wait = 10,
-    /// A range or a mark of NVTX. The name's `file` is its domain.
+    /// An NVTX range or mark. The name's `file` is its domain.
     Nvtx = 11,
-    /// Likewise of ITT.
+    /// An ITT range or mark. The name's `file` is its domain.
     Itt = 12,
 }
 
-/// Room for one record, which is never overrun.
+/// Encodes a record into a buffer. If it does not fit, `used` grows past the end but nothing is
+/// written there.
 pub(crate) struct Encoder<'a> {
     pub room: &'a mut [u8],
     pub used: usize,
@@ -54,21 +55,21 @@ pub(crate) struct Encoder<'a> {
 impl Encoder<'_> {
     #[inline(always)]
     fn byte(&mut self, byte: u8) {
-        if let Some(place) = self.room.get_mut(self.used) {
-            *place = byte;
+        if let Some(slot) = self.room.get_mut(self.used) {
+            *slot = byte;
         }
         self.used += 1;
     }
 
     fn bytes(&mut self, bytes: &[u8]) {
-        if let Some(place) = self.room.get_mut(self.used..self.used + bytes.len()) {
-            place.copy_from_slice(bytes);
+        if let Some(slot) = self.room.get_mut(self.used..self.used + bytes.len()) {
+            slot.copy_from_slice(bytes);
         }
         self.used += bytes.len();
     }
 }
 
-/// Takes records off the bytes of one chunk.
+/// Decodes the records of one chunk.
 pub struct Decoder<'a> {
     rest: &'a [u8],
     clock: u64,
@@ -77,15 +78,15 @@ pub struct Decoder<'a> {
 
 trait Field<'a>: Sized {
     const TYPE: u8;
-    fn put(self, out: &mut Encoder);
-    fn take(from: &mut Decoder<'a>) -> Option<Self>;
+    fn encode(self, out: &mut Encoder);
+    fn decode(from: &mut Decoder<'a>) -> Option<Self>;
 }
 
 impl Field<'_> for u64 {
     const TYPE: u8 = b'u';
 
     #[inline(always)]
-    fn put(mut self, out: &mut Encoder) {
+    fn encode(mut self, out: &mut Encoder) {
         while self >= 0x80 {
             out.byte(self as u8 | 0x80);
             self >>= 7;
@@ -94,7 +95,7 @@ impl Field<'_> for u64 {
     }
 
     #[inline(always)]
-    fn take(from: &mut Decoder) -> Option<Self> {
+    fn decode(from: &mut Decoder) -> Option<Self> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
             let byte = *from.rest.split_off_first()?;
@@ -111,16 +112,16 @@ impl Field<'_> for Ticks {
     const TYPE: u8 = b't';
 
     #[inline(always)]
-    fn put(self, out: &mut Encoder) {
+    fn encode(self, out: &mut Encoder) {
         // A thread that moves to another processor may see the clock step back a little.
         let step = self.0.saturating_sub(out.clock);
         out.clock += step;
-        step.put(out);
+        step.encode(out);
     }
 
     #[inline(always)]
-    fn take(from: &mut Decoder) -> Option<Self> {
-        from.clock = u64::take(from)?.checked_add(from.clock)?;
+    fn decode(from: &mut Decoder) -> Option<Self> {
+        from.clock = u64::decode(from)?.checked_add(from.clock)?;
         Some(Self(from.clock))
     }
 }
@@ -128,11 +129,11 @@ impl Field<'_> for Ticks {
 impl Field<'_> for f64 {
     const TYPE: u8 = b'f';
 
-    fn put(self, out: &mut Encoder) {
+    fn encode(self, out: &mut Encoder) {
         out.bytes(&self.to_le_bytes());
     }
 
-    fn take(from: &mut Decoder) -> Option<Self> {
+    fn decode(from: &mut Decoder) -> Option<Self> {
         Some(Self::from_le_bytes(from.rest.split_off(..8)?.try_into().ok()?))
     }
 }
@@ -140,14 +141,14 @@ impl Field<'_> for f64 {
 impl<'a> Field<'a> for &'a str {
     const TYPE: u8 = b's';
 
-    fn put(self, out: &mut Encoder) {
-        let length = self.floor_char_boundary(MOST_TEXT);
-        (length as u64).put(out);
+    fn encode(self, out: &mut Encoder) {
+        let length = self.floor_char_boundary(MAX_TEXT);
+        (length as u64).encode(out);
         out.bytes(&self.as_bytes()[..length]);
     }
 
-    fn take(from: &mut Decoder<'a>) -> Option<Self> {
-        let length = u64::take(from)?.try_into().ok()?;
+    fn decode(from: &mut Decoder<'a>) -> Option<Self> {
+        let length = u64::decode(from)?.try_into().ok()?;
         str::from_utf8(from.rest.split_off(..length)?).ok()
     }
 }
@@ -155,16 +156,16 @@ impl<'a> Field<'a> for &'a str {
 impl Field<'_> for Category {
     const TYPE: u8 = b'u';
 
-    fn put(self, out: &mut Encoder) {
-        (self as u64).put(out);
+    fn encode(self, out: &mut Encoder) {
+        (self as u64).encode(out);
     }
 
-    fn take(from: &mut Decoder) -> Option<Self> {
+    fn decode(from: &mut Decoder) -> Option<Self> {
         use Category::*;
-        let number = u64::take(from)?;
+        let number = u64::decode(from)?;
         let known =
             [Python, Native, Collection, Span, Mark, Api, Kernel, Copy, Memset, Wait, Nvtx, Itt];
-        Some(known.into_iter().find(|&it| it as u64 == number).unwrap_or(Self::Other))
+        Some(known.into_iter().find(|&category| category as u64 == number).unwrap_or(Self::Other))
     }
 }
 
@@ -175,32 +176,32 @@ macro_rules! records {
         #[allow(missing_docs)]
         pub enum Record<'a> {
             $($(#[$doc])* $name { $($field: $type),* },)*
-            /// One that only a later version knows.
+            /// A record from a newer version.
             Unknown,
         }
 
         impl<'a> Record<'a> {
             #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
             #[inline(always)]
-            pub(crate) fn put(self, out: &mut Encoder) {
+            pub(crate) fn encode(self, out: &mut Encoder) {
                 match self {
                     $(Self::$name { $($field),* } => {
                         out.byte($tag);
-                        $($field.put(out);)*
+                        $($field.encode(out);)*
                     })*
                     Self::Unknown => {}
                 }
             }
 
             #[inline(always)]
-            fn take(tag: u8, from: &mut Decoder<'a>) -> Option<Self> {
+            fn decode(tag: u8, from: &mut Decoder<'a>) -> Option<Self> {
                 match tag {
-                    $($tag => Some(Self::$name { $($field: Field::take(from)?),* }),)*
+                    $($tag => Some(Self::$name { $($field: Field::decode(from)?),* }),)*
                     _ => None,
                 }
             }
 
-            /// For each kind: its tag, its word and `field:type` for each field.
+            /// Describes each kind of record: its tag, its name, and `field:type` for each field.
             pub(crate) fn layouts() -> Vec<String> {
                 vec![$([
                     format!("{} {}", $tag, $word),
@@ -212,7 +213,8 @@ macro_rules! records {
 }
 
 records! {
-    /// `started` tells apart processes with one pid. `rank` counts from 1. If `watched`, its end will be noted.
+    /// A process. `started` distinguishes processes with the same pid. `rank` counts from 1. If
+    /// `watched` is set, the recorder will write the process's exit.
     1 "process" Process { id: u64, pid: u64, started: u64, rank: u64, watched: u64, name: &'a str }
     /// A thread. It may be defined again, with its name.
     2 "thread" Thread { id: u64, process: u64, tid: u64, name: &'a str }
@@ -220,25 +222,27 @@ records! {
     3 "name" Name { id: u64, category: Category, name: &'a str, file: &'a str, line: u64 }
     /// A node of the call tree of samples.
     4 "frame" Frame { id: u64, parent: u64, name: u64 }
-    /// A process has ended. `status` is 1 more than the status that `wait` gives.
-    5 "ending" Ending { process: u64, ticks: u64, status: u64 }
+    /// A process has exited. `status` is the `wait` status plus 1, or 0 if it is unknown.
+    5 "ending" ProcessExit { process: u64, ticks: u64, status: u64 }
     /// What could not be recorded, and why.
     6 "note" Note { kind: &'a str, message: &'a str }
-    /// A queue of a device. `stream` is 1 more than its number, or 0 if it has none.
+    /// A device queue. `stream` is its number plus 1, or 0 if it has none.
     7 "queue" Queue { id: u64, process: u64, device: u64, stream: u64, name: &'a str }
-    /// A thread has taken a deadly signal, with this native stack; see [`Alarm`](crate::Alarm).
+    /// A thread received a fatal signal. `frame` is its native stack; see
+    /// [`CrashReport`](crate::CrashReport).
     8 "fault" Fault { process: u64, ticks: u64, tid: u64, signal: u64, address: u64, frame: u64 }
-    /// A Python exception that nothing caught is ending the process. `frame` is the leaf of its traceback.
+    /// A Python exception that nothing caught is ending the process. `frame` is the leaf of its
+    /// traceback.
     9 "exception" Exception { process: u64, ticks: u64, tid: u64, class: &'a str, message: &'a str, frame: u64 }
     /// When the recorder first saw a process.
     10 "start" Start { process: u64, ticks: u64 }
     /// A process runs Python.
     11 "python" Python { process: u64 }
-    /// What follows is this thread's `run`th stretch of records, which starts `depth` calls deep.
+    /// Starts this thread's `run`th sequence of records, at a call depth of `depth`.
     16 "enter" Enter { thread: u64, run: u64, depth: u64 }
     /// One of the calls that are open at the start of a run.
     17 "open" Open { depth: u64, name: u64, ticks: u64 }
-    /// Likewise a span.
+    /// One of the spans that are open at the start of a run.
     18 "open_span" OpenSpan { span: u64, name: u64, ticks: u64 }
     /// A call starts.
     19 "begin" Begin { time: Ticks, name: u64 }
@@ -248,22 +252,22 @@ records! {
     21 "span_begin" SpanBegin { time: Ticks, span: u64, name: u64, args: &'a str }
     /// A span ends, in any order and on any thread.
     22 "span_end" SpanEnd { time: Ticks, span: u64 }
-    /// A moment.
+    /// An instant event.
     23 "mark" Mark { time: Ticks, name: u64, args: &'a str }
     /// A value of one of a process's counters.
     24 "counter" Counter { time: Ticks, process: u64, name: u64, value: f64 }
     /// A stack, taken `age` ns ago, that stands for `weight` ns.
     25 "sample" Sample { time: Ticks, thread: u64, frame: u64, weight: u64, age: u64 }
-    /// Where an idle thread is; without a frame, that the thread is gone.
+    /// The current stack of an idle thread. Without a frame, it means that the thread has exited.
     26 "seen" Seen { time: Ticks, thread: u64, frame: u64 }
     /// A stack changed while it was read, and was dropped.
     27 "torn" Torn { time: Ticks }
-    /// The innermost call starts device work. With a `launch` of 0, it only prepares that.
+    /// The innermost call launches device work. If `launch` is 0, it only prepares the work.
     28 "launch" Launch { launch: u64, queue: u64, name: u64 }
-    /// Work of a launch, from `start` on the wall clock. `dur` is 1 more than its ns, or 0 if its times never arrived.
-    /// Without a name, it says that the launch started nothing.
+    /// Device work of a launch. `start` is on the wall clock. `dur` is the duration in ns plus 1,
+    /// or 0 if the times never arrived. Without a name, it means that the launch started no work.
     29 "work" Work { launch: u64, queue: u64, name: u64, start: u64, dur: u64, args: &'a str }
-    /// The innermost call has failed with the error of this name, and so started nothing.
+    /// The innermost call failed with the named error, and so launched nothing.
     30 "failed" Failed { name: u64 }
     /// More arguments of the innermost call, as a JSON object.
     31 "detail" Detail { args: &'a str }
@@ -296,12 +300,12 @@ impl<'a> Decoder<'a> {
         Self { rest: records, clock: 0, layouts }
     }
 
-    /// How many bytes are not yet read. After the last record, any are damage.
-    pub fn left(&self) -> usize {
+    /// The number of bytes not read yet. Any that remain after the last record indicate damage.
+    pub fn remaining(&self) -> usize {
         self.rest.len()
     }
 
-    /// Passes the space that a writer took in a chunk of definitions, and did not live to fill.
+    /// Skips space in a definitions chunk that a writer reserved but died before filling.
     pub fn skip_zeros(&mut self) {
         self.rest = &self.rest[self.rest.iter().take_while(|&&byte| byte == 0).count()..];
     }
@@ -310,13 +314,13 @@ impl<'a> Decoder<'a> {
     fn record(&mut self) -> Option<Record<'a>> {
         let tag = *self.rest.split_off_first()?;
         let (is_known, others) = self.layouts.0[usize::from(tag)].as_ref()?;
-        let record = if *is_known { Record::take(tag, self)? } else { Record::Unknown };
+        let record = if *is_known { Record::decode(tag, self)? } else { Record::Unknown };
         for &other in others {
             match other {
-                u64::TYPE => _ = u64::take(self)?,
-                Ticks::TYPE => _ = Ticks::take(self)?,
-                f64::TYPE => _ = f64::take(self)?,
-                b's' => _ = <&str>::take(self)?,
+                u64::TYPE => _ = u64::decode(self)?,
+                Ticks::TYPE => _ = Ticks::decode(self)?,
+                f64::TYPE => _ = f64::decode(self)?,
+                b's' => _ = <&str>::decode(self)?,
                 _ => return None,
             }
         }
@@ -354,6 +358,6 @@ mod tests {
             Record::End { time: Ticks(16) },
         ];
         assert_eq!(decoder.by_ref().collect::<Vec<_>>(), expected);
-        assert_eq!(decoder.left(), 2);
+        assert_eq!(decoder.remaining(), 2);
     }
 }

@@ -1,9 +1,9 @@
-//! The runtimes that the probe can get into.
+//! The runtimes that the probe can hook.
 
 use std::fmt;
 use std::str::FromStr;
 
-/// One of them.
+/// A device runtime or an annotation API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Runtime {
@@ -16,36 +16,36 @@ pub enum Runtime {
 }
 
 impl Runtime {
-    /// Each of them.
+    /// Every runtime.
     pub const ALL: [Self; 6] =
         [Self::Cuda, Self::Nvtx, Self::LevelZero, Self::OpenCl, Self::Sycl, Self::Itt];
 
-    /// What `--trace` and the header call it.
-    pub const fn word(self) -> &'static str {
+    /// The runtime's name in `--trace` and in the header.
+    pub const fn flag_name(self) -> &'static str {
         ["cuda", "nvtx", "level_zero", "opencl", "sycl", "itt"][self as usize]
     }
 
-    /// What people call it.
-    pub const fn title(self) -> &'static str {
+    /// The runtime's name in messages.
+    pub const fn display_name(self) -> &'static str {
         ["CUDA", "NVTX", "Level Zero", "OpenCL", "SYCL", "ITT"][self as usize]
     }
 }
 
-/// Some of them. As text, their words with commas between, or `none`.
+/// A set of runtimes. Its text form is their flag names separated by commas, or `none`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Runtimes(u8);
 
 impl Runtimes {
-    /// All of them.
+    /// The set of all runtimes.
     pub const ALL: Self = Self((1 << Runtime::ALL.len()) - 1);
 
-    /// Whether `runtime` is among them.
+    /// Whether the set contains `runtime`.
     #[inline]
     pub fn has(self, runtime: Runtime) -> bool {
         self.0 >> runtime as u8 & 1 == 1
     }
 
-    /// Each of them.
+    /// Iterates over the runtimes in the set.
     pub fn iter(self) -> impl Iterator<Item = Runtime> {
         Runtime::ALL.into_iter().filter(move |&runtime| self.has(runtime))
     }
@@ -59,20 +59,24 @@ impl FromIterator<Runtime> for Runtimes {
 
 impl fmt::Display for Runtimes {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let words: Vec<_> = self.iter().map(Runtime::word).collect();
+        let words: Vec<_> = self.iter().map(Runtime::flag_name).collect();
         out.write_str(&if words.is_empty() { "none".into() } else { words.join(",") })
     }
 }
 
-impl FromStr for Runtimes {
-    type Err = String;
+/// A name in a list of runtimes is not that of any [`Runtime`].
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is not among {all}; or write all or none", all = Runtimes::ALL)]
+pub struct UnknownRuntime(String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for Runtimes {
+    type Err = UnknownRuntime;
+
+    fn from_str(text: &str) -> Result<Self, UnknownRuntime> {
         let one = |word: &str| {
             let plain = word.trim().to_lowercase().replace('-', "_");
-            let known = Self::ALL.iter().find(|runtime| runtime.word() == plain);
-            known
-                .ok_or_else(|| format!("`{word}` is not among {}; or write all or none", Self::ALL))
+            let known = Self::ALL.iter().find(|runtime| runtime.flag_name() == plain);
+            known.ok_or_else(|| UnknownRuntime(word.into()))
         };
         match text {
             "all" => Ok(Self::ALL),

@@ -1,4 +1,4 @@
-//! What the header says as text: `key=value`, each entry ended by a zero byte.
+//! The text part of the header: `key=value` entries, each terminated by a zero byte.
 
 use crate::Runtimes;
 use crate::layout::{header, u32_at};
@@ -6,22 +6,22 @@ use crate::layout::{header, u32_at};
 /// Which Python calls the probe records.
 #[derive(Clone, Debug, Default)]
 pub struct Calls {
-    /// None deeper than this.
+    /// Calls deeper than this are not recorded.
     pub max_depth: Option<u32>,
-    /// Only those whose file starts with one of these, if there are any.
+    /// If not empty, only calls whose file starts with one of these paths are recorded.
     pub include: Vec<String>,
-    /// None whose file starts with one of these.
+    /// Calls whose file starts with one of these paths are not recorded.
     pub exclude: Vec<String>,
-    /// None of C functions.
+    /// Whether calls of C functions are omitted.
     pub no_c: bool,
-    /// No garbage collections.
+    /// Whether garbage collections are omitted.
     pub no_gc: bool,
 }
 
-/// What is fixed when a journal is made.
+/// The settings that are fixed when a journal is created.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// How many chunks a ring has.
+    /// The size of the ring buffer in chunks, if the journal is one.
     pub ring: Option<u64>,
     /// Whether calls are recorded, and which.
     pub calls: Option<Calls>,
@@ -29,18 +29,19 @@ pub struct Settings {
     pub runtimes: Runtimes,
     /// The name of the NVTX range that may serve as a capture range, perhaps with `@domain`.
     pub nvtx_capture: Option<String>,
-    /// A recorder that is not the program's ancestor, and so needs its leave to sample it.
-    pub guest: Option<u32>,
+    /// The pid of a recorder that is not the program's ancestor, and so needs `PR_SET_PTRACER` to
+    /// sample it.
+    pub ptracer: Option<u32>,
     /// The pid of the recorder, if one watches the program.
     pub recorder: Option<u32>,
-    /// The one in which the journal's pids hold.
+    /// The pid namespace that the journal's pids belong to.
     pub(crate) pid_namespace: Option<u64>,
     /// The name of the machine.
     pub host: String,
-    pub(crate) boot: String,
+    pub(crate) boot_id: String,
     pub(crate) has_counter: bool,
     pub(crate) rate: u64,
-    /// What turns the monotonic clock into the wall clock.
+    /// The offset from the monotonic clock to the wall clock.
     pub wall_offset_ns: i64,
     pub(crate) records: Vec<String>,
 }
@@ -52,12 +53,12 @@ impl Settings {
         let mut put =
             |key: &str, value: &dyn std::fmt::Display| text += &format!("{key}={value}\0");
         put("host", &self.host);
-        put("boot", &self.boot);
+        put("boot", &self.boot_id);
         put("clock", &if self.has_counter { "counter" } else { "monotonic" });
         put("rate", &self.rate);
         put("wall_offset_ns", &self.wall_offset_ns);
         self.ring.iter().for_each(|ring| put("ring", ring));
-        self.guest.iter().for_each(|guest| put("guest", guest));
+        self.ptracer.iter().for_each(|ptracer| put("guest", ptracer));
         self.recorder.iter().for_each(|pid| put("recorder", pid));
         self.pid_namespace.iter().for_each(|inode| put("pid_namespace", inode));
         put("trace", &self.runtimes);
@@ -73,14 +74,17 @@ impl Settings {
         text
     }
 
-    /// Those in a file's `header`, unless that is damaged.
-    pub(crate) fn of(header: &[u8]) -> Option<Self> {
+    /// Parses the settings in a file's `header`. Returns `None` if they are damaged.
+    pub(crate) fn from_header(header: &[u8]) -> Option<Self> {
         let length = u32_at(header, header::TEXT_LENGTH) as usize;
         let text = header.get(header::TEXT..)?.get(..length).filter(|text| {
             !text.is_empty() && crc32fast::hash(text) == u32_at(header, header::TEXT_CRC)
         })?;
-        let entries = str::from_utf8(text).ok()?.split('\0').filter_map(|it| it.split_once('='));
-        let all = |key: &'static str| entries.clone().filter(move |it| it.0 == key).map(|it| it.1);
+        let entries =
+            str::from_utf8(text).ok()?.split('\0').filter_map(|entry| entry.split_once('='));
+        let all = |key: &'static str| {
+            entries.clone().filter(move |&(name, _)| name == key).map(|(_, value)| value)
+        };
         let (one, list) = (|key| all(key).next(), |key| all(key).map(String::from).collect());
         Some(Self {
             ring: one("ring").and_then(|ring| ring.parse().ok()),
@@ -93,11 +97,11 @@ impl Settings {
             }),
             runtimes: one("trace").and_then(|list| list.parse().ok()).unwrap_or_default(),
             nvtx_capture: one("nvtx_capture").map(String::from),
-            guest: one("guest").and_then(|guest| guest.parse().ok()),
+            ptracer: one("guest").and_then(|ptracer| ptracer.parse().ok()),
             recorder: one("recorder").and_then(|pid| pid.parse().ok()),
             pid_namespace: one("pid_namespace").and_then(|inode| inode.parse().ok()),
             host: one("host")?.into(),
-            boot: one("boot")?.into(),
+            boot_id: one("boot")?.into(),
             has_counter: one("clock")? == "counter",
             rate: one("rate")?.parse().ok()?,
             wall_offset_ns: one("wall_offset_ns")?.parse().ok()?,

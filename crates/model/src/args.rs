@@ -1,7 +1,8 @@
-//! Arguments: most of a file and rarely read, so kept as raw bytes in compressed blocks.
+//! Stores slice arguments. They make up most of a file and are rarely read, so they are kept as raw
+//! bytes in compressed blocks.
 //!
-//! A block holds a run of consecutive events, each as its raw JSON (maybe nothing) and a zero byte.
-//! An event's number is therefore all that a slice needs to find its arguments.
+//! A block holds a run of consecutive events. Each event is its raw JSON, which may be empty,
+//! followed by a zero byte. A slice therefore needs only its event number to find its arguments.
 
 mod pack;
 mod search;
@@ -21,33 +22,33 @@ struct Block {
 
 #[derive(Debug)]
 enum Packed {
-    Own(pack::Packed),
-    Foreign(Box<dyn Unpack>),
+    Native(pack::Packed),
+    External(Box<dyn Unpack>),
 }
 
 impl Block {
-    /// Puts each event's JSON and a zero byte in place of what `raw` held.
+    /// Replaces the content of `raw` with each event's JSON and a zero byte.
     fn unpack(&self, raw: &mut Vec<u8>) {
         raw.clear();
         match &self.packed {
-            Packed::Own(packed) => packed.unpack(raw),
-            Packed::Foreign(packed) => packed.unpack(raw),
+            Packed::Native(packed) => packed.unpack(raw),
+            Packed::External(packed) => packed.unpack(raw),
         }
     }
 }
 
-/// A block that a reader holds in a compact form already, and that is kept that way.
+/// A block that a reader already has in a compact form, and that stays in that form.
 pub trait Unpack: std::fmt::Debug + Send + Sync {
     /// Appends each event's JSON and a zero byte.
     fn unpack(&self, raw: &mut Vec<u8>);
 
-    /// One member of its `index`th event, if that is to be had without unpacking.
+    /// One argument of the event at `index`, if it can be found without unpacking the block.
     fn shortcut(&self, _index: usize, _key: &str) -> Option<String> {
         None
     }
 }
 
-/// The arguments of all events of a draft or a trace.
+/// The arguments of all events of a parsed file or a trace.
 #[derive(Debug, Default)]
 pub struct Args {
     blocks: Vec<Block>,
@@ -56,7 +57,8 @@ pub struct Args {
 }
 
 impl Args {
-    /// Moves everything out of `other`, whose event 0 is event `first` here and follows all others.
+    /// Moves everything out of `other`. Its event 0 becomes event `first`, which must follow all
+    /// events that are already here.
     pub fn append(&mut self, other: &mut Self, first: u32) {
         self.blocks.extend(other.blocks.drain(..).map(|block| Block {
             first: block.first + first,
@@ -71,7 +73,7 @@ impl Args {
         self.blocks.push(Block {
             first: events.start,
             end: events.end,
-            packed: Packed::Foreign(block),
+            packed: Packed::External(block),
         });
     }
 
@@ -80,7 +82,7 @@ impl Args {
         self.ends = ends;
     }
 
-    /// The JSON of each of `events`. They are read in the file's order, so each block is inflated once.
+    /// The JSON of each of `events`. They are read in file order, so each block is unpacked once.
     pub fn all(&self, events: &[u32]) -> Vec<Option<String>> {
         let mut results = vec![None; events.len()];
         if !self.blocks.is_empty() {
@@ -124,10 +126,10 @@ impl Writer {
         }
     }
 
-    /// Compresses what is pending, and lends out all that was written.
+    /// Compresses what is pending, and returns all that was written.
     pub fn finish(&mut self) -> &mut Args {
         if self.packer.size() > 0 {
-            let packed = Packed::Own(self.packer.finish());
+            let packed = Packed::Native(self.packer.finish());
             self.args.blocks.push(Block { first: self.first, end: self.end, packed });
         }
         &mut self.args
@@ -140,7 +142,7 @@ impl Writer {
     }
 }
 
-/// Reads arguments, keeping the last block of begins and the last block of ends inflated.
+/// Reads arguments, and keeps the last block of begins and the last block of ends unpacked.
 pub struct Reader<'a> {
     args: &'a Args,
     open: [OpenBlock; 2],
@@ -149,6 +151,7 @@ pub struct Reader<'a> {
 #[derive(Default)]
 struct OpenBlock {
     first: u32,
+    /// The arguments of this one event, exactly as the file wrote them.
     raw: Vec<u8>,
     ends: Vec<usize>,
 }
@@ -157,20 +160,20 @@ impl Reader<'_> {
     /// The arguments of the slice that this event began, as valid JSON.
     pub fn json(&mut self, event: u32) -> Option<String> {
         let [begins, ends] = &mut self.open;
-        let own = begins.raw(&self.args.blocks, event).map(json::normalise);
+        let begin_args = begins.raw(&self.args.blocks, event).map(json::normalise);
         let Ok(at) = self.args.ends.binary_search_by_key(&event, |&(begin, _)| begin) else {
-            return own;
+            return begin_args;
         };
-        match (own, ends.raw(&self.args.blocks, self.args.ends[at].1).map(json::normalise)) {
-            (Some(own), Some(end)) => Some(json::merge(&own, &end)),
-            (own, end) => own.or(end),
+        match (begin_args, ends.raw(&self.args.blocks, self.args.ends[at].1).map(json::normalise)) {
+            (Some(begin_args), Some(end)) => Some(json::merge(&begin_args, &end)),
+            (begin_args, end) => begin_args.or(end),
         }
     }
 
     /// One of the arguments of the slice that this event began, as text.
     pub fn member(&mut self, event: u32, key: &str) -> Option<String> {
         let blocks = &self.args.blocks;
-        if let Some(Block { first, packed: Packed::Foreign(packed), .. }) =
+        if let Some(Block { first, packed: Packed::External(packed), .. }) =
             blocks.get(blocks.partition_point(|block| block.end <= event))
             && let Some(text) =
                 event.checked_sub(*first).and_then(|index| packed.shortcut(index as usize, key))

@@ -1,78 +1,78 @@
-//! Call trees: where the weight of samples, or the time of slices, lies by call path.
-
-use std::ops::Range;
+//! Call trees, which sum the weights of samples or the self times of slices by call path.
 
 use foldhash::HashMap;
 
-use crate::{Frame, Mirrors, NONE, Strings, Trace, TrackKind, Unit};
+use crate::{
+    Frame, FrameId, IdRange, IdVec, Mirrors, OptionalId, SliceId, StringId, Trace, TrackId,
+    TrackKind, Unit,
+};
 
 /// Sample tracks whose weights may be added up.
 #[derive(Debug)]
 pub struct Profile<'a> {
-    /// What the weights are in.
+    /// The unit of the weights.
     pub unit: Unit,
-    /// What they measure, where the file says.
+    /// What the weights measure, if the file says.
     pub measure: Option<&'a str>,
-    /// Indexes into [`Trace::tracks`].
-    pub tracks: Vec<u32>,
+    /// The sample tracks.
+    pub tracks: Vec<TrackId>,
     /// How many samples they hold.
     pub samples: usize,
 }
 
-/// Call paths, each once. A node comes after its parent.
+/// A tree of distinct call paths. A node comes after its parent.
 #[derive(Debug, Default)]
 pub struct CallTree {
-    /// As frames whose `parent` is an index into this list.
-    pub nodes: Vec<Frame>,
-    /// The weight of each node, without that of its children.
-    pub own: Vec<i64>,
+    /// The nodes. Each one's `parent` refers to this list.
+    pub nodes: IdVec<FrameId, Frame>,
+    /// The weight of each node, excluding that of its children.
+    pub self_weight: Vec<i64>,
     /// The weight of the samples with an empty stack.
     pub without_stack: i64,
-    index: HashMap<(u32, u32, u32, Option<i32>), u32>,
+    index: HashMap<Frame, FrameId>,
 }
 
 impl CallTree {
-    fn node(&mut self, frame: Frame) -> u32 {
-        *self.index.entry((frame.parent, frame.name, frame.file, frame.line)).or_insert_with(|| {
-            self.nodes.push(frame);
-            self.own.push(0);
-            self.nodes.len() as u32 - 1
+    fn node(&mut self, frame: Frame) -> FrameId {
+        *self.index.entry(frame).or_insert_with(|| {
+            self.self_weight.push(0);
+            self.nodes.add(frame)
         })
     }
 
-    fn add(&mut self, node: u32, weight: i64) {
-        let sum = self.own.get_mut(node as usize).unwrap_or(&mut self.without_stack);
+    fn add(&mut self, node: Option<FrameId>, weight: i64) {
+        let sum = node.map_or(&mut self.without_stack, |node| &mut self.self_weight[node]);
         *sum = sum.saturating_add(weight);
     }
 
-    /// All of its weight, of which a function's share is a part. Idle samples and empty stacks count.
+    /// The total weight, including idle samples and empty stacks. Shares are fractions of this.
     pub fn weight(&self) -> i64 {
-        self.own.iter().copied().fold(self.without_stack, i64::saturating_add)
+        self.self_weight.iter().copied().fold(self.without_stack, i64::saturating_add)
     }
 
-    /// The weight of each node, with that of all below it.
+    /// The weight of each node, including that of its descendants.
     pub fn totals(&self) -> Vec<i64> {
-        let mut totals = self.own.clone();
-        for (at, node) in self.nodes.iter().enumerate().rev() {
-            let total = totals[at];
-            if let Some(above) = totals.get_mut(node.parent as usize) {
-                *above = above.saturating_add(total);
+        let mut totals = self.self_weight.clone();
+        for (id, node) in self.nodes.with_ids().rev() {
+            if let Some(parent) = node.parent.get() {
+                totals[parent] = totals[parent].saturating_add(totals[id]);
             }
         }
         totals
     }
 
     /// The nodes from `node` to its root.
-    pub fn path(&self, node: usize) -> impl Iterator<Item = &Frame> {
-        std::iter::successors(self.nodes.get(node), |node| self.nodes.get(node.parent as usize))
+    pub fn path(&self, node: impl Into<Option<FrameId>>) -> impl Iterator<Item = &Frame> {
+        let frame = |id: Option<FrameId>| self.nodes.get(id?);
+        std::iter::successors(frame(node.into()), move |node| frame(node.parent.get()))
     }
 }
 
 impl Trace {
-    /// The samples, grouped by unit and measure. The group with the most comes first.
+    /// The sample tracks, grouped by unit and measure. The group with the most samples comes first.
     pub fn profiles(&self) -> Vec<Profile<'_>> {
         let (mut profiles, mut index) = (Vec::new(), HashMap::default());
-        for (track, id) in self.tracks.iter().zip(0..) {
+        for (id, track) in self.tracks.with_ids() {
             if track.kind == TrackKind::Samples {
                 let (unit, measure) =
                     (self.samples.unit[track.content.start], track.measure.as_deref());
@@ -88,56 +88,52 @@ impl Trace {
         profiles
     }
 
-    /// The weights of a profile, all threads together.
+    /// The call tree of a profile, with all its threads together.
     pub fn sample_tree(&self, profile: &Profile) -> CallTree {
         self.sample_tree_by(profile, |sample| self.samples.weight[sample])
     }
 
-    /// The same nodes, with another weight for each sample.
+    /// The call tree of a profile, with `weight` giving the weight of each sample.
     pub fn sample_tree_by(&self, profile: &Profile, weight: impl Fn(usize) -> i64) -> CallTree {
         let mut tree = CallTree::default();
-        let mut node_of: HashMap<u32, u32> = HashMap::from_iter([(NONE, NONE)]);
-        for at in
-            profile.tracks.iter().flat_map(|&track| self.tracks[track as usize].content.clone())
-        {
-            let leaf = self.samples.frame[at];
-            let new: Vec<u32> =
+        let mut node_of: HashMap<FrameId, FrameId> = HashMap::default();
+        for sample in profile.tracks.iter().flat_map(|&track| self.tracks[track].content.clone()) {
+            let leaf = self.samples.frame[sample].get();
+            let new: Vec<FrameId> =
                 self.stack(leaf).take_while(|frame| !node_of.contains_key(frame)).collect();
             for id in new.into_iter().rev() {
-                let frame = self.frames[id as usize];
-                node_of.insert(id, tree.node(Frame { parent: node_of[&frame.parent], ..frame }));
+                let frame = self.frames[id];
+                let parent = frame.parent.get().map(|parent| node_of[&parent]).into();
+                node_of.insert(id, tree.node(Frame { parent, ..frame }));
             }
-            tree.add(node_of[&leaf], weight(at));
+            tree.add(leaf.map(|leaf| node_of[&leaf]), weight(sample));
         }
         tree
     }
 
-    /// The slices' own time within the selection, by the names of their ancestors, all tracks together.
+    /// The call tree of all slices by name, weighted by their self time within the selection.
     pub fn slice_tree(&self) -> CallTree {
-        self.slice_tree_of(0..self.slices.ts.len(), &self.mirrors())
+        self.slice_tree_of(self.slices.ids(), &self.mirrors())
     }
 
-    /// The same for the `slices` of some whole tracks. What lies within a mirror takes its place.
-    pub fn slice_tree_of(&self, slices: Range<usize>, mirrors: &Mirrors) -> CallTree {
+    /// The call tree of `slices`, which must cover whole tracks. A mirror is skipped, and its
+    /// children are attached to its parent.
+    pub fn slice_tree_of(&self, slices: IdRange<SliceId>, mirrors: &Mirrors) -> CallTree {
         let mut tree = CallTree::default();
-        let mut node_of: Vec<u32> = Vec::with_capacity(slices.len());
-        for slice in slices.start as u32..slices.end as u32 {
-            let parent = match self.slices.parent[slice as usize] {
-                NONE => NONE,
-                parent => node_of[parent as usize - slices.start],
+        let mut node_of: Vec<OptionalId<FrameId>> = Vec::with_capacity(slices.len());
+        for slice in slices.clone() {
+            let parent = match self.parent(slice) {
+                Some(parent) => node_of[slices.offset_of(parent)],
+                None => OptionalId::none(),
             };
             if mirrors.contains(self, slice) {
                 node_of.push(parent);
                 continue;
             }
-            let node = tree.node(Frame {
-                parent,
-                name: self.label(slice).name,
-                file: Strings::EMPTY,
-                line: None,
-            });
-            tree.add(node, self.within_selection(slice).self_dur);
-            node_of.push(node);
+            let name = self.label(slice).name;
+            let node = tree.node(Frame { parent, name, file: StringId::EMPTY, line: None });
+            tree.add(Some(node), self.within_selection(slice).self_dur.ns());
+            node_of.push(node.into());
         }
         tree
     }

@@ -1,6 +1,7 @@
-//! Turns JSON as producers really write it into text and into valid JSON.
+//! Turns the faulty JSON that producers write into text and into valid JSON.
 //!
-//! These run once per distinct name, or when someone asks for a slice's arguments; never per event.
+//! These functions run once for each distinct name, or when a slice's arguments are requested. They
+//! never run for every event.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -8,9 +9,9 @@ use std::fmt;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-/// The text of a string, given what stood between its quotes, and whether that broke JSON's rules.
+/// Decodes the bytes between a string's quotes, and also returns whether they broke JSON's rules.
 ///
-/// Bytes that are not UTF-8 become U+FFFD. One escape that JSON does not know shows that the writer
+/// Bytes that are not UTF-8 become U+FFFD. An escape that JSON does not know shows that the writer
 /// escaped nothing (`C:\Work\new`), so every backslash is then kept as it is.
 pub fn unquote(raw: &[u8]) -> (Cow<'_, str>, bool) {
     let text = String::from_utf8_lossy(raw);
@@ -143,7 +144,7 @@ pub fn value_text(value: &RawValue) -> Cow<'_, str> {
     }
 }
 
-/// The value under `key` as text. Where no key is spelled so, dots lead into nested objects.
+/// The value under `key` as text. If no key matches exactly, dots lead into nested objects.
 pub fn lookup<'a>(mut json: &'a str, mut key: &str) -> Option<Cow<'a, str>> {
     loop {
         let members = members(json)?;

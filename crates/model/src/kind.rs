@@ -1,4 +1,4 @@
-//! The vendor-free vocabularies of the model.
+//! The vendor-neutral kinds of slices, flows and tracks, and the units of samples.
 
 use serde::{Deserialize, Serialize};
 

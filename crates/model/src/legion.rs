@@ -1,4 +1,4 @@
-//! The categories and names of a Legion log's slices that analyses go by.
+//! The categories and names of Legion's slices that analyses rely on.
 
 /// An application's task; for a GPU task, its host side.
 pub const TASK: &str = "task";
@@ -6,9 +6,9 @@ pub const TASK: &str = "task";
 pub const IMPLICIT_TASK: &str = "implicit task";
 /// The device side of a GPU task.
 pub const KERNEL: &str = "gpu kernel";
-/// A task of the runtime's own.
+/// An internal task of the runtime.
 pub const META_TASK: &str = "meta task";
-/// One of those that another node asked for.
+/// An internal task that another node requested.
 pub const MESSAGE: &str = "message";
 /// The profiler's own work.
 pub const PROFILING: &str = "profiling";
@@ -16,9 +16,9 @@ pub const PROFILING: &str = "profiling";
 pub const MAPPER_CALL: &str = "mapper call";
 /// A call into the runtime.
 pub const RUNTIME_CALL: &str = "runtime call";
-/// A stretch of the critical path.
+/// An interval of the critical path.
 pub const CRITICAL_PATH: &str = "critical path";
-/// The name of such a stretch in which a message travels between nodes.
+/// The name of a critical path interval in which a message travels between nodes.
 pub const IN_TRANSIT: &str = "(message in transit)";
-/// The name of one in which an event is on its way to what waits for it.
+/// The name of a critical path interval in which an event travels to its waiter.
 pub const EVENT_LATENCY: &str = "(event latency)";

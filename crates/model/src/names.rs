@@ -1,4 +1,4 @@
-//! Interning: each text, and each triple of name, category and kind, is stored once.
+//! Interning: each string, and each triple of name, category and kind, is stored once.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use crate::Kind;
+use crate::{IdRange, Kind, LabelId, StringId};
 
-/// Distinct texts in one buffer, numbered in order of first use.
+/// Distinct strings in one buffer, numbered in order of first use.
 #[derive(Clone, Debug)]
 pub struct Strings {
     text: String,
@@ -32,7 +32,7 @@ impl Default for Strings {
 }
 
 impl Strings {
-    /// The id of the empty text.
+    /// The id of the empty string.
     pub const EMPTY: u32 = 0;
 
     /// The id of `text`, which is added if it is new.
@@ -51,17 +51,17 @@ impl Strings {
         id
     }
 
-    /// The text with this id.
+    /// The string with this id.
     pub fn get(&self, id: u32) -> &str {
         &self.text[self.range(id)]
     }
 
-    /// Where the text with this id lies in [`Self::buffer`].
+    /// Where the string with this id lies in [`Self::buffer`].
     pub fn range(&self, id: u32) -> Range<usize> {
         self.offsets[id as usize]..self.offsets[id as usize + 1]
     }
 
-    /// All texts, end to end.
+    /// All strings, end to end.
     pub fn buffer(&self) -> &str {
         &self.text
     }
@@ -72,24 +72,24 @@ impl Strings {
     }
 }
 
-/// What slices of one sort share. A slice stores only its label's id.
+/// A name, a category and a kind. A slice stores only its label's id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Label {
-    /// An id in [`Strings`].
-    pub name: u32,
-    /// An id in [`Strings`]; the empty text where the file gives none.
-    pub category: u32,
-    /// What such a slice is.
+pub struct Label<S = StringId> {
+    /// The name. In [`Names`], string ids are raw numbers.
+    pub name: S,
+    /// The category, or the empty string if the file gives none.
+    pub category: S,
+    /// The kind of slice.
     pub kind: Kind,
 }
 
-/// The texts and labels of a draft or a trace.
+/// The strings and labels of a parsed file, by raw number.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
     /// Names, categories and file names.
     pub strings: Strings,
-    labels: Vec<Label>,
-    index: HashMap<Label, u32>,
+    labels: Vec<Label<u32>>,
+    index: HashMap<Label<u32>, u32>,
 }
 
 /// For each id of one [`Names`], the id that it has in another.
@@ -106,8 +106,8 @@ impl Names {
         self.intern_label(Label { name, category, kind })
     }
 
-    /// As [`Self::intern`], for texts that are already here.
-    pub fn intern_label(&mut self, label: Label) -> u32 {
+    /// The id of a label whose strings are already interned. It is added if it is new.
+    pub fn intern_label(&mut self, label: Label<u32>) -> u32 {
         *self.index.entry(label).or_insert_with(|| {
             self.labels.push(label);
             self.labels.len() as u32 - 1
@@ -115,12 +115,12 @@ impl Names {
     }
 
     /// Every label, indexed by its id.
-    pub fn labels(&self) -> &[Label] {
+    pub fn labels(&self) -> &[Label<u32>] {
         &self.labels
     }
 
     /// The label with this id.
-    pub fn label(&self, id: u32) -> Label {
+    pub fn label(&self, id: u32) -> Label<u32> {
         self.labels[id as usize]
     }
 
@@ -134,7 +134,8 @@ impl Names {
         self.strings.get(self.label(label).category)
     }
 
-    pub(crate) fn absorb(&mut self, other: Self) -> Renumbering {
+    /// Adds all strings and labels of `other`, and returns their new ids.
+    pub(crate) fn merge(&mut self, other: Self) -> Renumbering {
         if self.labels.is_empty() && self.strings.buffer().is_empty() {
             *self = other;
             return Renumbering {
@@ -152,5 +153,82 @@ impl Names {
             })
         });
         Renumbering { labels: labels.collect(), strings }
+    }
+}
+
+/// The strings of a built trace, by typed id.
+#[derive(Clone, Debug)]
+pub struct StringTable(Strings);
+
+impl StringTable {
+    /// The string with this id.
+    #[inline]
+    pub fn get(&self, id: StringId) -> &str {
+        self.0.get(id.raw())
+    }
+
+    /// Where the string with this id lies in [`Self::buffer`].
+    #[inline]
+    pub fn range(&self, id: StringId) -> Range<usize> {
+        self.0.range(id.raw())
+    }
+
+    /// All strings, end to end.
+    pub fn buffer(&self) -> &str {
+        self.0.buffer()
+    }
+
+    /// Every id in use.
+    pub fn ids(&self) -> IdRange<StringId> {
+        IdRange::from_indexes(0..self.0.ids().len())
+    }
+}
+
+/// The strings and labels of a built trace, by typed id. It is the read-only form of [`Names`].
+#[derive(Clone, Debug)]
+pub struct NameTable {
+    /// Names, categories and file names.
+    pub strings: StringTable,
+    labels: Vec<Label>,
+}
+
+impl NameTable {
+    /// Every label, indexed by its id.
+    pub fn labels(&self) -> &[Label] {
+        &self.labels
+    }
+
+    /// The id of every label.
+    pub fn label_ids(&self) -> IdRange<LabelId> {
+        IdRange::from_indexes(0..self.labels.len())
+    }
+
+    /// The label with this id.
+    #[inline]
+    pub fn label(&self, id: LabelId) -> Label {
+        self.labels[id]
+    }
+
+    /// The name in the label with this id.
+    #[inline]
+    pub fn name(&self, label: LabelId) -> &str {
+        self.strings.get(self.label(label).name)
+    }
+
+    /// The category in the label with this id.
+    #[inline]
+    pub fn category(&self, label: LabelId) -> &str {
+        self.strings.get(self.label(label).category)
+    }
+}
+
+impl From<Names> for NameTable {
+    fn from(names: Names) -> Self {
+        let labels = names.labels.into_iter().map(|Label { name, category, kind }| Label {
+            name: StringId::new(name),
+            category: StringId::new(category),
+            kind,
+        });
+        Self { strings: StringTable(names.strings), labels: labels.collect() }
     }
 }

@@ -1,4 +1,4 @@
-//! Damage as data: what a reader noticed, repaired or lost.
+//! Problems are import diagnostics: what a reader noticed, repaired or lost.
 
 use std::borrow::Cow;
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
-    /// Worth knowing; the file is as its producer meant it.
+    /// The file is as its producer meant it, but there is something worth knowing.
     Note,
     /// The file is faulty, but all of it was read.
     Repair,
@@ -30,22 +30,22 @@ impl Severity {
 /// A row of the `problem` table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
-    /// The file, as the user named it.
+    /// The file's path as the user gave it.
     pub source: String,
     /// How much it matters.
     pub severity: Severity,
-    /// A fixed word for scripts.
+    /// A stable identifier for scripts.
     pub kind: Cow<'static, str>,
     /// How often it happened.
     pub count: u64,
     /// The byte at which it first happened, counted in the uncompressed text.
     pub offset: Option<u64>,
-    /// What happened, for people.
+    /// A description for people.
     pub message: String,
 }
 
 impl Problem {
-    /// One that happened once, at no place in particular.
+    /// A problem that happened once, at no particular offset.
     pub fn new(
         source: impl Into<String>,
         severity: Severity,
@@ -57,16 +57,16 @@ impl Problem {
     }
 }
 
-/// Gathers the problems of one source into a list that stays short however bad the file is.
+/// Collects the problems of one source into a list that stays short however damaged the file is.
 #[derive(Debug, Default)]
 pub struct Problems {
     rows: Vec<Problem>,
-    /// Those that a stored trace brings with it, which name their own sources.
+    /// The problems that a stored trace contains. They name their own sources.
     pub stored: Vec<Problem>,
 }
 
-/// Each of the first losses of a kind gets a row, so that its place can be looked up.
-const LISTED_LOSSES: usize = 20;
+/// Up to this many losses of one kind get a row each, so that their offsets can be looked up.
+const MAX_ROWS_PER_KIND: usize = 20;
 
 impl Problems {
     /// Records `count` occurrences. `message` is called only if they need a new row.
@@ -81,10 +81,11 @@ impl Problems {
         if count == 0 {
             return;
         }
-        let most = if severity == Severity::Loss && offset.is_some() { LISTED_LOSSES } else { 1 };
-        let mut alike =
+        let max_rows =
+            if severity == Severity::Loss && offset.is_some() { MAX_ROWS_PER_KIND } else { 1 };
+        let mut same_kind =
             self.rows.iter_mut().filter(|row| row.kind == kind && row.severity == severity);
-        match alike.nth(most - 1) {
+        match same_kind.nth(max_rows - 1) {
             Some(last) => last.count += count,
             None => self.rows.push(Problem {
                 source: String::new(),
@@ -102,11 +103,14 @@ impl Problems {
         self.rows.push(Problem::new("", Severity::Note, kind.to_owned(), message));
     }
 
-    /// Notes what the profiler itself reported. The first distinct messages get a row each.
+    /// Adds a message from the profiler itself as a note. The first distinct messages get a row
+    /// each.
     pub fn quote(&mut self, message: String) {
         const KIND: &str = "profiler_message";
         let mut quoted = self.rows.iter_mut().filter(|row| row.kind == KIND).zip(1..);
-        match quoted.find(|(row, place)| row.message == message || *place == LISTED_LOSSES) {
+        match quoted
+            .find(|(row, position)| row.message == message || *position == MAX_ROWS_PER_KIND)
+        {
             Some((row, _)) => row.count += 1,
             None => self.rows.push(Problem::new("", Severity::Note, KIND, message)),
         }
@@ -117,7 +121,7 @@ impl Problems {
         self.rows.iter().find(|row| row.severity == Severity::Loss)
     }
 
-    /// The rows, gravest first, each naming `source`; then the stored ones.
+    /// The rows, most severe first, each naming `source`. The stored problems follow them.
     pub fn into_rows(mut self, source: &str) -> Vec<Problem> {
         self.rows.sort_by_key(|row| std::cmp::Reverse(row.severity));
         for row in &mut self.rows {

@@ -1,13 +1,13 @@
-//! Keeps text from a trace from acting on a terminal.
+//! Escapes text from a trace, so that it cannot control a terminal.
 
 use std::borrow::Cow;
 
-/// `text` with control characters, and those that reorder what follows, spelled as JSON escapes.
+/// Replaces control characters and bidirectional overrides in `text` with JSON escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts = |letter: char| {
+    let needs_escape = |letter: char| {
         letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    if !text.contains(acts) {
+    if !text.contains(needs_escape) {
         return text.into();
     }
     let mut out = String::with_capacity(text.len());
@@ -15,7 +15,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         match letter {
             '\n' => out.push_str("\\n"),
             '\t' => out.push_str("\\t"),
-            _ if acts(letter) => out.push_str(&format!("\\u{:04x}", u32::from(letter))),
+            _ if needs_escape(letter) => out.push_str(&format!("\\u{:04x}", u32::from(letter))),
             _ => out.push(letter),
         }
     }

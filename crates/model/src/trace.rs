@@ -1,51 +1,54 @@
-//! The finished trace: columns in Arrow's layout, and small tables that describe them.
+//! The built trace: large tables as columns, and the small tables that describe them.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use serde::{Deserialize, Serialize};
 
 use crate::args::Args;
+use crate::selection::join_present;
 use crate::{
-    Clipped, Ending, FlowKind, Label, NO_TIME, Names, Problem, Selection, Severity, TrackKind, Unit,
+    BitColumn, Column, FlowKind, FrameId, IdRange, IdVec, Label, LabelId, NameTable, Nanos,
+    OptionalId, Problem, ProcessExit, ProcessId, Selection, Severity, ShownId, SliceId, SourceId,
+    StringId, TimeSpan, Timestamp, TrackId, TrackKind, Unit,
 };
 
-/// An immutable snapshot of one or more sources. Its tables refer to one another by index.
+/// The events of one or more sources on one timeline. Its tables refer to one another by id.
 #[derive(Debug)]
 pub struct Trace {
-    /// The files, by rank and then in the order given.
-    pub sources: Vec<Source>,
-    /// In display order.
-    pub processes: Vec<Process>,
-    /// In display order; a process's tracks are adjacent.
-    pub tracks: Vec<Track>,
-    /// Ordered by track, lane and depth.
+    /// The files that were read, sorted by rank and then in the order given.
+    pub sources: IdVec<SourceId, Source>,
+    /// The processes, in display order.
+    pub processes: IdVec<ProcessId, Process>,
+    /// The tracks, in display order. The tracks of one process are adjacent.
+    pub tracks: IdVec<TrackId, Track>,
+    /// The rows of slices, sorted by track, lane and depth.
     pub rows: Vec<Row>,
-    /// Ordered by row and time, so a parent precedes its children.
+    /// The slices, sorted by row and time, so a parent precedes its children.
     pub slices: Slices,
-    /// Ordered by track and time.
+    /// The counter values, sorted by track and time.
     pub counters: Counters,
-    /// Ordered by track and time.
+    /// The stack samples, sorted by track and time.
     pub samples: Samples,
     /// The call tree that samples point into.
-    pub frames: Vec<Frame>,
-    /// Ordered by `slice_out`, then `slice_in`.
+    pub frames: IdVec<FrameId, Frame>,
+    /// The flows, sorted by `slice_out` and then by `slice_in`.
     pub flows: Flows,
-    /// Texts and labels.
-    pub names: Names,
-    /// Arguments by [`Slices::event`].
+    /// The interned strings and labels.
+    pub names: NameTable,
+    /// The slices' arguments, keyed by [`Slices::event`].
     pub args: Args,
-    /// What was noticed, repaired or lost.
+    /// What was noticed, repaired or lost while reading.
     pub problems: Vec<Problem>,
-    /// From the first event to the last on the corrected clock, ignoring outliers.
+    /// The time from the first event to the last on the corrected clock, ignoring outliers.
     pub span: Option<TimeSpan>,
-    /// The same with the outliers.
+    /// The time from the first event to the last, including outliers.
     pub extent: Option<TimeSpan>,
-    /// In a selection, the ids that users see. Otherwise those are the indexes.
+    /// After a selection, the ids that users see. Without one, users see the indexes.
     pub ids: Option<Ids>,
-    /// The slices that reach out of a selection, in order.
+    /// The slices that reach out of the selection, sorted by id.
     pub clipped: Vec<Clipped>,
-    /// What was asked for when it was narrowed.
+    /// The selection that was last applied.
     pub selection: Selection,
 }
 
@@ -55,137 +58,170 @@ impl Trace {
         self.problems.iter().all(|problem| problem.severity != Severity::Loss)
     }
 
-    /// How processes ended, by source.
-    pub fn endings(&self) -> impl Iterator<Item = &Ending> {
-        self.sources.iter().flat_map(|source| &source.endings)
+    /// The process exits of all sources.
+    pub fn exits(&self) -> impl Iterator<Item = &ProcessExit> {
+        self.sources.iter().flat_map(|source| &source.exits)
     }
 
     /// A slice's name, category and kind.
-    pub fn label(&self, slice: u32) -> Label {
-        self.names.label(self.slices.label[slice as usize])
+    #[inline]
+    pub fn label(&self, slice: SliceId) -> Label {
+        self.names.label(self.slices.label[slice])
     }
 
     /// A slice's name.
-    pub fn name(&self, slice: u32) -> &str {
-        self.names.name(self.slices.label[slice as usize])
+    #[inline]
+    pub fn name(&self, slice: SliceId) -> &str {
+        self.names.name(self.slices.label[slice])
+    }
+
+    /// The slice that directly encloses a slice.
+    #[inline]
+    pub fn parent(&self, slice: SliceId) -> Option<SliceId> {
+        self.slices.parent[slice].get()
     }
 
     /// The index in [`Self::rows`] of the row that holds a slice.
-    pub fn row_of(&self, slice: u32) -> usize {
+    pub fn row_of(&self, slice: SliceId) -> usize {
         self.rows.partition_point(|row| row.slices.end <= slice)
     }
 
-    /// The process of the track with this index.
-    pub fn process_of(&self, track: u32) -> &Process {
-        &self.processes[self.tracks[track as usize].process as usize]
+    /// The track that holds a slice.
+    #[inline]
+    pub fn track_of(&self, slice: SliceId) -> &Track {
+        &self.tracks[self.slices.track[slice]]
     }
 
-    /// Whether a track holds samples that have times.
+    /// The process that a track belongs to.
+    #[inline]
+    pub fn process_of(&self, track: TrackId) -> &Process {
+        &self.processes[self.tracks[track].process]
+    }
+
+    /// Whether a track holds samples that have timestamps.
     pub fn is_timed(&self, track: &Track) -> bool {
-        track.kind == TrackKind::Samples && self.samples.ts[track.content.start] != NO_TIME
+        track.kind == TrackKind::Samples && self.samples.time(track.content.start).is_some()
     }
 
     /// The id that users know a slice by.
-    pub fn shown_id(&self, slice: u32) -> u32 {
-        self.ids.as_ref().map_or(slice, |ids| ids.slices[slice as usize])
+    pub fn shown_id(&self, slice: SliceId) -> ShownId {
+        ShownId::new(self.ids.as_ref().map_or(slice.raw(), |ids| ids.slices[slice]))
     }
 
-    /// The slice that users know by `id`, if it is here.
-    pub fn slice_of(&self, id: u32) -> Option<u32> {
+    /// The slice that users know by `id`, if this trace holds it.
+    pub fn slice_of(&self, id: ShownId) -> Option<SliceId> {
         match &self.ids {
-            Some(ids) => ids.slices.binary_search(&id).ok().map(|at| at as u32),
-            None => ((id as usize) < self.slices.ts.len()).then_some(id),
+            Some(ids) => ids.slices.binary_search(&id.raw()).ok().map(SliceId::from_index),
+            None => (id.index() < self.slices.len()).then_some(SliceId::new(id.raw())),
         }
     }
 
-    /// Moves each source's clock by what `by` gives for its index. The spans stay as they are.
-    pub fn shift_sources(&mut self, by: impl Fn(u32) -> Option<i64>) {
+    /// The part of a slice that lies within the selection. Without a selection, that is all of it.
+    #[inline]
+    pub fn within_selection(&self, slice: SliceId) -> Clipped {
+        let slices = &self.slices;
+        match self.clipped.binary_search_by_key(&slice, |clip| clip.slice) {
+            Ok(found) => self.clipped[found],
+            Err(_) => Clipped {
+                slice,
+                ts: slices.ts[slice],
+                dur: slices.dur[slice],
+                self_dur: slices.self_dur[slice],
+            },
+        }
+    }
+
+    /// Which part of a larger trace this is, if it was selected now or before it was converted.
+    pub fn describe_selection(&self) -> Option<String> {
+        let all: BTreeSet<&String> =
+            self.sources.iter().flat_map(|source| &source.selection).collect();
+        join_present(all.into_iter().cloned().map(Some), "; ")
+            .or_else(|| self.ids.as_ref().map(|_| "a stored part of a larger trace".into()))
+    }
+
+    /// Adds an offset to the clock of each source. [`Self::span`] and [`Self::extent`] do not change.
+    pub fn shift_sources(&mut self, offset_of: impl Fn(SourceId) -> Option<Nanos>) {
         for process in &mut self.processes {
-            let by = by(process.source).unwrap_or(0);
-            process.clock_offset_ns = process.clock_offset_ns.saturating_add(by);
+            let offset = offset_of(process.source).unwrap_or_default();
+            process.clock_offset_ns = process.clock_offset_ns.saturating_add(offset);
         }
     }
 
-    /// The indexes of a track's slices.
-    pub fn slices_on(&self, track: &Track) -> Range<usize> {
+    /// The slices of a track.
+    pub fn slices_on(&self, track: &Track) -> IdRange<SliceId> {
         match track.kind {
             TrackKind::Thread | TrackKind::Async => {
                 let rows = &self.rows[track.content.clone()];
-                rows[0].ids().start..rows[rows.len() - 1].ids().end
+                IdRange::new(rows[0].slices.start, rows[rows.len() - 1].slices.end)
             }
-            TrackKind::Samples | TrackKind::Counter => 0..0,
+            TrackKind::Samples | TrackKind::Counter => IdRange::default(),
         }
     }
 
     /// The slices that enclose a slice, innermost first.
-    pub fn ancestors(&self, slice: u32) -> impl Iterator<Item = u32> {
-        let parent =
-            |&slice: &u32| Some(self.slices.parent[slice as usize]).filter(|&at| at != crate::NONE);
-        std::iter::successors(parent(&slice), parent)
+    pub fn ancestors(&self, slice: SliceId) -> impl Iterator<Item = SliceId> {
+        std::iter::successors(self.parent(slice), |&slice| self.parent(slice))
     }
 
     /// The frames of a stack, from its leaf to its root.
-    pub fn stack(&self, leaf: u32) -> impl Iterator<Item = u32> {
-        let present = |frame: u32| (frame != crate::NONE).then_some(frame);
-        std::iter::successors(present(leaf), move |&frame| {
-            present(self.frames[frame as usize].parent)
-        })
+    pub fn stack(&self, leaf: impl Into<Option<FrameId>>) -> impl Iterator<Item = FrameId> {
+        std::iter::successors(leaf.into(), |&frame| self.frames[frame].parent.get())
     }
 }
 
-/// For each row of a selection's tables, the id that it has in the whole trace. All ascend.
+/// The part of a slice that lies within a selection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Clipped {
+    /// The slice.
+    pub slice: SliceId,
+    /// Where the part starts.
+    pub ts: Timestamp,
+    /// The part's duration.
+    pub dur: Nanos,
+    /// The part's duration minus that of the children's parts.
+    pub self_dur: Nanos,
+}
+
+impl Clipped {
+    /// The part's start and end.
+    #[inline]
+    pub fn times(self) -> Range<Timestamp> {
+        self.ts..self.ts + self.dur
+    }
+}
+
+/// For each row of a selection's tables, its id in the whole trace. Each list is ascending.
 #[derive(Clone, Debug, Default)]
 pub struct Ids {
-    /// Of [`Trace::slices`].
+    /// The ids of [`Trace::slices`].
     pub slices: Vec<u32>,
-    /// Of [`Trace::tracks`].
+    /// The ids of [`Trace::tracks`].
     pub tracks: Vec<u32>,
-    /// Of [`Trace::processes`].
+    /// The ids of [`Trace::processes`].
     pub processes: Vec<u32>,
-    /// Of [`Trace::frames`].
+    /// The ids of [`Trace::frames`].
     pub frames: Vec<u32>,
-}
-
-/// The times from `start` to `end`, both included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TimeSpan {
-    /// Nanoseconds.
-    pub start: i64,
-    /// Nanoseconds.
-    pub end: i64,
-}
-
-impl TimeSpan {
-    /// The least span that holds both.
-    pub fn union(self, other: Self) -> Self {
-        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
-    }
-
-    /// The same, so much later.
-    pub fn shifted(self, by: i64) -> Self {
-        Self { start: self.start.saturating_add(by), end: self.end.saturating_add(by) }
-    }
 }
 
 /// A file that was read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Source {
-    /// As the user named it.
+    /// The path as the user gave it.
     pub path: String,
     /// The reader's name for the format.
     pub format: String,
-    /// Its place in a distributed job, if all its processes share one.
+    /// Its rank in a distributed job, if all its processes have the same one.
     pub rank: Option<i32>,
-    /// The stored trace that it was read from, if not from the file itself.
+    /// The stored trace that it was read from, if it was not read directly.
     #[serde(skip)]
     pub stored_in: Option<String>,
-    /// How its processes ended, where it says.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub endings: Vec<Ending>,
-    /// The format that it first had, if tracewell converted it.
+    /// How its processes exited, if the file says.
+    #[serde(default, rename = "endings", skip_serializing_if = "Vec::is_empty")]
+    pub exits: Vec<ProcessExit>,
+    /// Its original format, if tracewell converted it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub converted_from: Option<String>,
-    /// Which part of it is here, if a selection was applied now or before it was converted.
+    /// A description of the selection that was applied now or before it was converted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selection: Option<String>,
 }
@@ -200,145 +236,193 @@ impl Source {
 /// One of several values that each sample of a track has, such as a pprof file's `inuse_space`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Measure {
-    /// As the file wrote it.
+    /// The measure's name, as the file wrote it.
     pub name: String,
-    /// What the weights are in.
+    /// The unit of the weights.
     pub unit: Unit,
-    /// One for each of the track's samples, which have no times.
+    /// One weight for each of the track's samples, which have no timestamps.
     pub weights: Vec<i64>,
 }
 
 /// A process, or a device that the file shows as one.
 #[derive(Clone, Debug)]
 pub struct Process {
-    /// An index into [`Trace::sources`].
-    pub source: u32,
-    /// As the file wrote it.
+    /// The file that it comes from.
+    pub source: SourceId,
+    /// The process id, as the file wrote it.
     pub pid: Option<String>,
-    /// As the file wrote it.
+    /// The process name, as the file wrote it.
     pub name: Option<String>,
-    /// What tells it from others of the same name.
+    /// Extra text that distinguishes it from other processes of the same name.
     pub labels: Option<String>,
     /// The machine that it ran on.
     pub host: Option<String>,
-    /// Its place in a distributed job.
+    /// Its rank in a distributed job.
     pub rank: Option<i32>,
-    /// Added to its times to put them on the common timeline.
-    pub clock_offset_ns: i64,
+    /// The offset that moves its times to the corrected clock, which all processes share.
+    pub clock_offset_ns: Nanos,
 }
 
 /// A thread, a stream, a counter or a group of asynchronous operations.
 #[derive(Clone, Debug)]
 pub struct Track {
-    /// An index into [`Trace::processes`].
-    pub process: u32,
-    /// What it holds.
+    /// The process that it belongs to.
+    pub process: ProcessId,
+    /// What kind of events it holds.
     pub kind: TrackKind,
-    /// As the file wrote it.
+    /// The thread id, as the file wrote it.
     pub tid: Option<String>,
-    /// As the file wrote it.
+    /// The track's name, as the file wrote it.
     pub name: Option<String>,
     /// The device whose work it shows.
     pub device: Option<i64>,
-    /// The queue on that device.
+    /// The stream or queue on that device.
     pub stream: Option<i64>,
-    /// What its samples measure, such as `cycles`, where the file says.
+    /// What its samples measure, such as `cycles`, if the file says.
     pub measure: Option<String>,
-    /// All the values of its samples, if they have several. `measure` names the one in use.
+    /// All measures of its samples, if they have several. `measure` names the one in use.
     pub measures: Vec<Measure>,
-    /// Its part of [`Trace::rows`], [`Trace::counters`] or [`Trace::samples`], as `kind` says. Never empty.
+    /// Its range in [`Trace::rows`], [`Trace::counters`] or [`Trace::samples`], depending on
+    /// `kind`. It is never empty.
     pub content: Range<usize>,
 }
 
 /// The slices at one depth of one lane of a track. They never overlap.
 #[derive(Clone, Debug)]
 pub struct Row {
-    /// An index into [`Trace::tracks`].
-    pub track: u32,
-    /// 0, or more for slices that overlap others without nesting in them.
+    /// The track that it belongs to.
+    pub track: TrackId,
+    /// Lane 0 is the main one. Slices that overlap others without nesting go to higher lanes.
     pub lane: u32,
-    /// How many slices enclose these.
+    /// How many slices enclose each of its slices.
     pub depth: u32,
-    /// Their ids.
-    pub slices: Range<u32>,
+    /// The ids of its slices.
+    pub slices: IdRange<SliceId>,
 }
 
 impl Row {
-    /// Its slices' ids, as indexes into the columns.
-    pub fn ids(&self) -> Range<usize> {
-        self.slices.start as usize..self.slices.end as usize
+    /// The ids of its slices.
+    #[inline]
+    pub fn ids(&self) -> IdRange<SliceId> {
+        self.slices.clone()
+    }
+
+    /// The positions of its slices in the columns.
+    #[inline]
+    pub fn indexes(&self) -> Range<usize> {
+        self.slices.indexes()
     }
 }
 
-/// The columns of the slices: 44 bytes and a bit each.
+/// The columns of the slices, which take 44 bytes and one bit for each slice.
 #[derive(Clone, Debug)]
 pub struct Slices {
-    /// Start.
-    pub ts: ScalarBuffer<i64>,
-    /// Length.
-    pub dur: ScalarBuffer<i64>,
-    /// Length less that of the children.
-    pub self_dur: ScalarBuffer<i64>,
-    /// An id in [`Trace::names`].
-    pub label: ScalarBuffer<u32>,
-    /// An index into [`Trace::tracks`].
-    pub track: ScalarBuffer<u32>,
-    /// How many slices enclose it.
-    pub depth: ScalarBuffer<u32>,
-    /// The innermost of those, or [`NONE`](crate::NONE).
-    pub parent: ScalarBuffer<u32>,
-    /// Its event number: the order in which it was written, and the key to its arguments.
-    pub event: ScalarBuffer<u32>,
-    /// Whether its end was never seen.
-    pub unfinished: BooleanBuffer,
+    /// The start, on the clock of the slice's process.
+    pub ts: Column<Timestamp>,
+    /// The duration.
+    pub dur: Column<Nanos>,
+    /// The self time: the duration minus that of the children.
+    pub self_dur: Column<Nanos>,
+    /// The name, category and kind, in [`Trace::names`].
+    pub label: Column<LabelId>,
+    /// The track that holds the slice.
+    pub track: Column<TrackId>,
+    /// How many slices enclose the slice.
+    pub depth: Column<u32>,
+    /// The slice that directly encloses it, if any.
+    pub parent: Column<OptionalId<SliceId>>,
+    /// The event number, which gives the order in the file and is the key to the arguments.
+    pub event: Column<u32>,
+    /// Whether the slice's end was never seen.
+    pub unfinished: BitColumn,
+}
+
+impl Slices {
+    /// How many slices there are.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.ts.len()
+    }
+
+    /// Whether there are no slices.
+    pub fn is_empty(&self) -> bool {
+        self.ts.is_empty()
+    }
+
+    /// The id of every slice.
+    #[inline]
+    pub fn ids(&self) -> IdRange<SliceId> {
+        IdRange::from_indexes(0..self.len())
+    }
+
+    /// When a slice ends.
+    #[inline]
+    pub fn end(&self, slice: SliceId) -> Timestamp {
+        self.ts[slice] + self.dur[slice]
+    }
+
+    /// A slice's start and end.
+    #[inline]
+    pub fn times(&self, slice: SliceId) -> Range<Timestamp> {
+        self.ts[slice]..self.end(slice)
+    }
 }
 
 /// The columns of the counter values. A counter's name is its track's.
 #[derive(Clone, Debug)]
 pub struct Counters {
-    /// When the value took force.
-    pub ts: ScalarBuffer<i64>,
-    /// An index into [`Trace::tracks`].
-    pub track: ScalarBuffer<u32>,
-    /// As the file gave it, which may be NaN or infinite.
-    pub value: ScalarBuffer<f64>,
+    /// When the counter took the value.
+    pub ts: Column<Timestamp>,
+    /// The counter's track.
+    pub track: Column<TrackId>,
+    /// The value as the file gave it, which may be NaN or infinite.
+    pub value: Column<f64>,
 }
 
-/// The columns of the stack samples. Those of one track share a unit, and all or none have a time.
+/// The columns of the stack samples. The samples of one track share a unit, and either all or none
+/// of them have a timestamp.
 #[derive(Clone, Debug)]
 pub struct Samples {
-    /// When it was taken, or [`NO_TIME`].
-    pub ts: ScalarBuffer<i64>,
-    /// An index into [`Trace::tracks`].
-    pub track: ScalarBuffer<u32>,
-    /// The leaf in [`Trace::frames`], or [`NONE`](crate::NONE) for an empty stack.
-    pub frame: ScalarBuffer<u32>,
-    /// How much it stands for.
-    pub weight: ScalarBuffer<i64>,
-    /// What `weight` measures.
-    pub unit: Vec<Unit>,
+    /// When the sample was taken, or [`Timestamp::NONE`].
+    pub ts: Column<Timestamp>,
+    /// The track that holds the sample.
+    pub track: Column<TrackId>,
+    /// The leaf frame in [`Trace::frames`]. It is missing for an empty stack.
+    pub frame: Column<OptionalId<FrameId>>,
+    /// How much time, memory or count the sample stands for.
+    pub weight: Column<i64>,
+    /// The unit of `weight`.
+    pub unit: Column<Unit>,
+}
+
+impl Samples {
+    /// When the sample at this position was taken, if the file says.
+    #[inline]
+    pub fn time(&self, sample: usize) -> Option<Timestamp> {
+        Some(self.ts[sample]).filter(|&ts| ts != Timestamp::NONE)
+    }
 }
 
 /// A node of the call tree.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
-    /// The caller, or [`NONE`](crate::NONE).
-    pub parent: u32,
-    /// An id in [`Strings`](crate::Strings).
-    pub name: u32,
-    /// An id in [`Strings`](crate::Strings); the empty text where unknown.
-    pub file: u32,
-    /// Counted from 1.
+    /// The caller, if there is one.
+    pub parent: OptionalId<FrameId>,
+    /// The function's name.
+    pub name: StringId,
+    /// The source file, or the empty string if it is unknown.
+    pub file: StringId,
+    /// The line, counted from 1.
     pub line: Option<i32>,
 }
 
-/// The columns of the links between slices.
+/// The columns of the flows, which link one slice to another.
 #[derive(Clone, Debug)]
 pub struct Flows {
-    /// Where it starts.
-    pub slice_out: ScalarBuffer<u32>,
-    /// Where it leads.
-    pub slice_in: ScalarBuffer<u32>,
-    /// What it means.
-    pub kind: Vec<FlowKind>,
+    /// The slice where the flow starts.
+    pub slice_out: Column<SliceId>,
+    /// The slice where the flow ends.
+    pub slice_in: Column<SliceId>,
+    /// What the link means.
+    pub kind: Column<FlowKind>,
 }

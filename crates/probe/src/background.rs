@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-/// Runs `work` on a thread that takes none of the program's signals. Returns whether there was one to be had.
+/// Runs `work` on a new thread with all signals blocked. Returns whether the thread started.
 pub fn spawn(work: impl FnOnce() + Send + 'static) -> bool {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled before it is read. A new thread starts with its creator's mask.

@@ -1,40 +1,42 @@
-//! What all device runtimes have in common: calls, the work that they launch, and its times.
+//! Records API calls, the device work that they launch, and its times, for all runtimes.
 //!
-//! A call is [`enter`], then any of [`launch`], [`prepare`] and [`detail`], the runtime's own function, and
-//! [`leave`]. Later, on any thread, a launch is [`finish`]ed or [`cancel`]led. One that is neither was not
-//! seen to finish, and the report of a crash lists it.
+//! A call is recorded as [`enter`], then any of [`launch`], [`prepare`] and [`detail`], then the
+//! runtime's own function, and finally [`leave`]. Later, on any thread, each launch gets a
+//! [`finish`] or a [`cancel`]. A launch with neither counts as unfinished, and the crash report
+//! lists it.
 
 use std::ptr::from_ref;
 
-use tracewell_journal::{Record, Runtime, Sign, State, monotonic_ns};
+use tracewell_journal::{Record, Runtime, State, StatusFlag, monotonic_ns};
 
 use crate::name::{Name, Queue};
 use crate::thread;
 
-/// A launch that is on file.
+/// Identifies a launch that has been written to the journal.
 #[derive(Clone, Copy)]
-pub struct Ticket {
+pub struct LaunchId {
     session: u32,
     launch: u64,
 }
 
-/// What a device has done.
+/// One piece of work that a device has executed.
 pub struct Work<'a> {
     pub name: &'a Name,
     pub queue: &'a Queue,
-    /// Its start and end on `CLOCK_MONOTONIC`, unless they never arrived.
+    /// The start and end on `CLOCK_MONOTONIC`, or `None` if they never arrived.
     pub times: Option<(u64, u64)>,
-    /// A JSON object, or nothing.
+    /// The arguments as a JSON object, or an empty string.
     pub args: &'a str,
 }
 
-/// Returns whether the call is on file. If not, nothing need be worked out for it, but it must still be left.
+/// Begins a call and returns whether it is recorded. If not, its details can be skipped, but
+/// [`leave`] must still be called.
 #[inline(always)]
 pub fn enter(runtime: Runtime, call: &Name) -> bool {
     thread::with(|thread| thread.begin_api(runtime, from_ref(call).addr(), call)).unwrap_or(false)
 }
 
-/// `error` is the name of the status with which the call has failed.
+/// Ends a call. If it failed, `error` is the name of its status.
 #[inline(always)]
 pub fn leave(call: &Name, error: Option<&str>) {
     if let Some(error) = error {
@@ -45,10 +47,10 @@ pub fn leave(call: &Name, error: Option<&str>) {
 
 #[cold]
 fn fail(error: &str) {
-    let name = Name::of(tracewell_journal::Category::Other, "", error.as_bytes());
+    let name = Name::intern(tracewell_journal::Category::Other, "", error.as_bytes());
     thread::with(|thread| {
         thread.add_to_call(|session| {
-            session.journal.give(Sign::Failure);
+            session.journal.set_flag(StatusFlag::Failure);
             Record::Failed { name: name.id(session).into() }
         })
     });
@@ -59,7 +61,7 @@ pub fn detail(args: &str) {
     thread::with(|thread| thread.add_to_call(|_| Record::Detail { args }));
 }
 
-/// Says that the innermost call is about this work, and does not yet start it.
+/// Records that the innermost call prepares `work` without launching it.
 pub fn prepare(work: &Name) {
     thread::with(|thread| {
         thread.add_to_call(|session| Record::Launch {
@@ -70,31 +72,37 @@ pub fn prepare(work: &Name) {
     });
 }
 
-/// Says that the innermost call is about to start `work`. `number` must be new to this runtime in this process.
-pub fn launch(runtime: Runtime, number: u64, work: &Name, queue: Option<&Queue>) -> Option<Ticket> {
-    let (launch, mut ticket) = (number << 3 | (runtime as u64 + 1), None);
+/// Records that the innermost call is about to launch `work`. `number` must be unique for this
+/// runtime in this process.
+pub fn launch(
+    runtime: Runtime,
+    number: u64,
+    work: &Name,
+    queue: Option<&Queue>,
+) -> Option<LaunchId> {
+    let (launch, mut launch_id) = (number << 3 | (runtime as u64 + 1), None);
     thread::with(|thread| {
         thread.add_to_call(|session| {
-            session.journal.give(Sign::Launched(runtime));
-            ticket = Some(Ticket { session: session.number, launch });
+            session.journal.set_flag(StatusFlag::Launched(runtime));
+            launch_id = Some(LaunchId { session: session.number, launch });
             let queue = queue.map_or(0, |queue| queue.id(session).into());
             Record::Launch { launch, queue, name: work.id(session).into() }
         })
     });
-    ticket
+    launch_id
 }
 
-/// Writes work of a launch, also during a pause. A launch may have any amount of it.
-pub fn finish(ticket: Ticket, work: &Work) {
-    settle(ticket, Some(work));
+/// Writes work of a launch, even while recording is paused. A launch may have any number of these.
+pub fn finish(launch_id: LaunchId, work: &Work) {
+    write_work(launch_id, Some(work));
 }
 
-/// Says that a launch has started nothing. That of a call that has failed needs no such word.
-pub fn cancel(ticket: Ticket) {
-    settle(ticket, None);
+/// Records that a launch started no work. This is not needed if its call failed.
+pub fn cancel(launch_id: LaunchId) {
+    write_work(launch_id, None);
 }
 
-fn settle(Ticket { session: number, launch }: Ticket, work: Option<&Work>) {
+fn write_work(LaunchId { session: number, launch }: LaunchId, work: Option<&Work>) {
     thread::with(|thread| {
         let session = thread.session();
         if session.number != number || session.journal.state() == State::Ended {

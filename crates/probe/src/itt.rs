@@ -1,4 +1,5 @@
-//! Intel's ITT. Each library that has a copy of it lists its functions by name, for us to set.
+//! Records Intel's ITT. Each library that embeds ITT lists its functions by name for the probe to
+//! fill in.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int, c_void};
@@ -7,7 +8,7 @@ use std::sync::Mutex;
 
 use tracewell_journal::Runtime;
 
-use crate::door;
+use crate::injection;
 use crate::name::bytes;
 use crate::panic::guard;
 use crate::ranges::{self, Label};
@@ -24,14 +25,15 @@ pub struct Global {
 #[repr(C)]
 struct Function {
     name: *const c_char,
-    place: *mut *const (),
+    slot: *mut *const (),
     first: *const (),
-    /// What the place holds when no tool wants the function.
+    /// The value for the slot when no tool handles the function.
     unused: *const (),
     group: c_int,
 }
 
-/// A library may have made its own before it looked for a tool, so these two keep ITT's layouts.
+/// `Domain` and `Text` match ITT's layouts, because a library may create its own before it loads a
+/// tool.
 #[repr(C)]
 struct Domain {
     is_on: c_int,
@@ -48,23 +50,24 @@ struct Text {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Id([u64; 3]);
 
-/// By the address of a kept text, that of its domain, which is also its handle as a text.
+/// Maps the address of an interned string to that of its domain, which also serves as its string
+/// handle.
 static HANDLES: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 /// The ranges of tasks that need not nest.
 static OVERLAPPED: Mutex<BTreeMap<(usize, Id), u64>> = Mutex::new(BTreeMap::new());
-/// By their numbers, the names of ITT's older kind of range.
+/// The names of ITT events, the older kind of range, indexed by number.
 static EVENTS: Mutex<Vec<&[u8]>> = Mutex::new(Vec::new());
 
 fn new_domain(text: *const c_char) -> *mut Domain {
     Box::into_raw(Box::new(Domain { is_on: 1, name: Text { text, reserved: [0; 4] } }))
 }
 
-// The program vouches for the pointers that it gives to any of the following.
+// The functions below rely on the program to pass valid pointers, as the ITT API requires.
 
 unsafe extern "C" fn create_domain(name: *const c_char) -> *mut Domain {
     guard(|| {
-        // SAFETY: see above.
-        let text = ranges::keep(unsafe { bytes(name) }).as_ptr();
+        // SAFETY: the program passes a valid string or null.
+        let text = ranges::intern(unsafe { bytes(name) }).as_ptr();
         let new = || new_domain(text);
         match ranges::lock(&HANDLES) {
             Some(mut handles) => *handles.entry(text.addr()).or_insert_with(|| new() as usize) as _,
@@ -75,14 +78,18 @@ unsafe extern "C" fn create_domain(name: *const c_char) -> *mut Domain {
 }
 
 unsafe extern "C" fn create_text(text: *const c_char) -> *const Text {
-    // SAFETY: see above; and a domain is never freed.
+    // SAFETY: the program passes a valid string or null, and a domain is never freed.
     unsafe { &raw const (*create_domain(text)).name }
 }
 
 fn label<'a>(domain: Option<&'a Domain>, name: Option<&'a Text>) -> Label<'a> {
-    // SAFETY: see above.
+    // SAFETY: a string handle holds a valid string or null.
     let text = |name: Option<&Text>| unsafe { bytes(name.map_or(null(), |name| name.text)) };
-    Label { runtime: Runtime::Itt, domain: text(domain.map(|it| &it.name)), text: text(name) }
+    Label {
+        runtime: Runtime::Itt,
+        domain: text(domain.map(|domain| &domain.name)),
+        text: text(name),
+    }
 }
 
 fn key(domain: Option<&Domain>) -> usize {
@@ -106,7 +113,7 @@ extern "C" fn begin(domain: Option<&Domain>, _: Id, _: Id, name: Option<&Text>) 
     });
 }
 
-/// It has no name, but its end must not be taken for that of the task around it.
+/// Begins an unnamed task. It is recorded so that its end does not close the enclosing task.
 extern "C" fn begin_function(domain: Option<&Domain>, _: Id, _: Id, _: *const c_void) {
     guard(|| {
         push(key(domain), &Label { text: b"task", ..label(domain, None) });
@@ -144,11 +151,11 @@ extern "C" fn mark(domain: Option<&Domain>, _: Id, name: Option<&Text>, _: c_int
 unsafe extern "C" fn create_event(name: *const c_char, length: c_int) -> c_int {
     guard(|| {
         let Some(mut events) = ranges::lock(&EVENTS).filter(|_| !name.is_null()) else { return 0 };
-        // SAFETY: see above. The name need not end in a zero.
+        // SAFETY: the program passes a valid name of this length, which need not be NUL-terminated.
         let name = unsafe {
             std::slice::from_raw_parts(name.cast(), libc::strnlen(name, length as usize))
         };
-        events.push(ranges::keep(name).to_bytes());
+        events.push(ranges::intern(name).to_bytes());
         events.len() as c_int
     })
     .unwrap_or(0)
@@ -178,7 +185,7 @@ extern "C" fn end_event(number: c_int) -> c_int {
 
 unsafe extern "C" fn name_thread(name: *const c_char) {
     guard(|| {
-        // SAFETY: see above.
+        // SAFETY: the program passes a valid string or null.
         ranges::name_thread(unsafe { bytes(name) });
     });
 }
@@ -201,20 +208,20 @@ fn function(name: &[u8]) -> Option<*const ()> {
     })
 }
 
-/// What `INTEL_LIBITTNOTIFY64` leads to, once for each copy.
+/// The injection hook for `INTEL_LIBITTNOTIFY64`. Each embedded copy of ITT calls it once.
 ///
 /// # Safety
-/// `global` must be that copy's.
+/// `global` must be the calling copy's `__itt_global`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __itt_api_init(global: *const Global, _: c_int) {
     guard(|| {
-        let is_wanted = door::open(Runtime::Itt).is_some();
+        let is_wanted = injection::activate(Runtime::Itt).is_some();
         // SAFETY: the list ends with an entry that has no name.
         unsafe {
             let all = (0..)
                 .map_while(|at| (&raw const (*global).functions).read().wrapping_add(at).as_ref());
             for entry in all.take_while(|entry| !entry.name.is_null()) {
-                *entry.place =
+                *entry.slot =
                     function(bytes(entry.name)).filter(|_| is_wanted).unwrap_or(entry.unused);
             }
         }

@@ -1,22 +1,25 @@
-//! The library that recorded programs load. It writes into the journal, never prints, and keeps its
-//! panics and its faults from the program.
+//! The library that recorded programs load. It writes to the journal, never prints, and keeps its
+//! own panics and faults from affecting the program.
 //!
-//! The first group of modules knows nothing of any runtime; each runtime has a module that calls them.
+//! The first group of modules is independent of any runtime. Each runtime has a module in the
+//! second group.
 
+#![allow(unsafe_code)]
 #![cfg(target_os = "linux")]
 
 mod background;
 mod device;
-mod door;
 mod fault;
+mod injection;
 mod name;
 mod panic;
 mod ranges;
 mod session;
-mod shield;
+mod sigbus;
+mod signal;
 mod signal_stack;
 mod thread;
-mod thread_end;
+mod thread_exit;
 
 mod cuda;
 mod itt;
@@ -26,8 +29,8 @@ mod opencl;
 mod python;
 mod sycl;
 
-/// The program may be about to look at the error of its last call.
-fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+/// Runs `work` and restores `errno`, which the program may be about to read.
+fn preserving_errno<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: each thread has its own `errno`, for all its life.
     unsafe {
         let (errno, result) = (libc::__errno_location().read(), work());

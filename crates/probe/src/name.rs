@@ -1,4 +1,5 @@
-//! Names and queues. They may outlive a recording, and are defined in each journal at their first use.
+//! Names and queues. They may outlive a recording, and are defined in each journal at their first
+//! use.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -13,15 +14,16 @@ use tracewell_journal::{Category, Record};
 
 use crate::session::Session;
 
-/// A program that makes up names for ever gets some defined twice, and its memory stays flat.
-const MOST_KNOWN: usize = 1 << 13;
+/// The cache is cleared at this size, so that memory stays bounded. Some names are then defined
+/// twice.
+const MAX_KNOWN: usize = 1 << 13;
 
 thread_local! {
-    /// By the hash of their parts.
+    /// The names that this thread has interned, by hash.
     static KNOWN: RefCell<HashMap<u64, Arc<Name>>> = RefCell::default();
 }
 
-/// A session's number, and below it an id in its journal.
+/// A session number (high half) and an id in that session's journal (low half).
 struct Id(AtomicU64);
 
 impl Id {
@@ -35,13 +37,13 @@ impl Id {
 
     #[cold]
     fn define<'a>(&self, session: &Session, record: impl FnOnce(u64) -> Record<'a>) -> u32 {
-        let id = crate::keeping_errno(|| session.journal.define(record));
+        let id = crate::preserving_errno(|| session.journal.define(record));
         self.0.store(u64::from(session.number) << 32 | u64::from(id), Release);
         id
     }
 }
 
-/// What a call, a kernel, a range or an error is called.
+/// The name of a call, a kernel, a range or an error.
 pub struct Name {
     category: Category,
     /// The category of a call, or the domain of a range.
@@ -62,12 +64,13 @@ impl Name {
         Self { category, scope, text, id: Id(AtomicU64::new(0)) }
     }
 
-    /// The same as this thread got before, so that it is defined once. This takes no lock.
-    pub fn of(category: Category, scope: &str, text: &[u8]) -> Arc<Self> {
+    /// Returns this thread's shared copy of the name, so that it is defined only once. This takes
+    /// no lock.
+    pub fn intern(category: Category, scope: &str, text: &[u8]) -> Arc<Self> {
         Self::with(category, scope.as_bytes(), text, Arc::clone)
     }
 
-    /// Likewise, for a name that is not kept.
+    /// Like [`intern`](Self::intern), but lends the name to `take` instead of cloning it.
     #[inline(always)]
     pub fn with<T>(
         category: Category,
@@ -81,7 +84,7 @@ impl Name {
         };
         let find = |known: &RefCell<HashMap<u64, Arc<Self>>>| {
             let mut known = known.try_borrow_mut().ok()?;
-            if known.len() == MOST_KNOWN {
+            if known.len() == MAX_KNOWN {
                 known.clear();
             }
             let hash = known.hasher().hash_one((category as u8, scope, text));
@@ -100,22 +103,22 @@ impl Name {
     pub fn id(&self, session: &Session) -> u32 {
         let Self { category, scope, text, .. } = self;
         self.id.get(session, |id| {
-            crate::panic::if_asked(text);
+            crate::panic::panic_if_requested(text);
             Record::Name { id, category: *category, name: text, file: scope, line: 0 }
         })
     }
 }
 
-/// The bytes of a C string; none if it is null.
+/// Returns the bytes of a C string, or no bytes if it is null.
 ///
 /// # Safety
-/// `text` must be null, or end in a zero and outlive the result.
+/// `text` must be null, or be NUL-terminated and outlive the result.
 pub unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
-    // SAFETY: by the caller's word.
+    // SAFETY: the caller upholds this function's safety contract.
     if text.is_null() { &[] } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
 }
 
-/// Where a device's work is shown: one track.
+/// A device queue, which is shown as one track.
 pub struct Queue {
     device: u32,
     stream: Option<u32>,

@@ -1,6 +1,6 @@
-//! NVTX. Each library that uses it has a table of functions, which it hands us to fill.
+//! Records NVTX. Each library that uses NVTX has a table of functions for the probe to fill in.
 //!
-//! The handle of a domain or of a registered string is a C string that is never freed.
+//! The handle of a domain or a registered string is a C string that is never freed.
 
 use std::borrow::Cow;
 use std::ffi::{c_char, c_int, c_uint, c_void};
@@ -12,14 +12,14 @@ use tracewell_journal::{Runtime, Trigger};
 use crate::name::bytes;
 use crate::panic::guard;
 use crate::ranges::{self, Label};
-use crate::{door, thread};
+use crate::{injection, thread};
 
 const CALLBACKS: u32 = 1;
 const CORE: c_int = 1;
 const CORE2: c_int = 5;
 /// Marks the id of a capture range.
 const CAPTURES: u64 = 1 << 63;
-/// What NVTX answers when it has no depth to give.
+/// NVTX's return value when there is no range depth to report.
 const NO_DEPTH: c_int = -1;
 
 type Handle = *const c_char;
@@ -44,12 +44,16 @@ struct Attributes {
 
 /// The forms in which a message is given.
 trait Message: Copy {
+    /// Returns the message's text.
+    ///
     /// # Safety
-    /// It must be null or valid.
+    /// `self` must be null or valid.
     unsafe fn text<'a>(self) -> Cow<'a, [u8]>;
 
+    /// Returns the message's arguments as JSON, or an empty string.
+    ///
     /// # Safety
-    /// Likewise.
+    /// `self` must be null or valid.
     unsafe fn args(self) -> String {
         String::new()
     }
@@ -58,14 +62,14 @@ trait Message: Copy {
 impl Message for *const c_char {
     #[inline(always)]
     unsafe fn text<'a>(self) -> Cow<'a, [u8]> {
-        // SAFETY: by the caller's word.
+        // SAFETY: the caller upholds this function's safety contract.
         unsafe { bytes(self) }.into()
     }
 }
 
 impl Message for *const wchar_t {
     unsafe fn text<'a>(self) -> Cow<'a, [u8]> {
-        // SAFETY: by the caller's word, it ends in a zero.
+        // SAFETY: the caller guarantees that the string is NUL-terminated.
         let units = (0..)
             .map_while(|at| unsafe { self.wrapping_add(at).as_ref() }.filter(|unit| **unit != 0));
         let letter = |unit: &wchar_t| char::from_u32(u32::from_ne_bytes(unit.to_ne_bytes()));
@@ -78,9 +82,9 @@ impl Message for *const wchar_t {
 impl Message for *const Attributes {
     #[inline(always)]
     unsafe fn text<'a>(self) -> Cow<'a, [u8]> {
-        // SAFETY: by the caller's word, the message is of its type.
+        // SAFETY: the caller guarantees that the message matches its type field.
         unsafe {
-            match self.as_ref().map(|it| (it.message_type, it.message)) {
+            match self.as_ref().map(|attributes| (attributes.message_type, attributes.message)) {
                 Some((1 | 3, narrow)) => narrow.cast::<c_char>().text(),
                 Some((2, wide)) => wide.cast::<wchar_t>().text(),
                 _ => Cow::Borrowed(&[]),
@@ -90,8 +94,9 @@ impl Message for *const Attributes {
 
     #[inline(always)]
     unsafe fn args(self) -> String {
-        // SAFETY: by the caller's word.
-        let given = unsafe { self.as_ref() }.filter(|it| it.category != 0 || it.payload_type != 0);
+        // SAFETY: the caller upholds this function's safety contract.
+        let given = unsafe { self.as_ref() }
+            .filter(|attributes| attributes.category != 0 || attributes.payload_type != 0);
         given.map(Attributes::json).unwrap_or_default()
     }
 }
@@ -109,11 +114,11 @@ impl Attributes {
             6 => float(f32::from_bits(bits as u32).into()),
             _ => None,
         };
-        let members = [
+        let fields = [
             (self.category != 0).then(|| format!("\"category\":{}", self.category)),
             payload.map(|payload| format!("\"payload\":{payload}")),
         ];
-        format!("{{{}}}", members.into_iter().flatten().collect::<Vec<_>>().join(","))
+        format!("{{{}}}", fields.into_iter().flatten().collect::<Vec<_>>().join(","))
     }
 }
 
@@ -125,16 +130,17 @@ fn is_named(wanted: &str, label: &Label) -> bool {
     })
 }
 
-// The program vouches for the pointers that it gives to any of the following.
+// The functions below rely on the program to pass valid pointers, as the NVTX API requires.
 
 unsafe extern "C" fn start_in<M: Message>(domain: Handle, message: M) -> u64 {
     guard(|| {
-        // SAFETY: see above.
+        // SAFETY: the program passes a valid domain and message.
         let (domain, text, args) = unsafe { (bytes(domain), &message.text(), message.args()) };
         let label = Label { runtime: Runtime::Nvtx, domain, text };
         let id = thread::with(|thread| {
             let journal = &thread.session().journal;
-            let wanted = journal.settings().nvtx_capture.as_ref().filter(|it| is_named(it, &label));
+            let wanted =
+                journal.settings().nvtx_capture.as_ref().filter(|name| is_named(name, &label));
             let captures = wanted
                 .inspect(|_| journal.count_range(Trigger::Nvtx, true))
                 .map_or(0, |_| CAPTURES);
@@ -156,7 +162,7 @@ extern "C" fn end_in(_: Handle, id: u64) {
 
 unsafe extern "C" fn push_in<M: Message>(domain: Handle, message: M) -> c_int {
     guard(|| {
-        // SAFETY: see above.
+        // SAFETY: the program passes a valid domain and message.
         let id = unsafe { start_in(domain, message) };
         ranges::push(domain.addr(), id).unwrap_or_else(|| {
             end_in(domain, id);
@@ -177,7 +183,7 @@ extern "C" fn pop_in(domain: Handle) -> c_int {
 
 unsafe extern "C" fn mark_in<M: Message>(domain: Handle, message: M) {
     guard(|| {
-        // SAFETY: see above.
+        // SAFETY: the program passes a valid domain and message.
         let (domain, text, args) = unsafe { (bytes(domain), &message.text(), message.args()) };
         Label { runtime: Runtime::Nvtx, domain, text }.mark(&args);
     });
@@ -185,16 +191,16 @@ unsafe extern "C" fn mark_in<M: Message>(domain: Handle, message: M) {
 
 unsafe extern "C" fn register<M: Message>(_: Handle, message: M) -> Handle {
     guard(|| {
-        // SAFETY: see above.
-        ranges::keep(&unsafe { message.text() }).as_ptr()
+        // SAFETY: the program passes a valid message.
+        ranges::intern(&unsafe { message.text() }).as_ptr()
     })
     .unwrap_or(c"".as_ptr())
 }
 
 unsafe extern "C" fn name_thread<M: Message>(tid: u32, name: M) {
     guard(|| {
-        // Programs give either kind of id.
-        // SAFETY: see above; and `pthread_self` cannot fail.
+        // Programs pass either the kernel's thread id or a `pthread_t`.
+        // SAFETY: the program passes a valid name, and `pthread_self` cannot fail.
         unsafe {
             if [crate::tid(), libc::pthread_self() as u32].contains(&tid) {
                 ranges::name_thread(&name.text());
@@ -203,12 +209,12 @@ unsafe extern "C" fn name_thread<M: Message>(tid: u32, name: M) {
     });
 }
 
-/// The form of a function that has no domain.
+/// Defines the variant of a function that uses the default domain.
 macro_rules! plain {
     ($function:ident($($name:ident: $type:ty)?) -> $answer:ty) => {{
         unsafe extern "C" fn plain($($name: $type)?) -> $answer {
             #[allow(unused_unsafe)]
-            // SAFETY: see above.
+            // SAFETY: the program's argument is forwarded unchanged, and a null domain is valid.
             unsafe { $function(null(), $($name)?) }
         }
         plain as *const ()
@@ -248,32 +254,30 @@ fn functions() -> [(c_int, Vec<(usize, *const ())>); 2] {
     [(CORE, core), (CORE2, with_domains)]
 }
 
-/// What `NVTX_INJECTION64_PATH` leads to. An answer of 0 leaves NVTX off.
+/// The injection hook for `NVTX_INJECTION64_PATH`. Returning 0 leaves NVTX disabled.
 ///
 /// # Safety
-/// `export` must be NVTX's own.
+/// `export` must be NVTX's export table getter.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn InitializeInjectionNvtx2(
     export: unsafe extern "C" fn(u32) -> *const Callbacks,
 ) -> c_int {
     guard(|| {
-        // SAFETY: a table has a place for each id up to its size, and each place is null or holds a function.
+        // SAFETY: a table has an entry for each id up to its size, which is null or points to a
+        // function pointer.
         unsafe {
             let Some(callbacks) =
-                door::open(Runtime::Nvtx).and_then(|_| export(CALLBACKS).as_ref())
+                injection::activate(Runtime::Nvtx).and_then(|_| export(CALLBACKS).as_ref())
             else {
                 return 0;
             };
             for (module, functions) in functions() {
                 let (mut table, mut size) = (null(), 0);
                 if (callbacks.table_of)(module, &mut table, &mut size) != 0 && !table.is_null() {
-                    for (id, function) in functions.into_iter().filter(|it| it.0 <= size as usize) {
-                        table
-                            .add(id)
-                            .read()
-                            .as_mut()
-                            .into_iter()
-                            .for_each(|place| *place = function);
+                    for (id, function) in
+                        functions.into_iter().filter(|&(id, _)| id <= size as usize)
+                    {
+                        table.add(id).read().as_mut().into_iter().for_each(|slot| *slot = function);
                     }
                 }
             }

@@ -1,4 +1,5 @@
-//! What NVTX and ITT have in common: named ranges that nest within each domain, and texts as handles.
+//! The code shared by NVTX and ITT: named ranges that nest within each domain, and strings that
+//! serve as handles.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -10,9 +11,16 @@ use tracewell_journal::{Category, Runtime};
 use crate::name::Name;
 use crate::thread::{self, Thread};
 
+struct PushedRange {
+    domain: usize,
+    /// The depth within the domain, from 0.
+    depth: i32,
+    id: u64,
+}
+
 thread_local! {
-    /// The domain of each pushed range, its depth there, and its id.
-    static PUSHED: RefCell<Vec<(usize, i32, u64)>> = const { RefCell::new(Vec::new()) };
+    /// This thread's open ranges, innermost last.
+    static PUSHED: RefCell<Vec<PushedRange>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A range or a mark.
@@ -30,7 +38,7 @@ impl Label<'_> {
         thread.is_recording(self.runtime).then(|| id().into())
     }
 
-    /// The range's id, or 0 if it is not recorded.
+    /// Begins the range. Returns its id, or 0 if it is not recorded.
     #[inline(always)]
     pub fn begin_on(&self, thread: &mut Thread, args: &str) -> u64 {
         self.name(thread).map_or(0, |name| thread.begin_span(name, args))
@@ -55,10 +63,13 @@ pub fn end(id: u64) {
 /// Returns the range's depth in its domain, from 0.
 #[inline(always)]
 pub fn push(domain: usize, id: u64) -> Option<i32> {
-    let push = |pushed: &RefCell<Vec<(usize, i32, u64)>>| {
+    let push = |pushed: &RefCell<Vec<PushedRange>>| {
         let mut pushed = pushed.try_borrow_mut().ok()?;
-        let depth = pushed.iter().rfind(|it| it.0 == domain).map_or(0, |it| it.1.saturating_add(1));
-        pushed.push((domain, depth, id));
+        let depth = pushed
+            .iter()
+            .rfind(|range| range.domain == domain)
+            .map_or(0, |range| range.depth.saturating_add(1));
+        pushed.push(PushedRange { domain, depth, id });
         Some(depth)
     };
     PUSHED.try_with(push).ok()?
@@ -67,27 +78,28 @@ pub fn push(domain: usize, id: u64) -> Option<i32> {
 /// The depth and the id of the domain's innermost range.
 #[inline(always)]
 pub fn pop(domain: usize) -> Option<(i32, u64)> {
-    let pop = |pushed: &RefCell<Vec<(usize, i32, u64)>>| {
+    let pop = |pushed: &RefCell<Vec<PushedRange>>| {
         let mut pushed = pushed.try_borrow_mut().ok()?;
-        let at = pushed.iter().rposition(|it| it.0 == domain)?;
-        let (_, depth, id) = if at + 1 == pushed.len() { pushed.pop()? } else { pushed.remove(at) };
+        let at = pushed.iter().rposition(|range| range.domain == domain)?;
+        let PushedRange { depth, id, .. } =
+            if at + 1 == pushed.len() { pushed.pop()? } else { pushed.remove(at) };
         Some((depth, id))
     };
     PUSHED.try_with(pop).ok()?
 }
 
-/// Gives up on a lock that a fork has left held.
+/// Locks with a bounded wait, because a fork may have left the mutex locked.
 pub fn lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     (0..10_000).find_map(|_| mutex.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
 }
 
-/// A copy that lasts for ever. Equal texts share it.
-pub fn keep(text: &[u8]) -> &'static CStr {
-    static KEPT: Mutex<BTreeSet<&CStr>> = Mutex::new(BTreeSet::new());
-    let (text, mut kept) = (CString::new(text).unwrap_or_default(), lock(&KEPT));
-    kept.as_ref().and_then(|kept| kept.get(&*text).copied()).unwrap_or_else(|| {
+/// Returns a copy of `text` that is never freed. Equal strings share one copy.
+pub fn intern(text: &[u8]) -> &'static CStr {
+    static INTERNED: Mutex<BTreeSet<&CStr>> = Mutex::new(BTreeSet::new());
+    let (text, mut interned) = (CString::new(text).unwrap_or_default(), lock(&INTERNED));
+    interned.as_ref().and_then(|interned| interned.get(&*text).copied()).unwrap_or_else(|| {
         let new = &*Box::leak(text.into_boxed_c_str());
-        kept.iter_mut().for_each(|kept| _ = kept.insert(new));
+        interned.iter_mut().for_each(|interned| _ = interned.insert(new));
         new
     })
 }

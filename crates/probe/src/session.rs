@@ -9,46 +9,49 @@ use std::sync::{Arc, Mutex, Once, RwLock};
 use tracewell_journal::{Identity, Journal, OpenError, Runtime, Stream};
 
 use crate::panic;
-use crate::shield::Shield;
+use crate::sigbus::SigbusGuard;
 
 /// How many half-filled chunks of ended threads are kept for new ones.
-const MOST_SPARES: usize = 16;
+const MAX_SPARE_CHUNKS: usize = 16;
 
-/// Changes when a journal is joined or left, and in a forked child. Threads then start afresh.
+/// Incremented when a journal is joined or left, and in a forked child. Each thread then resets its
+/// state.
 pub static EPOCH: AtomicU32 = AtomicU32::new(0);
 
 static CURRENT: RwLock<Option<Arc<Session>>> = RwLock::new(None);
 static SESSIONS: AtomicU32 = AtomicU32::new(0);
-static GUEST: AtomicU32 = AtomicU32::new(0);
+static PTRACER: AtomicU32 = AtomicU32::new(0);
 
 pub struct Session {
-    /// Tells it from the others of this process, from 1.
+    /// Numbers the sessions of this process, from 1.
     pub number: u32,
     pub journal: Arc<Journal>,
-    /// As it was given. On another machine, the journal lies beside it.
+    /// The path as it was given. On another machine, the journal is a separate file next to it.
     pub path: PathBuf,
-    /// The run that the environment named.
+    /// The run id from the environment.
     pub run: Option<u32>,
-    /// A pid, and below it the id of that process.
+    /// Caches a pid (high half) with that process's id in the journal (low half).
     process: AtomicU64,
-    /// A pid, and below it the one that the recorder knows that process by, or 0.
+    /// Caches a pid (high half) with the pid by which the recorder knows that process, or 0 (low
+    /// half).
     outer_pid: AtomicU64,
     spares: Mutex<Vec<Stream>>,
 }
 
-/// A session whose journal may be touched. It is held briefly, and on one thread.
-pub struct Shielded {
+/// A session with a [`SigbusGuard`], so that its journal may be accessed. Hold it briefly, and on
+/// one thread.
+pub struct GuardedSession {
     session: Arc<Session>,
-    _shield: Shield,
+    _guard: SigbusGuard,
 }
 
-impl Shielded {
+impl GuardedSession {
     pub fn new(session: Arc<Session>) -> Self {
-        Self { session, _shield: Shield::new() }
+        Self { session, _guard: SigbusGuard::new() }
     }
 }
 
-impl Deref for Shielded {
+impl Deref for GuardedSession {
     type Target = Arc<Session>;
 
     fn deref(&self) -> &Arc<Session> {
@@ -56,18 +59,19 @@ impl Deref for Shielded {
     }
 }
 
-pub fn current() -> Option<Shielded> {
-    unshielded().map(Shielded::new)
+pub fn current() -> Option<GuardedSession> {
+    unguarded().map(GuardedSession::new)
 }
 
-/// No lock is ever waited for, since a fork may have left it held.
-pub fn unshielded() -> Option<Arc<Session>> {
+/// Returns the session without a guard. This never waits for the lock, which a fork may have left
+/// held.
+pub fn unguarded() -> Option<Arc<Session>> {
     CURRENT.try_read().ok()?.clone()
 }
 
-pub fn join(path: &Path) -> Result<Shielded, OpenError> {
+pub fn join(path: &Path) -> Result<GuardedSession, OpenError> {
     let journal = match Journal::open_inherited(path) {
-        Err(OpenError::OtherHost(settings)) => Journal::beside(path, *settings),
+        Err(OpenError::OtherHost(settings)) => Journal::open_for_this_host(path, *settings),
         journal => journal,
     }?;
     let session = Arc::new(Session {
@@ -81,10 +85,10 @@ pub fn join(path: &Path) -> Result<Shielded, OpenError> {
     });
     static AT_FORK: Once = Once::new();
     // SAFETY: the handler is async-signal-safe, and this library is never unloaded.
-    AT_FORK.call_once(|| unsafe { _ = libc::pthread_atfork(None, None, Some(start_afresh)) });
-    let session = Shielded::new(session);
-    if panic::is_off() {
-        panic::explain(&session.journal);
+    AT_FORK.call_once(|| unsafe { _ = libc::pthread_atfork(None, None, Some(reset_threads)) });
+    let session = GuardedSession::new(session);
+    if panic::is_disabled() {
+        panic::write_failure_note(&session.journal);
     } else {
         replace(Some(session.clone()));
     }
@@ -97,29 +101,30 @@ pub fn leave() {
 
 fn replace(session: Option<Arc<Session>>) {
     let journal = session.as_ref().map(|session| &session.journal);
-    let guest = journal
+    let ptracer = journal
         .filter(|journal| journal.other_namespace().is_none())
-        .and_then(|journal| journal.settings().guest);
-    GUEST.store(guest.unwrap_or(0), SeqCst);
+        .and_then(|journal| journal.settings().ptracer);
+    PTRACER.store(ptracer.unwrap_or(0), SeqCst);
     let attempt = |_| CURRENT.try_write().inspect_err(|_| std::thread::yield_now()).ok();
     if let Some(mut current) = (0..1000).find_map(attempt) {
         *current = session;
     }
-    start_afresh();
+    reset_threads();
 }
 
-extern "C" fn start_afresh() {
+extern "C" fn reset_threads() {
     EPOCH.fetch_add(1, SeqCst);
-    if let guest @ 1.. = GUEST.load(Relaxed) {
-        // SAFETY: this only names who may read this process. Without Yama it fails, and is not needed.
-        unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(guest), 0, 0, 0) };
+    if let ptracer @ 1.. = PTRACER.load(Relaxed) {
+        // SAFETY: this only sets who may trace this process. Without Yama it fails, and is not
+        // needed.
+        unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(ptracer), 0, 0, 0) };
     }
 }
 
-/// Says in the journal why something is missing.
+/// Writes a note that explains why something is missing from the recording.
 pub fn note(journal: &Journal, kind: &str, message: &str) {
-    let message = format!("{}: {message}", Identity::of(std::process::id()).name);
-    journal.leave_note(kind, &message);
+    let message = format!("{}: {message}", Identity::from_pid(std::process::id()).name);
+    journal.write_note(kind, &message);
 }
 
 impl Session {
@@ -129,7 +134,7 @@ impl Session {
         if known >> 32 == u64::from(pid) {
             return known & 0xffff_ffff;
         }
-        let mut identity = Identity::of(pid);
+        let mut identity = Identity::from_pid(pid);
         match self.outer_pid() {
             Some(outer) => identity.pid = outer,
             // It must not be taken for another namespace's process with the same pid.
@@ -145,13 +150,14 @@ impl Session {
     pub fn outer_pid(&self) -> Option<u32> {
         let (pid, mut known) = (u64::from(std::process::id()), self.outer_pid.load(Relaxed));
         if known >> 32 != pid {
-            known = pid << 32 | u64::from(self.journal.own_pid().unwrap_or(0));
+            known = pid << 32 | u64::from(self.journal.pid_in_recorder_namespace().unwrap_or(0));
             self.outer_pid.store(known, Relaxed);
         }
         Some(known as u32).filter(|&outer| outer != 0)
     }
 
-    /// Likewise for the main thread. Other threads know only their own ids.
+    /// This thread's id. For the main thread it is the pid that the recorder knows; other threads
+    /// know only the id in their own namespace.
     pub fn tid(&self) -> u64 {
         let tid = crate::tid();
         (tid == std::process::id()).then(|| self.outer_pid()).flatten().unwrap_or(tid).into()
@@ -163,7 +169,9 @@ impl Session {
     }
 
     pub fn keep_spare(&self, stream: Stream) {
-        if let Some(mut spares) = self.spares.try_lock().ok().filter(|it| it.len() < MOST_SPARES) {
+        if let Some(mut spares) =
+            self.spares.try_lock().ok().filter(|spares| spares.len() < MAX_SPARE_CHUNKS)
+        {
             spares.push(stream);
         }
     }
@@ -177,7 +185,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        let _shield = Shield::new();
+        let _guard = SigbusGuard::new();
         self.spares = Mutex::default();
     }
 }

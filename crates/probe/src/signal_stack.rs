@@ -1,4 +1,5 @@
-//! An alternate signal stack, without which no handler can run on a thread that has overflowed its own.
+//! An alternate signal stack, without which no handler can run on a thread that has overflowed its
+//! own.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -7,28 +8,30 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::thread_end::ThreadEnd;
+use crate::thread_exit::ThreadExitHook;
 
 /// The program's own handlers may run here too. Only the pages that are used take memory.
 const SIZE: usize = 256 << 10;
-/// Below the stack. It is a whole page at every page size.
+/// The size of the guard area below the stack. It is a multiple of every page size.
 const GUARD: usize = 64 << 10;
 
-static RELEASE: ThreadEnd = ThreadEnd::new(release);
-/// The mappings of ended threads, or nulls. Making one costs a third of what a thread does.
+static RELEASE: ThreadExitHook = ThreadExitHook::new(release);
+/// Stacks of exited threads for reuse, or nulls. Mapping a new one adds a third to the cost of
+/// starting a thread.
 static SPARES: [AtomicPtr<c_void>; 16] = [const { AtomicPtr::new(null_mut()) }; _];
 
 thread_local! {
-    static IS_PROVIDED: Cell<bool> = const { Cell::new(false) };
+    static HAS_STACK: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Gives this thread one, unless it has one.
-pub fn provide() {
-    if IS_PROVIDED.replace(true) || current().ss_flags & libc::SS_DISABLE == 0 {
+/// Gives this thread a signal stack unless it already has one.
+pub fn ensure() {
+    if HAS_STACK.replace(true) || current().ss_flags & libc::SS_DISABLE == 0 {
         return;
     }
     let mut spares = SPARES.iter().map(|spare| spare.swap(null_mut(), SeqCst));
-    if let Some(base) = spares.find(|base| !base.is_null()).or_else(|| crate::keeping_errno(map)) {
+    if let Some(base) = spares.find(|base| !base.is_null()).or_else(|| crate::preserving_errno(map))
+    {
         let stack =
             libc::stack_t { ss_sp: base.wrapping_byte_add(GUARD), ss_flags: 0, ss_size: SIZE };
         // SAFETY: the mapping is this thread's until it ends.
@@ -51,7 +54,7 @@ fn map() -> Option<*mut c_void> {
 
 fn current() -> libc::stack_t {
     let mut stack = MaybeUninit::zeroed();
-    // SAFETY: the call only asks, and zeros are a valid answer.
+    // SAFETY: the call only reads the current stack, and zeros are a valid value.
     unsafe {
         libc::sigaltstack(null(), stack.as_mut_ptr());
         stack.assume_init()
@@ -60,7 +63,7 @@ fn current() -> libc::stack_t {
 
 unsafe extern "C" fn release(base: *mut c_void) {
     let none = libc::stack_t { ss_sp: null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
-    // SAFETY: `provide` has mapped this, and the kernel no longer uses it when it is unmapped.
+    // SAFETY: `ensure` has mapped this, and the kernel no longer uses it when it is unmapped.
     unsafe {
         let keep =
             |spare: &AtomicPtr<_>| spare.compare_exchange(null_mut(), base, SeqCst, SeqCst).is_ok();

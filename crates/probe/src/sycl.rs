@@ -1,6 +1,7 @@
-//! SYCL, as a subscriber of XPTI: its tasks and waits, and its calls into the Unified Runtime.
+//! Records SYCL as an XPTI subscriber: its tasks, its waits, and its calls into the Unified
+//! Runtime.
 //!
-//! The times of its kernels come from the runtime below it.
+//! Kernel times come from the underlying runtime.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::os::unix::ffi::OsStringExt;
@@ -10,14 +11,14 @@ use tracewell_journal::{Category, Runtime};
 
 use crate::name::{Name, bytes};
 use crate::panic::guard;
-use crate::{device, door};
+use crate::{device, injection};
 
-/// Each kind of trace point ends with the number after its own.
+/// The trace point types for the beginnings. Each end has the next number.
 const TASK: u16 = 10;
 const WAIT: u16 = 22;
 const CALL: u16 = 28;
 
-/// From 1, each after `UR_RESULT_ERROR_`.
+/// The error names from code 1 upwards, without their `UR_RESULT_ERROR_` prefix.
 const ERRORS: &str = "INVALID_OPERATION INVALID_QUEUE_PROPERTIES INVALID_QUEUE INVALID_VALUE \
     INVALID_CONTEXT INVALID_PLATFORM INVALID_BINARY INVALID_PROGRAM INVALID_SAMPLER \
     INVALID_BUFFER_SIZE INVALID_MEM_OBJECT INVALID_EVENT INVALID_EVENT_WAIT_LIST \
@@ -40,7 +41,7 @@ const ERRORS: &str = "INVALID_OPERATION INVALID_QUEUE_PROPERTIES INVALID_QUEUE I
 
 static SUBMIT: Name = Name::fixed(Category::Api, "sycl", "sycl::submit");
 static WAITING: Name = Name::fixed(Category::Api, "sycl", "sycl::wait");
-/// By the ids of their functions.
+/// The names of Unified Runtime calls, indexed by function id.
 static CALLS: [OnceLock<Name>; 1024] = [const { OnceLock::new() }; _];
 static DISPATCHER: OnceLock<Option<Dispatcher>> = OnceLock::new();
 
@@ -66,8 +67,9 @@ fn dispatcher() -> Option<Dispatcher> {
     // SAFETY: the library is loaded, since it has called us, and its functions have these types.
     unsafe {
         let library = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).as_mut()?;
-        let mut find =
-            |name: &CStr| Some(libc::dlsym(library, name.as_ptr())).filter(|it| !it.is_null());
+        let mut find = |name: &CStr| {
+            Some(libc::dlsym(library, name.as_ptr())).filter(|address| !address.is_null())
+        };
         let all = [
             find(c"xptiRegisterStream")?,
             find(c"xptiRegisterCallback")?,
@@ -99,7 +101,8 @@ unsafe extern "C" fn on_task(
             && !event.is_null()
             && let Some(Some(dispatcher)) = DISPATCHER.get()
         {
-            // SAFETY: the event is the dispatcher's own, and a task comes with a text or with nothing.
+            // SAFETY: the event is the dispatcher's own, and a task comes with a text or with
+            // nothing.
             let (name, text) = unsafe {
                 ((dispatcher.payload)(event).as_ref().map(|&name| bytes(name)), bytes(text.cast()))
             };
@@ -107,7 +110,7 @@ unsafe extern "C" fn on_task(
             if let Some(name) =
                 name.filter(|name| !name.is_empty() && !text.starts_with(b"memory_transfer"))
             {
-                device::prepare(&Name::of(Category::Kernel, "", name));
+                device::prepare(&Name::intern(Category::Kernel, "", name));
             }
         }
     });
@@ -141,7 +144,7 @@ unsafe extern "C" fn on_call(
     });
 }
 
-/// What `XPTI_SUBSCRIBERS` leads to, once for each stream.
+/// The injection hook for `XPTI_SUBSCRIBERS`. It is called once for each stream.
 ///
 /// # Safety
 /// `stream` must be a C string.
@@ -153,20 +156,20 @@ pub unsafe extern "C" fn xptiTraceInit(
     stream: *const c_char,
 ) {
     guard(|| {
-        // SAFETY: by the caller's word.
+        // SAFETY: the caller upholds this function's safety contract.
         let (kinds, callback): (&[u16], Callback) = match unsafe { bytes(stream) } {
             b"sycl" => (&[TASK, WAIT], on_task),
             b"ur.call" => (&[CALL], on_call),
-            // Subscribing to a stream's `.debug` twin would silence it.
+            // Subscribing to a stream's `.debug` variant would silence the stream itself.
             _ => return,
         };
-        if door::open(Runtime::Sycl).is_none() {
+        if injection::activate(Runtime::Sycl).is_none() {
             return;
         }
         let Some(dispatcher) = DISPATCHER.get_or_init(dispatcher) else {
-            return door::explain(
+            return injection::report_problem(
                 Runtime::Sycl,
-                "SYCL's own calls are not recorded: its XPTI dispatcher is not one that we know",
+                "SYCL's own calls are not recorded: its XPTI dispatcher is not supported",
             );
         };
         for kind in kinds.iter().flat_map(|&kind| [kind, kind + 1]) {
@@ -176,6 +179,6 @@ pub unsafe extern "C" fn xptiTraceInit(
     });
 }
 
-/// A subscriber must have this too.
+/// XPTI requires every subscriber to export this.
 #[unsafe(no_mangle)]
 pub extern "C" fn xptiTraceFinish(_: *const c_char) {}

@@ -12,42 +12,44 @@ use tracewell_journal::{Record, Runtime, State, Stream, Ticks};
 
 use crate::name::Name;
 use crate::session::{self, EPOCH, Session};
-use crate::shield::Shield;
-use crate::thread_end::ThreadEnd;
+use crate::sigbus::SigbusGuard;
+use crate::thread_exit::ThreadExitHook;
 
-/// A chunk lists this many of the outermost open calls, as many of the innermost, and as many spans.
-const LISTED: usize = 160;
+/// A chunk lists this many of the outermost open calls, as many of the innermost, and as many
+/// spans.
+const MAX_LISTED: usize = 160;
 
-/// A thread takes the numbers of its spans this many at a time.
+/// A thread reserves span numbers in batches of this size.
 const SPAN_BATCH: u64 = 256;
 
 const PID_BITS: u32 = 22;
 
-/// The name of a call into a runtime that is not recorded.
+/// The name id of a runtime call that is not recorded.
 const UNNAMED: u32 = u32::MAX;
 
-/// A [`Shield`] takes two system calls, so a thread trusts one for the next millisecond.
-const SHIELDS_A_SECOND: u64 = 1000;
-/// Python's annotations are slow enough to afford this many times more.
-const WARY_FACTOR: u64 = 10;
+/// A [`SigbusGuard`] costs two system calls, so a thread renews it only once per millisecond.
+const GUARDS_PER_SECOND: u64 = 1000;
+/// Python's annotations are slow enough to afford renewing the guard this many times more often.
+const ANNOTATION_GUARD_FACTOR: u64 = 10;
 
 static SPANS: AtomicU64 = AtomicU64::new(0);
-static DROP_STATE: ThreadEnd = ThreadEnd::new(drop_state);
+static DROP_STATE: ThreadExitHook = ThreadExitHook::new(drop_state);
 
 thread_local! {
-    /// Rust would drop this before the exit handlers, in which runtimes still make calls and finish work.
+    /// This is `ManuallyDrop` because Rust would drop it before the exit handlers, in which
+    /// runtimes still make calls.
     static THREAD: ManuallyDrop<RefCell<Option<Thread>>> = const { ManuallyDrop::new(RefCell::new(None)) };
 }
 
 #[derive(Clone, Copy)]
 struct Call {
-    /// What its end will be known by.
+    /// Matches the end of the call to its beginning.
     key: usize,
-    /// 0 if a filter hides it.
+    /// The id of the name, or 0 if a filter hides the call.
     name: u32,
     /// How many of the calls up to this one are not hidden.
     depth: u32,
-    /// 0 if its begin is not on file.
+    /// The start time, or 0 if the beginning was not recorded.
     since: u64,
 }
 
@@ -57,43 +59,48 @@ pub struct Thread {
     next_span: u64,
     session: Arc<Session>,
     max_depth: u32,
-    /// 0 until the first event.
+    /// The thread's id in the journal, or 0 until its first event.
     id: u64,
     name: String,
     run: u64,
     stream: Option<Stream>,
-    /// When it last began to use the journal.
+    /// The time at which the thread last began to access the journal.
     now: Ticks,
-    shielded_until: Ticks,
+    guarded_until: Ticks,
     calls: Vec<Call>,
     /// The calls of each greenlet that has switched to another.
     suspended: HashMap<usize, Vec<Call>>,
-    /// Number, name and start.
+    /// The number, name and start time of each open span.
     spans: Vec<(u64, u64, u64)>,
 }
 
-/// Does nothing if no journal is joined, or if this thread is already in here.
+/// Runs `work` on this thread's state, guarded against SIGBUS. Does nothing if no journal is joined
+/// or the call is re-entrant.
 #[inline(always)]
 pub fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
-    with_state(|thread| thread.shielded(work))
+    with_state(|thread| thread.guarded(work))
 }
 
-/// Likewise for Python's annotations, between which a change of the program's signals is not seen.
-pub fn with_wary<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+/// Like [`with`], but renews the guard more often. This is for Python's annotations, between which
+/// changes to the program's signal handlers go unseen.
+pub fn with_recent_guard<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
     with_state(|thread| {
         let journal = &thread.session.journal;
-        let trust = journal.rate() / SHIELDS_A_SECOND;
-        if journal.now().0 + trust - trust / WARY_FACTOR >= thread.shielded_until.0 {
-            thread.distrust_shield();
+        let validity = journal.rate() / GUARDS_PER_SECOND;
+        if journal.now().0 + validity - validity / ANNOTATION_GUARD_FACTOR >= thread.guarded_until.0
+        {
+            thread.expire_guard();
         }
-        thread.shielded(work)
+        thread.guarded(work)
     })
 }
 
-/// Likewise, for work that leaves the journal alone or only begins and ends Python's calls, which shield themselves.
+/// Like [`with`], but without a guard. This is for work that does not access the journal, and for
+/// Python calls, which take their own guard.
 #[inline(always)]
 pub fn with_state<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
-    // SAFETY: the value has no destructor, so it lasts as long as the thread. Work within `with` would not be inlined.
+    // SAFETY: the value has no destructor, so it lasts as long as the thread. Work within `with`
+    // would not be inlined.
     let cell = unsafe { &*THREAD.with(std::ptr::from_ref) };
     let (mut slot, epoch) = (cell.try_borrow_mut().ok()?, EPOCH.load(Relaxed));
     if slot.as_ref().is_none_or(|thread| thread.epoch != epoch) {
@@ -108,17 +115,18 @@ unsafe extern "C" fn drop_state(_: *mut c_void) {
     });
 }
 
-/// A forked child is still inside its parent's calls, whose begins are the parent's.
+/// Rebuilds the thread's state. A forked child is still inside its parent's calls, but their
+/// beginnings belong to the parent.
 #[cold]
 fn renew(slot: &mut Option<Thread>, epoch: u32) {
     let old = slot.take();
-    *slot = session::unshielded().map(|session| {
+    *slot = session::unguarded().map(|session| {
         let inherited = old.iter().filter(|old| Arc::ptr_eq(&old.session, &session));
         let name = inherited.clone().map(|old| &*old.name).collect();
         let calls = inherited.flat_map(|old| &old.calls).map(|&call| Call { since: 0, ..call });
         let max_depth = session.journal.settings().calls.as_ref().and_then(|calls| calls.max_depth);
         DROP_STATE.request(std::ptr::dangling_mut());
-        crate::signal_stack::provide();
+        crate::signal_stack::ensure();
         Thread {
             epoch,
             pid: std::process::id(),
@@ -129,7 +137,7 @@ fn renew(slot: &mut Option<Thread>, epoch: u32) {
             run: 0,
             stream: None,
             now: Ticks(0),
-            shielded_until: Ticks(0),
+            guarded_until: Ticks(0),
             calls: calls.collect(),
             suspended: HashMap::default(),
             spans: Vec::new(),
@@ -156,25 +164,26 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn shielded<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         self.now = self.session.journal.now();
-        if self.now < self.shielded_until { work(self) } else { self.shield_anew(work) }
+        if self.now < self.guarded_until { work(self) } else { self.with_new_guard(work) }
     }
 
     #[cold]
     #[inline(never)]
-    fn shield_anew<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let (shield, journal) = (Shield::new(), &self.session.journal);
+    fn with_new_guard<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let (sigbus_guard, journal) = (SigbusGuard::new(), &self.session.journal);
         self.now = journal.now();
-        if !shield.has_unblocked {
-            self.shielded_until = Ticks(self.now.0 + journal.rate() / SHIELDS_A_SECOND);
+        if !sigbus_guard.has_unblocked {
+            self.guarded_until = Ticks(self.now.0 + journal.rate() / GUARDS_PER_SECOND);
         }
         work(self)
     }
 
-    /// The program is about to change its signals, or may itself truncate the journal just after it has.
-    pub fn distrust_shield(&mut self) {
-        self.shielded_until = Ticks(0);
+    /// Forces a new guard. The program is about to change its signal handling, or may truncate the
+    /// journal just after changing it.
+    pub fn expire_guard(&mut self) {
+        self.guarded_until = Ticks(0);
     }
 
     #[inline(always)]
@@ -182,12 +191,12 @@ impl Thread {
         (self.session.journal.state() == State::Recording).then_some(self.now)
     }
 
-    /// A `name` of 0 hides the call.
+    /// Begins a Python call. A `name` of 0 hides it.
     #[inline(always)]
     pub fn begin(&mut self, key: usize, name: u32) {
         let depth = self.calls.last().map_or(0, |call| call.depth) + u32::from(name != 0);
         let since = if name != 0 && depth <= self.max_depth {
-            self.shielded(
+            self.guarded(
                 #[inline(always)]
                 move |thread| {
                     let Some(time) = thread.time() else { return 0 };
@@ -201,7 +210,8 @@ impl Thread {
         self.calls.push(Call { key, name, depth, since });
     }
 
-    /// Begins a call into a device runtime, which no filter hides. Returns whether that is on file.
+    /// Begins a call into a device runtime, which no filter hides. Returns whether that is
+    /// recorded.
     #[inline(always)]
     pub fn begin_api(&mut self, runtime: Runtime, key: usize, name: &Name) -> bool {
         let depth = self.calls.last().map_or(0, |call| call.depth);
@@ -220,15 +230,15 @@ impl Thread {
         self.session.journal.state() == State::Recording && self.session.wants(runtime)
     }
 
-    /// Writes a record about the innermost call, if that is on file.
+    /// Writes a record about the innermost call, if that is recorded.
     pub fn add_to_call<'a>(&mut self, record: impl FnOnce(&Session) -> Record<'a>) {
-        if self.is_call_on_file() {
+        if self.is_call_recorded() {
             self.write(record(&self.session));
         }
     }
 
     #[inline(always)]
-    fn is_call_on_file(&self) -> bool {
+    fn is_call_recorded(&self) -> bool {
         self.calls.last().is_some_and(|call| call.since != 0)
             && self.session.journal.state() != State::Ended
     }
@@ -253,7 +263,7 @@ impl Thread {
     /// Ends all calls at `time`, or at the thread's last event if that is later.
     pub fn end_all_at(&mut self, time: Ticks) {
         let time = time.max(self.now);
-        self.shielded(|thread| {
+        self.guarded(|thread| {
             while !thread.calls.is_empty() {
                 thread.add_to_call(|_| Record::End { time });
                 thread.calls.pop();
@@ -261,7 +271,8 @@ impl Thread {
         });
     }
 
-    /// Ends the calls of one greenlet and begins those of another again, as happens to a coroutine's.
+    /// Ends the calls of one greenlet and begins those of another again, as happens to a
+    /// coroutine's.
     pub fn switch(&mut self, origin: usize, target: usize) {
         if !self.calls.is_empty() {
             self.suspended.insert(origin, self.calls.clone());
@@ -275,7 +286,7 @@ impl Thread {
     #[inline(always)]
     fn pop(&mut self) {
         if self.calls.last().is_some_and(|call| call.since != 0) {
-            self.shielded(
+            self.guarded(
                 #[inline(always)]
                 move |thread| {
                     if thread.session.journal.state() != State::Ended {
@@ -297,7 +308,7 @@ impl Thread {
         self.next_span += 1;
         let span = self.next_span;
         self.write(Record::SpanBegin { time, span, name, args });
-        if self.spans.len() < LISTED {
+        if self.spans.len() < MAX_LISTED {
             self.spans.push((span, name, time.0));
         }
         // The pid keeps a forked child from ending its parent's spans.
@@ -341,7 +352,7 @@ impl Thread {
         let tid = self.session.tid();
         match self.id {
             0 => self.id = journal.define(|id| Record::Thread { id, process, tid, name }).into(),
-            id => journal.state_fact(Record::Thread { id, process, tid, name }),
+            id => journal.write_definition(Record::Thread { id, process, tid, name }),
         }
     }
 
@@ -358,12 +369,13 @@ impl Thread {
     #[cold]
     #[inline(never)]
     fn write_in_next_run(&mut self, record: Record) {
-        while crate::keeping_errno(|| self.next_run())
+        while crate::preserving_errno(|| self.next_run())
             && !self.stream.as_mut().is_some_and(|stream| stream.push(record))
         {}
     }
 
-    /// Moves to another chunk, which starts with all that is needed to read it alone.
+    /// Moves to a new chunk, which starts with the open calls and spans so that it can be read on
+    /// its own.
     #[cold]
     #[inline(never)]
     fn next_run(&mut self) -> bool {
@@ -383,7 +395,8 @@ impl Thread {
     fn start(&self, mut stream: Stream) -> Option<Stream> {
         let open = || self.calls.iter().filter(|call| call.since != 0);
         let count = open().count();
-        let listed = open().enumerate().filter(|(at, _)| *at < LISTED || at + LISTED >= count);
+        let listed =
+            open().enumerate().filter(|(at, _)| *at < MAX_LISTED || at + MAX_LISTED >= count);
         let calls = listed.map(|(at, call)| Record::Open {
             depth: at as u64,
             name: call.name.into(),
@@ -404,7 +417,7 @@ impl Thread {
 impl Drop for Thread {
     fn drop(&mut self) {
         if let Some(stream) = self.stream.take().filter(Stream::is_own) {
-            let _shield = Shield::new();
+            let _guard = SigbusGuard::new();
             self.session.keep_spare(stream);
         }
     }

@@ -1,8 +1,8 @@
-//! Decides which of the recorder's signals to pass on, so that the program gets each of them once.
+//! Decides which signals to forward, so that the program receives each one exactly once.
 //!
-//! A signal does not say whether it was sent to one process, to its group, or to each process of a
-//! job in turn. So a small child of the recorder waits beside the program, and reports the signals
-//! that reach it. What has reached that child too has reached the program by itself.
+//! A signal does not say whether it was sent to one process, to its group, or to every process of a
+//! job. So a small child process waits next to the program and reports the signals that it
+//! receives. If the child received a signal too, so did the program, and it is not forwarded.
 
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, RawFd};
@@ -15,9 +15,11 @@ use tracewell_journal::monotonic_ns;
 
 use crate::signals::CAUGHT;
 
-/// How far apart the processes of a job may get one signal. One to the recorder alone is late by this much.
+/// The maximum time between deliveries of one signal to a job's processes. A forwarded signal is
+/// delayed by this much.
 const WINDOW: Duration = Duration::from_millis(300);
-/// The child's name has no "tracewell" in it, since a signal that is sent by that name is for the recorder.
+/// The child's name must not contain "tracewell", because a signal sent by that name is meant for
+/// the recorder.
 const NAME: &std::ffi::CStr = c"signal-watch";
 
 #[derive(Clone, Copy)]
@@ -31,15 +33,15 @@ pub struct Forwarder {
     watcher: Pid,
     /// The child ends when this is closed.
     reports: UnixStream,
-    /// What the child has got lately.
+    /// The signals that the child received recently.
     shared: Vec<Arrival>,
-    /// What the recorder has got, and may yet have to pass on.
+    /// The signals that the recorder received and may still have to forward.
     held: Vec<Arrival>,
 }
 
 impl Forwarder {
-    /// `words` is how many of the recorder's last arguments are the program's command line.
-    /// No journal may be open yet, since the child would keep it locked.
+    /// Starts the child. `words` is the number of trailing recorder arguments that form the
+    /// program's command line. No journal may be open yet, because the child would keep it locked.
     pub fn start(words: usize) -> io::Result<Self> {
         let (reports, theirs) = UnixStream::pair()?;
         reports.set_nonblocking(true)?;
@@ -70,12 +72,12 @@ impl Forwarder {
         }
     }
 
-    /// Takes a signal that the recorder has just got.
+    /// Queues a signal that the recorder has just received.
     pub fn hold(&mut self, signal: i32) {
         self.held.push(Arrival { signal: signal as u64, monotonic_ns: monotonic_ns() });
     }
 
-    /// The signals that are now known to have been for the recorder alone.
+    /// Returns the signals that are now known to have reached only the recorder.
     pub fn due(&mut self) -> Vec<i32> {
         let (now, window) = (monotonic_ns(), WINDOW.as_nanos() as u64);
         let mut report = [[0; 8]; 2];
@@ -102,12 +104,12 @@ fn own_arguments(words: usize) -> Option<(u64, usize)> {
     Some((start, own.map(|word| word.len() + 1).sum()))
 }
 
-/// The child's whole life. It has all signals blocked.
+/// The child's main function. It runs with all signals blocked.
 ///
-/// It keeps the program's part of the command line, so that `pkill -f` picks both or neither.
+/// It keeps the program's part of the command line, so that `pkill -f` matches both or neither.
 unsafe fn watch(socket: RawFd, descriptors: &[RawFd], own_arguments: Option<(u64, usize)>) -> ! {
-    // SAFETY: the kernel has said where the arguments lie, and nothing reads them any more.
-    // The other calls are given valid places for their results.
+    // SAFETY: the kernel reported the location of the arguments, and nothing reads them any more.
+    // The other calls are given valid output pointers.
     unsafe {
         libc::prctl(libc::PR_SET_NAME, NAME.as_ptr());
         if let Some((address, length)) = own_arguments {

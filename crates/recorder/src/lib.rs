@@ -1,30 +1,33 @@
-//! Starts a program or attaches to one, samples it, and notes how its processes end.
+//! Starts a program or attaches to one, samples it, and records how its processes exit.
 //!
-//! The recorder is one of the journal's writers. If it dies, the program and its probe go on.
+//! The recorder is just one of the journal's writers. If it dies, the program and its probe
+//! continue.
 
+#![allow(unsafe_code)]
 #![cfg(target_os = "linux")]
 
 mod control;
 mod doctor;
-mod doors;
 mod error;
-mod family;
 mod forward;
-mod loaded;
-mod log;
-mod member;
+mod injection;
+mod loaded_runtimes;
 mod options;
 mod output;
 mod probe;
+mod process_scan;
 mod recording;
 mod sample;
 mod signals;
+mod traced_process;
+mod writer;
 
-pub use control::switch;
-pub use doctor::{Check, examine};
+pub use control::change_control;
+pub use doctor::{Check, Unavailable, run_checks};
 pub use error::Error;
+pub use injection::Injection;
 pub use options::{Lines, Options, Sampling};
-pub use probe::Door;
 pub use recording::{Outcome, Recording, Target, running_program};
-pub use sample::{Dump, Frame, LocalVariable, StackTrace, dump};
+pub use sample::{Dump, DumpError, Frame, LocalVariable, StackTrace, dump};
 pub use signals::Signals;
+pub use traced_process::ProcessCommand;

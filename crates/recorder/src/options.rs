@@ -1,4 +1,4 @@
-//! What to record.
+//! The options of a recording.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -9,31 +9,31 @@ use tracewell_journal::{Calls, Runtimes, Trigger};
 /// Which line of a Python function a frame names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Lines {
-    /// The one that runs.
+    /// The line that is executing.
     #[default]
     Current,
-    /// Its first.
+    /// The function's first line.
     First,
-    /// None.
+    /// No line.
     None,
 }
 
-/// How stacks are taken.
+/// How stacks are sampled.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sampling {
-    /// With the native frames among Python's. This pauses the program.
+    /// Whether to include native frames in Python stacks. This pauses the program.
     pub native: bool,
-    /// While the program is paused.
+    /// Whether to pause the program while reading a stack.
     pub blocking: bool,
-    /// Only of the thread that holds the GIL.
+    /// Whether to sample only the thread that holds the GIL.
     pub gil: bool,
-    /// Also of threads that wait.
+    /// Whether to include idle threads.
     pub idle: bool,
-    /// Which lines.
+    /// Which line number each frame shows.
     pub lines: Lines,
-    /// With files named from their package on.
+    /// Whether to shorten file names to start at their package.
     pub short_files: bool,
-    /// How much is told of local variables, from 0.
+    /// The level of detail for local variables. 0 omits them.
     pub locals: u8,
 }
 
@@ -43,39 +43,39 @@ impl Sampling {
     }
 }
 
-/// What to record.
+/// The options of a recording.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// The file, with `%h`, `%p` and `%r` in it. Without one, a new name is made up.
+    /// The output path, which may contain `%h`, `%p` and `%r`. By default a new name is generated.
     pub output: Option<PathBuf>,
-    /// Which Python calls.
+    /// Which Python calls to trace, if any.
     pub calls: Option<Calls>,
-    /// Samples a second; none if 0.
+    /// The number of samples per second. 0 disables sampling.
     pub rate: u32,
-    /// How they are taken.
+    /// How stacks are sampled.
     pub sampling: Sampling,
     /// Whether the descendants of the first process are followed.
     pub subprocesses: bool,
-    /// For how long, pauses aside.
+    /// How long to record, not counting pauses.
     pub duration: Option<Duration>,
-    /// Whether a program that was started is killed when that time is up.
-    pub kills: bool,
+    /// Whether a launched program is killed when the duration is over.
+    pub kill_on_timeout: bool,
     /// Whether the outcome lists command lines, which the journal never holds.
     pub commands: bool,
-    /// The bytes that a ring may take.
+    /// The size of the ring buffer in bytes, if one is used.
     pub ring: Option<u64>,
     /// Whether to wait for `start`.
     pub paused: bool,
-    /// Which runtimes, with their device work.
+    /// The runtimes whose calls and device work are traced.
     pub runtimes: Runtimes,
-    /// The kind of range outside which nothing is recorded.
+    /// If set, recording is on only inside capture ranges of this kind.
     pub trigger: Option<Trigger>,
-    /// Whether only the first such range is.
+    /// Whether only the first capture range is recorded.
     pub once: bool,
     /// The NVTX range that [`Trigger::Nvtx`] stands for, perhaps with `@domain`.
     pub nvtx_capture: Option<String>,
     /// More variables for the program's environment.
     pub variables: Vec<(OsString, OsString)>,
     /// Whether the program has started the recorder, and will join the journal by itself.
-    pub invited: bool,
+    pub started_by_program: bool,
 }

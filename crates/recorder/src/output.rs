@@ -1,4 +1,4 @@
-//! Names and makes the journal. No two recorders get the same file.
+//! Names and creates the journal. No two recorders get the same file.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -11,7 +11,7 @@ use tracewell_journal::{CHUNK, Control, Identity, Journal, Settings, is_live};
 
 use crate::{Error, Options};
 
-/// How many copies a launcher has started.
+/// The variables in which launchers give the number of ranks.
 const SIZE_VARIABLES: [&str; 5] = [
     "WORLD_SIZE",
     "OMPI_COMM_WORLD_SIZE",
@@ -20,7 +20,8 @@ const SIZE_VARIABLES: [&str; 5] = [
     "SLURM_STEP_NUM_TASKS",
 ];
 
-/// The file that a new journal replaces. It is only set aside, until the program is known to start.
+/// The file that a new journal replaces. It is kept under another name until the program has
+/// started.
 pub struct Replaced(Option<PathBuf>);
 
 impl Replaced {
@@ -38,16 +39,16 @@ impl Drop for Replaced {
     }
 }
 
-pub fn create(options: &Options, say: fn(&str)) -> Result<(Journal, Replaced), Error> {
-    let us = Identity::of(std::process::id());
+pub fn create(options: &Options, notify: fn(&str)) -> Result<(Journal, Replaced), Error> {
+    let recorder = Identity::from_pid(std::process::id());
     let settings = || {
         let mut settings = Settings::default();
         settings.ring = options.ring.map(|bytes| bytes / CHUNK as u64);
         settings.calls = options.calls.clone();
         settings.runtimes = options.runtimes;
         settings.nvtx_capture = options.nvtx_capture.clone();
-        settings.guest = options.invited.then_some(us.pid);
-        settings.recorder = Some(us.pid);
+        settings.ptracer = options.started_by_program.then_some(recorder.pid);
+        settings.recorder = Some(recorder.pid);
         settings
     };
     let mut control = Control::default();
@@ -55,31 +56,35 @@ pub fn create(options: &Options, say: fn(&str)) -> Result<(Journal, Replaced), E
         (options.paused, options.trigger, options.once);
     let create = |path: &Path| Journal::create(path, settings(), control);
 
-    let named = options.output.as_deref().map(|template| expand(template, &us));
+    let named = options.output.as_deref().map(|template| expand(template, &recorder));
     let Some(named) = named.as_deref().filter(|path| !path.is_dir()) else {
-        let path = named.unwrap_or_default().join(new_name(&us));
+        let path = named.unwrap_or_default().join(new_name(&recorder));
         return Ok((first_free(&path, create)?, Replaced(None)));
     };
     let copies =
         SIZE_VARIABLES.iter().filter_map(|name| std::env::var(name).ok()?.parse::<u32>().ok());
     let template = options.output.as_deref().unwrap_or(named).to_string_lossy();
     let is_shared = copies.max() > Some(1) && !template.contains("%r") && !template.contains("%p");
-    let path = match us.rank.filter(|_| is_shared) {
+    let path = match recorder.rank.filter(|_| is_shared) {
         Some(rank) => with_suffix(named, &format!("rank{rank}")),
         None => named.into(),
     };
     let failed = |error| Error::Output(path.clone(), error);
 
-    // Two copies on one machine take turns, so that neither replaces what the other has just made.
-    let folder = std::path::absolute(&path).map_err(failed)?.with_file_name("");
-    let _turn = File::open(folder).inspect(|folder| _ = folder.lock());
-    let made = if is_live(&path) {
+    // Lock the directory, so that two recorders on one machine do not replace each other's new
+    // file.
+    let directory = std::path::absolute(&path).map_err(failed)?.with_file_name("");
+    let _lock = File::open(directory).inspect(|directory| _ = directory.lock());
+    let (journal, replaced) = if is_live(&path) {
         (
-            first_free(&with_suffix(&path, &format!("{}.{}", Identity::host(), us.pid)), create)?,
+            first_free(
+                &with_suffix(&path, &format!("{}.{}", Identity::host(), recorder.pid)),
+                create,
+            )?,
             Replaced(None),
         )
     } else {
-        let replaced = set_aside(&path, us.pid).map_err(failed)?;
+        let replaced = set_aside(&path, recorder.pid).map_err(failed)?;
         match first_free(&path, create) {
             Ok(journal) => (journal, replaced),
             Err(error) => {
@@ -88,17 +93,18 @@ pub fn create(options: &Options, say: fn(&str)) -> Result<(Journal, Replaced), E
             }
         }
     };
-    if made.0.path().file_name() != named.file_name() {
-        say(&format!(
+    if journal.path().file_name() != named.file_name() {
+        notify(&format!(
             "another copy may be writing {}, so this one writes {}",
             named.display(),
-            made.0.path().display()
+            journal.path().display()
         ));
     }
-    Ok(made)
+    Ok((journal, replaced))
 }
 
-/// A journal is never truncated, since that would end the recording of its writers.
+/// Renames an existing file. A journal is never truncated, because that would end its writers'
+/// recording.
 fn set_aside(path: &Path, pid: u32) -> io::Result<Replaced> {
     if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
         return Err(io::Error::other("a recording must be a regular file"));
@@ -120,10 +126,10 @@ fn first_free(
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 candidate = with_suffix(path, &number.to_string())
             }
-            made => return made.map_err(|error| Error::Output(candidate, error)),
+            created => return created.map_err(|error| Error::Output(candidate, error)),
         }
     }
-    unreachable!("a folder holds finitely many files")
+    unreachable!("a directory holds finitely many files")
 }
 
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -135,19 +141,19 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     })
 }
 
-fn new_name(us: &Identity) -> String {
+fn new_name(recorder: &Identity) -> String {
     let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     let time = time.replace(['-', ':', 'Z'], "").replace('T', "-");
-    format!("tracewell-{}-{time}-{}.tw", Identity::host(), us.pid)
+    format!("tracewell-{}-{time}-{}.tw", Identity::host(), recorder.pid)
 }
 
-fn expand(template: &Path, us: &Identity) -> PathBuf {
+fn expand(template: &Path, recorder: &Identity) -> PathBuf {
     let (mut rest, mut path) = (template.as_os_str().as_bytes(), Vec::new());
     while let Some(&byte) = rest.split_off_first() {
         let value = match (byte, rest.first()) {
             (b'%', Some(b'h')) => Identity::host(),
-            (b'%', Some(b'p')) => us.pid.to_string(),
-            (b'%', Some(b'r')) => us.rank.unwrap_or(0).to_string(),
+            (b'%', Some(b'p')) => recorder.pid.to_string(),
+            (b'%', Some(b'r')) => recorder.rank.unwrap_or(0).to_string(),
             (b'%', Some(b'%')) => "%".into(),
             _ => {
                 path.push(byte);

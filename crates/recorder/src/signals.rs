@@ -1,4 +1,5 @@
-//! The signals that would end us. While we record, they are meant for the program.
+//! Catches the signals that would terminate the recorder. During a recording they are meant for the
+//! program.
 
 use std::ffi::c_void;
 use std::io;
@@ -16,31 +17,32 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 pub(crate) const CAUGHT: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 
 static IS_RECORDING: AtomicBool = AtomicBool::new(false);
-static HAS_LOST_A_PAGE: AtomicBool = AtomicBool::new(false);
+static HAS_TRUNCATED_BINARY: AtomicBool = AtomicBool::new(false);
 
-/// Signals, as they arrive.
+/// A queue of the signals that have been caught.
 pub struct Signals(SignalDelivery<UnixStream, WithRawSiginfo>);
 
 pub(crate) struct Signal {
     pub number: i32,
-    /// The process that sent it. The terminal's have none, and reach the program by themselves.
+    /// The process that sent the signal. Signals from the terminal have no sender, and reach the
+    /// program directly.
     pub sender: Option<u32>,
 }
 
 impl Signals {
-    /// Has Ctrl-C, a hang-up or SIGTERM run `tidy` before it ends the process, unless a recording has
-    /// begun.
-    pub fn before_dying(tidy: fn()) -> io::Result<()> {
-        let caught = [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|&it| !is_ignored(it));
+    /// Runs `clean_up` before Ctrl-C, a hang-up or SIGTERM terminates the process, unless a
+    /// recording has begun.
+    pub fn on_termination(clean_up: fn()) -> io::Result<()> {
+        let caught = [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|&signal| !is_ignored(signal));
         let (started, has_started) = std::sync::mpsc::channel();
-        // They are caught only once there is a thread to heed them.
+        // The handlers are installed only once there is a thread to act on them.
         std::thread::Builder::new().spawn(move || {
             let Ok(mut signals) = signal_hook::iterator::Signals::new(caught) else { return };
             _ = started.send(());
             let Some(number) = signals.forever().find(|_| !IS_RECORDING.load(SeqCst)) else {
                 return;
             };
-            tidy();
+            clean_up();
             // SAFETY: no code of ours runs. A container's first process survives its own signal.
             unsafe {
                 libc::signal(number, libc::SIG_DFL);
@@ -52,27 +54,29 @@ impl Signals {
         Ok(())
     }
 
-    /// One that is ignored, as under `nohup`, is left so for the program to inherit.
-    pub(crate) fn catch(heeds_ignored: bool) -> io::Result<Self> {
-        let caught = CAUGHT.into_iter().filter(|&number| !(heeds_ignored && is_ignored(number)));
+    /// Installs the handlers. With `keeps_ignored`, an ignored signal (as under `nohup`) stays
+    /// ignored for the program to inherit.
+    pub(crate) fn catch(keeps_ignored: bool) -> io::Result<Self> {
+        let caught = CAUGHT.into_iter().filter(|&number| !(keeps_ignored && is_ignored(number)));
         let (read, write) = UnixStream::pair()?;
-        // SAFETY: the default action runs no code. Were the signal ignored, exit statuses would be thrown away.
+        // SAFETY: the default action runs no code. Were the signal ignored, exit statuses would be
+        // thrown away.
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-        let mend = SigAction::new(
+        let handler = SigAction::new(
             SigHandler::SigAction(replace_page),
             SaFlags::SA_ONSTACK,
             SigSet::empty(),
         );
         // SAFETY: the handler makes only system calls.
-        unsafe { sigaction(nix::sys::signal::SIGBUS, &mend) }?;
+        unsafe { sigaction(nix::sys::signal::SIGBUS, &handler) }?;
         let delivery = SignalDelivery::with_pipe(read, write, WithRawSiginfo, caught)?;
         IS_RECORDING.store(true, SeqCst);
         Ok(Self(delivery))
     }
 
-    /// Whether a binary that was being read was cut short beneath the recorder.
-    pub fn has_lost_a_page(&self) -> bool {
-        HAS_LOST_A_PAGE.load(SeqCst)
+    /// Whether a binary was truncated while the recorder was reading it.
+    pub fn has_truncated_binary(&self) -> bool {
+        HAS_TRUNCATED_BINARY.load(SeqCst)
     }
 
     pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
@@ -87,7 +91,7 @@ impl Signals {
         })
     }
 
-    /// Returns at the next one.
+    /// Blocks until the next signal arrives.
     pub fn wait(&mut self) {
         self.pending().count();
         while self.pending().count() == 0 {
@@ -97,7 +101,7 @@ impl Signals {
 }
 
 fn is_ignored(number: i32) -> bool {
-    // SAFETY: zeros are a valid action, and the call only asks.
+    // SAFETY: zeros are a valid action, and the call only reads the current one.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(number, std::ptr::null(), &mut action);
@@ -105,11 +109,13 @@ fn is_ignored(number: i32) -> bool {
     }
 }
 
-/// Puts zeros in place of a page that its file no longer has, so that the program keeps its parent.
+/// Maps zeros over a page whose file was truncated, so that the recorder survives and the program
+/// keeps its parent.
 extern "C" fn replace_page(number: i32, info: *mut libc::siginfo_t, _: *mut c_void) {
-    // SAFETY: the kernel has filled `info`. Nothing is lost with the page, since every use of it faults.
+    // SAFETY: the kernel has filled `info`. Nothing is lost with the page, since every use of it
+    // faults.
     unsafe {
-        if tracewell_journal::rescue((*info).si_addr().addr()) {
+        if tracewell_journal::recover_from_sigbus((*info).si_addr().addr()) {
             return;
         }
         let size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
@@ -119,7 +125,7 @@ extern "C" fn replace_page(number: i32, info: *mut libc::siginfo_t, _: *mut c_vo
         if (*info).si_code == libc::BUS_ADRERR
             && libc::mmap(page, size, access, flags, -1, 0) == page
         {
-            HAS_LOST_A_PAGE.store(true, SeqCst);
+            HAS_TRUNCATED_BINARY.store(true, SeqCst);
         } else {
             libc::signal(number, libc::SIG_DFL);
             libc::raise(number);

@@ -1,47 +1,60 @@
-//! Bars, made of plain boxes so that they fit any width.
+//! Bar charts, made of plain boxes so that they fit any width.
 
-use tracewell_analysis::explain::{Portion, Steps};
-use tracewell_analysis::text::{percent, span};
+use tracewell_analysis::explain::{Cause, Portion, Steps};
+use tracewell_analysis::text::{duration, percent};
+use tracewell_model::Nanos;
 
-/// A part of a bar: its class, what it is called, and its time.
-pub type Part = (&'static str, &'static str, i64);
+/// A narrower part of a bar has no room for its percentage.
+const MIN_LABELLED_SHARE: f64 = 0.08;
+
+/// The CSS class that gives something its colour, and its label in a legend.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Style {
+    pub class: &'static str,
+    pub label: &'static str,
+}
+
+/// One part of a stacked bar.
+pub struct Part {
+    pub style: Style,
+    pub time: Nanos,
+}
 
 pub fn parts(portions: &[Portion]) -> Vec<Part> {
-    portions.iter().map(|it| (it.cause.as_str(), it.cause.label(), it.ns)).collect()
-}
-
-/// Parts side by side, which fill the width.
-pub fn stacked(parts: &[Part]) -> String {
-    let whole: f64 = parts.iter().map(|it| it.2 as f64).sum();
-    let part = |&(class, name, ns): &Part| {
-        let share = ns as f64 / whole;
-        let label = if share >= 0.08 { percent(share) } else { String::new() };
-        format!(
-            r#"<span class="{class}" style="width:{:.3}%" title="{name}: {}">{label}</span>"#,
-            100.0 * share,
-            span(ns)
-        )
+    let part = |&Portion { cause, ns }| Part {
+        style: Style { class: cause.name(), label: cause.label() },
+        time: ns,
     };
-    format!(
-        r#"<div class="bar">{}</div>"#,
-        parts.iter().filter(|it| it.2 > 0).map(part).collect::<String>()
-    )
+    portions.iter().map(part).collect()
 }
 
-/// Names the colours of some parts, each once. Nothing, if there are none.
-pub fn key(parts: impl IntoIterator<Item = Part>) -> String {
-    let mut entries: Vec<String> = Vec::new();
-    for (class, name, _) in parts.into_iter().filter(|it| it.2 > 0) {
-        let entry = format!(r#"<span><i class="{class}"></i>{name}</span>"#);
-        if !entries.contains(&entry) {
-            entries.push(entry);
+/// A bar that fills the width with its parts side by side.
+pub fn stacked(parts: &[Part]) -> String {
+    let whole: f64 = parts.iter().map(|part| part.time.as_f64()).sum();
+    let boxes = parts.iter().filter(|part| part.time.is_positive()).map(|part| {
+        let (Style { class, label }, share) = (part.style, part.time.as_f64() / whole);
+        let text = if share >= MIN_LABELLED_SHARE { percent(share) } else { String::new() };
+        let (width, time) = (100.0 * share, duration(part.time));
+        format!(r#"<span class="{class}" style="width:{width:.3}%" title="{label}: {time}">{text}</span>"#)
+    });
+    format!(r#"<div class="bar">{}</div>"#, boxes.collect::<String>())
+}
+
+/// The legend of the parts that are visible.
+pub fn legend_for(parts: impl IntoIterator<Item = Part>) -> String {
+    let mut styles = Vec::new();
+    for part in parts {
+        if part.time.is_positive() && !styles.contains(&part.style) {
+            styles.push(part.style);
         }
     }
-    if entries.is_empty() {
-        String::new()
-    } else {
-        format!(r#"<p class="key">{}</p>"#, entries.concat())
-    }
+    if styles.is_empty() { String::new() } else { legend(&styles) }
+}
+
+pub fn legend(styles: &[Style]) -> String {
+    let entry =
+        |Style { class, label }: &Style| format!(r#"<span><i class="{class}"></i>{label}</span>"#);
+    format!(r#"<p class="key">{}</p>"#, styles.iter().map(entry).collect::<String>())
 }
 
 /// One bar that fills `share` of the width.
@@ -52,20 +65,22 @@ pub fn meter(class: &str, share: f64) -> String {
     )
 }
 
-/// A column for each step. A warm-up far longer than the rest is cut off.
+/// A column for each step. A warm-up step that is far longer than the rest is cut off.
 pub fn steps(steps: &Steps) -> String {
-    let Some(&longest) = steps.lengths_ns.iter().skip(steps.warm_up).max() else {
+    let Some(&longest) = steps.durations_ns.iter().skip(steps.warm_up).max() else {
         return String::new();
     };
-    let column = |(at, &ns): (usize, &i64)| {
-        let class = if at < steps.warm_up { "idle" } else { "device_compute" };
-        let height = (90.0 * ns as f64 / longest.max(1) as f64).min(100.0);
-        format!(r#"<span class="{class}" style="height:{height:.1}%" title="{}"></span>"#, span(ns))
-    };
-    let columns: String = steps.lengths_ns.iter().enumerate().map(column).collect();
+    let columns = steps.durations_ns.iter().enumerate().map(|(index, &time)| {
+        let class = if index < steps.warm_up { "idle" } else { Cause::DeviceCompute.name() };
+        let height = (90.0 * time.as_f64() / longest.as_f64().max(1.0)).min(100.0);
+        format!(
+            r#"<span class="{class}" style="height:{height:.1}%" title="{}"></span>"#,
+            duration(time)
+        )
+    });
+    let (summary, columns) = (steps.summary(), columns.collect::<String>());
     format!(
-        r#"<p>{}; the longest takes {}.</p><div class="columns">{columns}</div>"#,
-        steps.summary(),
-        span(longest)
+        r#"<p>{summary}; the longest takes {}.</p><div class="columns">{columns}</div>"#,
+        duration(longest)
     )
 }

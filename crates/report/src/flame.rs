@@ -1,42 +1,59 @@
 //! A flame graph of two runs. A frame is as wide as its mean of the two, so what vanished still shows.
 
 use tracewell_analysis::diff::{Diff, Node};
-use tracewell_analysis::text::brief;
+use tracewell_analysis::text::shorten;
 
 use crate::html::escape;
 
 /// A narrower frame is left out.
-const LEAST_SHARE: f64 = 0.001;
-const DEEPEST: usize = 200;
+const MIN_SHARE: f64 = 0.001;
+const MAX_ROWS: usize = 200;
 const ROW_PX: usize = 19;
 
-pub fn graph(diff: &Diff) -> String {
-    let (nodes, size) = (&diff.flame, |node: &Node| node.weights[0] + node.weights[1]);
-    let whole: f64 = nodes.iter().filter(|it| it.parent.is_none()).map(size).sum();
-    let mut order: Vec<usize> =
-        (0..nodes.len()).filter(|&at| size(&nodes[at]) > LEAST_SHARE * whole).collect();
-    // Callers come first, and the children of one by size.
-    order.sort_by(|&a, &b| {
-        nodes[a].parent.cmp(&nodes[b].parent).then(size(&nodes[b]).total_cmp(&size(&nodes[a])))
+/// Where a frame goes.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    left_percent: f64,
+    row: usize,
+}
+
+/// The indexes of the nodes that are wide enough. Callers come first, and siblings by size.
+fn visible_nodes(nodes: &[Node], whole: f64) -> Vec<usize> {
+    let mut visible: Vec<usize> =
+        (0..nodes.len()).filter(|&index| nodes[index].total() > MIN_SHARE * whole).collect();
+    visible.sort_by(|&a, &b| {
+        nodes[a].parent.cmp(&nodes[b].parent).then(nodes[b].total().total_cmp(&nodes[a].total()))
     });
-    // For each node, and last for the root: where its next child goes, and in which row.
-    let mut next = vec![(0.0, 0); nodes.len() + 1];
+    visible
+}
+
+fn frame(diff: &Diff, node: &Node, position: Position, width: f64) -> String {
+    let colour = if node.after > node.before { "grew" } else { "shrank" };
+    let strength = 100.0 * (node.after - node.before).abs() / node.before.max(node.after);
+    let [before, after] =
+        [node.before, node.after].map(|weight| diff.figure(weight.round() as i64));
+    let (name, left, top) =
+        (escape(&shorten(&node.name)), position.left_percent, position.row * ROW_PX);
+    format!(
+        r#"<span style="left:{left:.3}%;width:{width:.3}%;top:{top}px;--to:var(--{colour});--by:{strength:.0}%" title="{name}: {before} → {after}">{name}</span>"#
+    )
+}
+
+pub fn graph(diff: &Diff) -> String {
+    let nodes = &diff.flame;
+    let whole: f64 = nodes.iter().filter(|node| node.parent.is_none()).map(Node::total).sum();
+    // Where the next child of each node goes. The last entry is for the roots.
+    let mut next_child = vec![Position::default(); nodes.len() + 1];
     let (mut frames, mut rows) = (String::new(), 0);
-    for at in order {
-        let (node, width) = (&nodes[at], 100.0 * size(&nodes[at]) / whole);
-        let parent = node.parent.map_or(nodes.len(), |it| it as usize);
-        let (left, row) = next[parent];
-        (next[parent].0, next[at]) = (left + width, (left, row + 1));
-        if row < DEEPEST {
-            rows = rows.max(row + 1);
-            let [before, after] = node.weights;
-            let colour = if after > before { "grew" } else { "shrank" };
-            let strength = 100.0 * (after - before).abs() / before.max(after);
-            let [before, after] = node.weights.map(|it| diff.figure(it.round() as i64));
-            let (name, top) = (escape(&brief(&node.name)), row * ROW_PX);
-            frames += &format!(
-                r#"<span style="left:{left:.3}%;width:{width:.3}%;top:{top}px;--to:var(--{colour});--by:{strength:.0}%" title="{name}: {before} → {after}">{name}</span>"#
-            );
+    for index in visible_nodes(nodes, whole) {
+        let (node, width) = (&nodes[index], 100.0 * nodes[index].total() / whole);
+        let parent = node.parent.map_or(nodes.len(), |parent| parent as usize);
+        let position = next_child[parent];
+        next_child[parent].left_percent += width;
+        next_child[index] = Position { row: position.row + 1, ..position };
+        if position.row < MAX_ROWS {
+            rows = rows.max(position.row + 1);
+            frames += &frame(diff, node, position, width);
         }
     }
     if frames.is_empty() {

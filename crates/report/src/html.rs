@@ -1,5 +1,6 @@
-//! The page around a report, and text that stays text within it.
+//! The page around a report, and escaping for the text in it.
 
+use tracewell_analysis::explain::Cause;
 use tracewell_model::text::printable;
 
 pub fn escape(text: &str) -> String {
@@ -9,16 +10,16 @@ pub fn escape(text: &str) -> String {
         .fold(printable(text).into_owned(), |text, (letter, entity)| text.replace(*letter, entity))
 }
 
-/// A sentence whose names stand between backticks.
+/// Formats a sentence in which names are between backticks.
 pub fn prose(text: &str) -> String {
-    let part = |(at, part): (usize, &str)| match at % 2 {
+    let part = |(index, part): (usize, &str)| match index % 2 {
         0 => escape(part),
         _ => format!("<code>{}</code>", escape(part)),
     };
     text.split('`').enumerate().map(part).collect()
 }
 
-/// Nothing, if `content` is empty.
+/// Returns an empty string if `content` is empty.
 pub fn section(title: &str, content: &str) -> String {
     if content.is_empty() {
         String::new()
@@ -27,22 +28,29 @@ pub fn section(title: &str, content: &str) -> String {
     }
 }
 
-/// Heads and cells are HTML. Nothing, if there are no rows.
-pub fn table(heads: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+/// Headers and cells are HTML. Returns an empty string if there are no rows.
+pub fn table(headers: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let row = |cells: Vec<String>| format!("<tr><td>{}</td></tr>\n", cells.join("</td><td>"));
     match rows.map(row).collect::<String>() {
         rows if rows.is_empty() => rows,
-        rows => format!("<table><tr><th>{}</th></tr>\n{rows}</table>", heads.join("</th><th>")),
+        rows => format!("<table><tr><th>{}</th></tr>\n{rows}</table>", headers.join("</th><th>")),
     }
 }
 
-/// `coverage` are sentences on what was lost and selected, which stand right below the verdict.
+/// The style sheet, with a class for each cause.
+fn style() -> String {
+    let class =
+        |cause: &Cause| format!(".{} {{ background: {}; }}\n", cause.name(), cause.colour());
+    include_str!("style.css").to_owned() + &Cause::ALL.iter().map(class).collect::<String>()
+}
+
+/// `coverage` has sentences about what was lost and selected. They go right below the verdict.
 pub fn page(title: &str, verdict: &str, coverage: &[String], body: &str) -> String {
     let coverage: String = coverage
         .iter()
         .map(|text| format!(r#"<p class="coverage">{}</p>"#, escape(text)))
         .collect();
-    let (title, verdict, style) = (escape(title), prose(verdict), include_str!("style.css"));
+    let (title, verdict, style) = (escape(title), prose(verdict), style());
     format!(
         r#"<!doctype html>
 <html lang="en">

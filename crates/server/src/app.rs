@@ -1,67 +1,74 @@
-//! What all requests share.
+//! The state that all requests share.
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
-use serde::{Serialize, Serializer};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tracewell_cluster::Cluster;
 
 use crate::exports::Exports;
-use crate::recent::Recent;
+use crate::lru::LruCache;
 use crate::session::Session;
 
-/// Besides the one from the command line. The one least recently used is closed.
-const OPEN_TRACES: usize = 4;
-const RUNNING_QUERIES: usize = 2;
+/// The limit on traces besides the one from the command line. The least recently used is closed.
+const MAX_OPEN_TRACES: usize = 4;
+#[cfg(feature = "sql")]
+const MAX_RUNNING_QUERIES: usize = 2;
 
 /// What the page may do besides showing the trace.
-#[derive(Clone, Debug, Serialize)]
-pub struct Offers {
-    /// Traces under this folder may be opened by their path.
-    #[serde(skip)]
-    pub folder: Option<PathBuf>,
+#[derive(Clone, Debug)]
+pub struct Capabilities {
+    /// Traces under this directory may be opened by their path.
+    pub directory: Option<PathBuf>,
     /// Whether this machine's processes may be recorded.
     pub record: bool,
-    /// The Ray cluster whose workers may be recorded, into `folder`. The page learns only that there is one.
-    #[serde(serialize_with = "is_some")]
+    /// The Ray cluster whose workers may be recorded into `directory`.
     pub cluster: Option<Cluster>,
-    /// Where Perfetto's UI is.
+    /// The URL of Perfetto's UI.
     pub perfetto: String,
-    /// Where speedscope is.
+    /// The URL of speedscope.
     pub speedscope: String,
 }
 
-fn is_some<S: Serializer>(cluster: &Option<Cluster>, out: S) -> Result<S::Ok, S::Error> {
-    out.serialize_bool(cluster.is_some())
+/// Identifies a file as it was when it was opened.
+#[derive(PartialEq)]
+pub struct FileVersion {
+    pub path: PathBuf,
+    pub modified: SystemTime,
 }
 
-/// A file as it was when it was opened.
-pub type Origin = (PathBuf, SystemTime);
+struct OpenTrace {
+    id: u64,
+    file: Option<FileVersion>,
+    session: Arc<Session>,
+}
 
 pub struct App {
     first: Arc<Session>,
-    opened: Recent<(u64, Option<Origin>), (u64, Arc<Session>)>,
+    opened: LruCache<u64, OpenTrace>,
     last_id: AtomicU64,
-    pub offers: Offers,
+    pub capabilities: Capabilities,
     pub exports: Exports,
-    pub queries: Semaphore,
-    /// The ids of the latest queries that were cancelled, since that may overtake a query's start.
+    #[cfg(feature = "sql")]
+    pub queries: tokio::sync::Semaphore,
+    /// The ids of the latest queries that were cancelled. A cancellation may arrive before its query.
     pub cancelled: watch::Sender<VecDeque<String>>,
 }
 
 impl App {
-    pub fn new(first: Arc<Session>, offers: Offers) -> Arc<Self> {
+    pub fn new(first: Arc<Session>, capabilities: Capabilities) -> Arc<Self> {
         Arc::new(Self {
             first,
-            opened: Recent::new(OPEN_TRACES),
+            opened: LruCache::new(MAX_OPEN_TRACES),
             last_id: AtomicU64::new(0),
-            offers,
+            capabilities,
             exports: Exports::default(),
-            queries: Semaphore::new(RUNNING_QUERIES),
+            #[cfg(feature = "sql")]
+            queries: tokio::sync::Semaphore::new(MAX_RUNNING_QUERIES),
             cancelled: watch::Sender::default(),
         })
     }
@@ -69,28 +76,28 @@ impl App {
     pub fn session(&self, id: u64) -> Option<Arc<Session>> {
         match id {
             0 => Some(self.first.clone()),
-            _ => self.opened.find(|key| key.0 == id).map(|found| found.1.clone()),
+            _ => self.opened.find(|open| open.id == id).map(|open| open.session.clone()),
         }
     }
 
     /// The id under which this file is open.
-    pub fn id_of(&self, origin: &Origin) -> Option<u64> {
-        self.opened.find(|key| key.1.as_ref() == Some(origin)).map(|found| found.0)
+    pub fn id_of(&self, file: &FileVersion) -> Option<u64> {
+        self.opened.find(|open| open.file.as_ref() == Some(file)).map(|open| open.id)
     }
 
     /// Starts a session, which `load` fills in the background. Returns its id.
-    pub fn open(
+    pub fn open<E: Display>(
         &self,
         title: String,
-        origin: Option<Origin>,
-        load: impl FnOnce(&Session) -> Result<(), String> + Send + 'static,
+        file: Option<FileVersion>,
+        load: impl FnOnce(&Session) -> Result<(), E> + Send + 'static,
     ) -> u64 {
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
-        let session =
-            self.opened.get((id, origin), || (id, Arc::new(Session::new(title)))).1.clone();
+        let session = Arc::new(Session::new(title));
+        self.opened.get(id, || OpenTrace { id, file, session: session.clone() });
         let loading = tokio::task::spawn_blocking({
             let session = session.clone();
-            move || load(&session)
+            move || load(&session).map_err(|error| error.to_string())
         });
         tokio::spawn(async move {
             if let Err(reason) = loading.await.unwrap_or_else(|error| Err(error.to_string())) {

@@ -2,32 +2,41 @@
 
 use std::path::Path;
 
+use axum::http::Uri;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 
 use crate::bundle;
+use crate::error::ApiError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("There is nothing at this path.")]
+    NotFound,
+    #[error(transparent)]
+    Bundle(#[from] bundle::Error),
+}
 
 #[derive(rust_embed::Embed)]
 #[folder = "../../viewer/src"]
 struct Viewer;
 
-/// Names a folder to serve instead, for work on the viewer without a rebuild.
+/// Names a directory to serve instead, for work on the viewer without a rebuild.
 const OVERRIDE: &str = "TRACEWELL_VIEWER";
 
 fn read(path: &str) -> Option<String> {
     match std::env::var_os(OVERRIDE) {
-        Some(folder) => std::fs::read_to_string(Path::new(&folder).join(path)).ok(),
+        Some(directory) => std::fs::read_to_string(Path::new(&directory).join(path)).ok(),
         None => Viewer::get(path).map(|file| String::from_utf8_lossy(&file.data).into()),
     }
 }
 
 /// A file as the browser gets it.
-pub fn text(path: &str) -> Result<String, String> {
+pub fn text(path: &str) -> Result<String, Error> {
     match path {
-        "main.js" => bundle::script(&read),
-        "main.css" => bundle::style(&read),
-        _ => read(path).ok_or_else(|| "There is nothing at this path.".into()),
+        "main.js" => bundle::script(&read).map_err(Error::from),
+        "main.css" => bundle::style(&read).map_err(Error::from),
+        _ => read(path).ok_or(Error::NotFound),
     }
 }
 
@@ -40,6 +49,6 @@ pub async fn serve(uri: Uri) -> Response {
             let media_type = mime_guess::from_path(path).first_or_octet_stream();
             ([(CONTENT_TYPE, media_type.as_ref())], content).into_response()
         }
-        Err(reason) => (StatusCode::NOT_FOUND, reason + "\n").into_response(),
+        Err(error) => ApiError::not_found(error).into_response(),
     }
 }

@@ -1,22 +1,31 @@
 //! Joins the viewer's modules into one script, and its style sheets into one. A browser loads them
-//! three times sooner that way, and in one round trip.
+//! three times faster that way, and in one round trip.
 //!
 //! It knows only the forms of `import` and `export` that `viewer/eslint.config.js` allows.
 
 use std::fmt::Write;
 
-/// Gives the text of a file, by its path within the viewer.
+/// Why the viewer's files could not be bundled.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no {0}")]
+    Missing(String),
+    #[error("imports form a cycle: {0}")]
+    Cycle(String),
+}
+
+/// Returns the text of a file, by its path within the viewer.
 pub type Read<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// `main.js` and all that it imports: each module is a block, after those that it needs.
-pub fn script(read: Read) -> Result<String, String> {
+pub fn script(read: Read) -> Result<String, Error> {
     let mut script = Script { read, text: "const $ = {};\n".into(), open: vec![], done: vec![] };
     script.add("main.js").map(|()| script.text)
 }
 
 /// `main.css`, with the sheets in place of the lines that import them.
-pub fn style(read: Read) -> Result<String, String> {
-    let text = |path: &str| read(path).ok_or_else(|| format!("there is no {path}"));
+pub fn style(read: Read) -> Result<String, Error> {
+    let text = |path: &str| read(path).ok_or_else(|| Error::Missing(path.into()));
     let expand = |line: &str| match line.strip_prefix("@import ") {
         Some(path) => text(path.trim().trim_matches(['"', ';'])),
         None => Ok(line.to_owned()),
@@ -32,14 +41,14 @@ struct Script<'a> {
 }
 
 impl Script<'_> {
-    fn add(&mut self, path: &str) -> Result<(), String> {
+    fn add(&mut self, path: &str) -> Result<(), Error> {
         if self.done.iter().any(|done| done == path) {
             return Ok(());
         }
         if self.open.iter().any(|open| open == path) {
-            return Err(format!("imports go in a circle: {} > {path}", self.open.join(" > ")));
+            return Err(Error::Cycle(format!("{} > {path}", self.open.join(" > "))));
         }
-        let source = (self.read)(path).ok_or_else(|| format!("there is no {path}"))?;
+        let source = (self.read)(path).ok_or_else(|| Error::Missing(path.into()))?;
         self.open.push(path.into());
         let (mut block, mut exports, mut is_import) = (String::new(), Vec::new(), false);
         for mut line in source.split_inclusive('\n') {
@@ -85,8 +94,8 @@ fn resolve(importer: &str, relative: &str) -> String {
 mod tests {
     use super::*;
 
-    fn joined(files: &[(&str, &str)]) -> Result<String, String> {
-        script(&|path| files.iter().find(|file| file.0 == path).map(|file| file.1.into()))
+    fn joined(files: &[(&str, &str)]) -> Result<String, Error> {
+        script(&|path| files.iter().find(|&&(name, _)| name == path).map(|&(_, text)| text.into()))
     }
 
     #[test]
@@ -122,10 +131,13 @@ $["main.js"] = {  };
     }
 
     #[test]
-    fn a_circle_or_a_missing_module_is_named() {
+    fn a_cycle_or_a_missing_module_is_named() {
         let main = ("main.js", "import { a } from \"./a.js\";\n");
-        assert_eq!(joined(&[main]).unwrap_err(), "there is no a.js");
-        let circle = joined(&[main, ("a.js", "import { b } from \"./main.js\";\n")]);
-        assert_eq!(circle.unwrap_err(), "imports go in a circle: main.js > a.js > main.js");
+        assert_eq!(joined(&[main]).unwrap_err().to_string(), "there is no a.js");
+        let cycle = joined(&[main, ("a.js", "import { b } from \"./main.js\";\n")]);
+        assert_eq!(
+            cycle.unwrap_err().to_string(),
+            "imports form a cycle: main.js > a.js > main.js"
+        );
     }
 }

@@ -1,5 +1,5 @@
-//! Exports wait in files without a name until they are fetched, so that a failure can be told before
-//! a download starts, and none is held in memory.
+//! Exports are stored in unnamed temporary files until they are fetched. So a failure is reported
+//! before the download starts, and no export is held in memory.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -9,13 +9,12 @@ use std::time::Duration;
 
 use axum::body::Body;
 use foldhash::HashMap;
-use tracewell_formats::Temporary;
-use tracewell_formats::export::LeftOut;
+use tracewell_export::{Format, LeftOut, Request};
+use tracewell_sys::Temporary;
 
-use crate::Format;
 use crate::queries::area::Area;
-use crate::queries::shown::Shown;
-use crate::session::Snapshot;
+use crate::queries::stack_source::StackSource;
+use crate::snapshot::Snapshot;
 
 pub const LIFETIME: Duration = Duration::from_secs(300);
 const CHUNK_BYTES: usize = 256 << 10;
@@ -26,14 +25,14 @@ pub struct Export {
     pub bytes: u64,
     /// How many there are of each thing that the format has no place for.
     pub left_out: LeftOut,
-    /// Whether its token alone fetches it.
+    /// Whether it can be fetched with its token alone, without the secret.
     pub is_shared: bool,
 }
 
 /// A temporary file, with errors that say so.
-struct Named<'a>(&'a File);
+struct TemporaryWriter<'a>(&'a File);
 
-impl Write for Named<'_> {
+impl Write for TemporaryWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.write(bytes).map_err(Temporary::unwritable)
     }
@@ -43,7 +42,7 @@ impl Write for Named<'_> {
     }
 }
 
-/// By their tokens.
+/// The exports that can be fetched, by token.
 #[derive(Default)]
 pub struct Exports(Mutex<HashMap<String, Arc<Export>>>);
 
@@ -57,11 +56,11 @@ impl Export {
     pub fn new(
         snapshot: &Snapshot,
         area: &Area,
-        shown: Shown,
-        format: Format,
+        source: StackSource,
+        format: &Format,
         is_shared: bool,
     ) -> io::Result<Self> {
-        let suffix = format.suffixes()[0];
+        let suffix = format.suffixes[0];
         let is_whole = *area == Area::default();
         let trace = match is_whole {
             true => snapshot.trace.clone(),
@@ -74,17 +73,21 @@ impl Export {
                 "there is nothing to write: the selection holds no event",
             ));
         }
-        let (trace, stacks) = shown.choose(format, &snapshot.trace, trace)?;
+        let (trace, stacks) = source.choose(format, &snapshot.trace, trace)?;
         let (title, file) =
             (&*snapshot.title, tempfile::tempfile().map_err(Temporary::unwritable)?);
-        let mut out = BufWriter::with_capacity(CHUNK_BYTES, Named(&file));
-        let left_out = format.write(&trace, title, stacks, None, &mut out)?;
+        let mut out = BufWriter::with_capacity(CHUNK_BYTES, TemporaryWriter(&file));
+        let request = Request { stacks, title, ..Request::new(format) };
+        let left_out = tracewell_export::write(&trace, request, &mut out)?;
         out.into_inner()?;
         // The name goes into a header and an address.
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';
         let stem = title.split('.').find(|part| !part.is_empty()).unwrap_or("trace");
-        let stem: String =
-            stem.chars().take(80).map(|it| if is_plain(it) { it } else { '_' }).collect();
+        let stem: String = stem
+            .chars()
+            .take(80)
+            .map(|letter| if is_plain(letter) { letter } else { '_' })
+            .collect();
         let name = format!("{stem}{}{suffix}", if is_whole { "" } else { "-selection" });
         Ok(Self { bytes: file.metadata()?.len(), file, name, left_out, is_shared })
     }

@@ -1,22 +1,29 @@
-//! Serves a trace to the viewer: the browser gets pixels' worth, never the trace.
+//! Serves a trace to the viewer. The browser receives only data reduced to screen resolution.
 //!
 //! The server listens before the trace has loaded. All routes lie under a secret path, and
 //! `docs/http.md` describes them.
 
 mod app;
 mod assets;
+mod auth;
 mod bundle;
+mod cache;
+mod error;
 mod exports;
-mod format;
-mod gate;
+
 mod index;
+mod json;
+mod lru;
 mod page;
 mod queries;
-mod recent;
 mod routes;
+#[cfg(feature = "sql")]
 mod sandbox;
 mod session;
+mod snapshot;
 mod tiles;
+#[cfg(test)]
+mod typescript;
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
@@ -24,12 +31,12 @@ use std::sync::Arc;
 
 use axum::serve::ListenerExt;
 
-pub use app::Offers;
-pub use format::Format;
+pub use app::Capabilities;
+pub use page::{HTML, formats};
 pub use session::Session;
 
-/// Tried in turn, so that a tunnel set up yesterday usually fits today.
-const USUAL_PORTS: std::ops::Range<u16> = 7357..7367;
+/// These are tried in order, so that an SSH tunnel usually keeps working after a restart.
+const DEFAULT_PORTS: std::ops::Range<u16> = 7357..7367;
 
 /// A socket that already accepts connections, and the secret that requests must carry.
 pub struct Server {
@@ -42,7 +49,7 @@ impl Server {
     pub fn bind(host: &str, port: Option<u16>) -> io::Result<Self> {
         let listener = match port {
             Some(port) => TcpListener::bind((host, port)),
-            None => USUAL_PORTS
+            None => DEFAULT_PORTS
                 .map(|port| TcpListener::bind((host, port)))
                 .find(|result| {
                     !result.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse)
@@ -50,10 +57,10 @@ impl Server {
                 .and_then(Result::ok)
                 .map_or_else(|| TcpListener::bind((host, 0)), Ok),
         }?;
-        Ok(Self { listener, secret: token()? })
+        Ok(Self { listener, secret: auth::random_token()? })
     }
 
-    /// Where it listens.
+    /// The address that the server listens on.
     pub fn address(&self) -> io::Result<SocketAddr> {
         self.listener.local_addr()
     }
@@ -63,21 +70,14 @@ impl Server {
         format!("/{}/", self.secret)
     }
 
-    /// Answers requests until the process ends.
-    pub fn serve(self, session: Arc<Session>, offers: Offers) -> io::Result<()> {
-        let app = gate::guard(self.secret, routes::router(app::App::new(session, offers)));
+    /// Serves requests until the process ends.
+    pub fn serve(self, session: Arc<Session>, capabilities: Capabilities) -> io::Result<()> {
+        let app = auth::guard(self.secret, routes::router(app::App::new(session, capabilities)));
         self.listener.set_nonblocking(true)?;
         tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(async {
             let listener = tokio::net::TcpListener::from_std(self.listener)?;
-            // A compressed answer is several writes, and Nagle's algorithm would hold the last for 40 ms.
+            // A compressed response takes several writes, and Nagle's algorithm would hold the last for 40 ms.
             axum::serve(listener.tap_io(|connection| _ = connection.set_nodelay(true)), app).await
         })
     }
-}
-
-/// A name that cannot be guessed.
-fn token() -> io::Result<String> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
-    Ok(hex::encode(bytes))
 }

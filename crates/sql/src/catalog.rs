@@ -1,4 +1,4 @@
-//! Hands the tables to DataFusion, each when it is first named.
+//! Registers the tables with DataFusion. Each is built when a query first names it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,7 +17,8 @@ use crate::tables::{TABLES, Table};
 
 const BATCH_ROWS: usize = 8192;
 
-/// With `files`, the rows come from those, and `trace` only tells what the columns are.
+/// Registers all tables. If `files` are given, the rows come from them, and `trace` only supplies
+/// the schemas.
 pub fn install(
     context: &SessionContext,
     trace: Arc<Trace>,
@@ -72,7 +73,7 @@ impl SchemaProvider for Schema {
     }
 }
 
-/// Windows onto `rows`, shared out in at most `partitions` runs.
+/// Slices `rows` into batches without copying, and divides those among at most `partitions`.
 fn partition(rows: &RecordBatch, partitions: usize) -> Vec<Vec<RecordBatch>> {
     let count = rows.num_rows();
     let starts = (0..count.max(1)).step_by(BATCH_ROWS);

@@ -1,7 +1,7 @@
 //! Makes `group by name` group by a number.
 //!
 //! Names are interned, so hashing and comparing each row's text is wasted work. Where a query groups
-//! by a looked-up text and uses it for nothing else, the look-up is moved above the aggregation.
+//! by a looked-up text and uses it for nothing else, the lookup is moved above the aggregation.
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ impl OptimizerRule for GroupByNumber {
 }
 
 fn rewrite(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
-    let Aggregate { input, group_expr: groups, aggr_expr: sums, .. } = aggregate;
+    let Aggregate { input, group_expr: groups, aggr_expr: aggregates, .. } = aggregate;
     let Some(projection) = projection_under(input) else { return Ok(None) };
     let Some(columns) = groups.iter().map(Expr::try_as_col).collect::<Option<Vec<_>>>() else {
         return Ok(None);
@@ -46,7 +46,7 @@ fn rewrite(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
     for (column, shown) in columns.into_iter().zip(&mut above) {
         let source = &mut below[input.schema().index_of_column(column)?];
         if let Expr::Alias(alias) = source
-            && !sums.iter().any(|sum| sum.column_refs().contains(column))
+            && !aggregates.iter().any(|expr| expr.column_refs().contains(column))
             && let Some((number, text)) = lookup::split(&alias.expr, shown.clone())
         {
             *alias.expr = number;
@@ -57,7 +57,8 @@ fn rewrite(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
         return Ok(None);
     }
     let numbered = LogicalPlan::Projection(Projection::try_new(below, projection.input.clone())?);
-    let grouped = Aggregate::try_new(with_aliases(input, numbered)?, groups.clone(), sums.clone())?;
+    let grouped =
+        Aggregate::try_new(with_aliases(input, numbered)?, groups.clone(), aggregates.clone())?;
     let shown = Projection::try_new(above, Arc::new(LogicalPlan::Aggregate(grouped)))?;
     Ok(Some(LogicalPlan::Projection(shown)))
 }
@@ -70,7 +71,7 @@ fn projection_under(plan: &LogicalPlan) -> Option<&Projection> {
     }
 }
 
-/// `projection` under the aliases that the projection of `plan` is under.
+/// Wraps `projection` in the same subquery aliases that wrap the projection in `plan`.
 fn with_aliases(plan: &LogicalPlan, projection: LogicalPlan) -> Result<Arc<LogicalPlan>> {
     let LogicalPlan::SubqueryAlias(SubqueryAlias { input, alias, .. }) = plan else {
         return Ok(Arc::new(projection));

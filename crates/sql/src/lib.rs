@@ -1,7 +1,7 @@
-//! The model as SQL tables. This is the only crate that knows DataFusion.
+//! The model as SQL tables. This is the only crate that depends on DataFusion.
 //!
 //! The slices' numeric columns are the model's own buffers. Names are views into one copy of each
-//! distinct text; they and `args` are made only for the rows that pass a query's filters.
+//! distinct string. Names and `args` are produced only for the rows that pass a query's filters.
 
 mod catalog;
 mod functions;
@@ -23,18 +23,18 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
 use futures::StreamExt;
 use tokio::runtime::Runtime;
-use tracewell_formats::Stored;
+use tracewell_import::Stored;
 use tracewell_model::Trace;
 
 pub use output::Format;
 pub use preview::Preview;
-pub use stored::{Survey, Surveyor};
+pub use stored::{FirstPass, FirstPassFn};
 
 /// Why a query gave no result, or only part of one.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The query is wrong, or failed on the data.
-    #[error("{}", explain(.0))]
+    #[error("{}", error_message(.0))]
     Query(DataFusionError),
     /// The result could not be written.
     #[error(transparent)]
@@ -63,24 +63,25 @@ pub struct Database {
 }
 
 impl Database {
-    /// Costs nothing in proportion to the trace: a table is made when a query first names it.
+    /// Opens a trace in constant time. A table is built when a query first names it.
     pub fn new(trace: Arc<Trace>) -> Result<Self, Error> {
         Self::with_thread_start(trace, || {})
     }
 
-    /// As [`Self::new`]. Each thread that works on queries calls `start` first.
+    /// Opens a trace, and has each query thread call `start` before it does any work.
     pub fn with_thread_start(trace: Arc<Trace>, start: fn()) -> Result<Self, Error> {
-        Self::over(trace, None, start)
+        Self::open(trace, None, start)
     }
 
-    /// The tables that a load of `stored` would give, read from the files as a query needs them.
-    /// `surveyor` is called only if it needs the problems or the clock offsets.
-    pub fn in_place(stored: Stored, surveyor: Surveyor) -> Result<Self, Error> {
-        let files = Arc::new(stored::Files::new(stored, surveyor));
-        Self::over(Arc::new(stored::empty()?), Some(files), || {})
+    /// Opens stored traces without loading them. Queries stream their rows from the files.
+    ///
+    /// `run_first_pass` is called only if a query needs the problems or the clock offsets.
+    pub fn in_place(stored: Stored, run_first_pass: FirstPassFn) -> Result<Self, Error> {
+        let files = Arc::new(stored::Files::new(stored, run_first_pass));
+        Self::open(Arc::new(stored::empty()?), Some(files), || {})
     }
 
-    fn over(
+    fn open(
         trace: Arc<Trace>,
         files: Option<Arc<stored::Files>>,
         start: fn(),
@@ -131,7 +132,7 @@ impl Database {
     }
 }
 
-fn explain(error: &DataFusionError) -> String {
+fn error_message(error: &DataFusionError) -> String {
     match error.find_root() {
         DataFusionError::SQL(error, _) => error.to_string(),
         error => error.strip_backtrace().replace('\t', "  "),

@@ -1,4 +1,4 @@
-//! The look-ups that turn stored ids into the columns that users see.
+//! The lookups that turn stored ids into the columns that users see.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::prelude::{Expr, col};
-use tracewell_model::{NONE, Trace};
+use tracewell_model::{NONE, SliceId, Trace};
 
 /// What to find for an id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,8 +29,8 @@ pub enum Lookup {
 }
 
 impl Lookup {
-    /// This look-up, applied to a column of ids.
-    pub fn of(self, trace: &Arc<Trace>, column: &str) -> Expr {
+    /// The expression that applies this lookup to a column of ids.
+    pub fn apply(self, trace: &Arc<Trace>, column: &str) -> Expr {
         self.function(trace, false).call(vec![col(column)])
     }
 
@@ -46,8 +46,8 @@ impl Lookup {
     }
 }
 
-/// Splits a look-up of text in two: a number that is equal wherever the text is, and the text
-/// of such a `number`.
+/// Splits a text lookup into two expressions, so that a query can group by a number. The first
+/// gives a number that is equal wherever the text is equal. The second gives the text of `number`.
 pub fn split(lookup: &Expr, number: Expr) -> Option<(Expr, Expr)> {
     let Expr::ScalarFunction(call) = lookup else { return None };
     let function = call.func.inner().downcast_ref::<Function>()?;
@@ -60,7 +60,7 @@ pub fn split(lookup: &Expr, number: Expr) -> Option<(Expr, Expr)> {
 
 struct Function {
     lookup: Lookup,
-    /// Whether it gives, in place of an id's text, the first id that has this text.
+    /// Whether it returns the first id that has the same text, instead of the text itself.
     numbered: bool,
     name: String,
     signature: Signature,
@@ -131,7 +131,9 @@ impl ScalarUDFImpl for Function {
             }
             Lookup::Args => self.args(ids),
             Lookup::Lane => {
-                let lane = |id| trace.rows.get(trace.row_of(id as u32)).map(|row| row.lane as i32);
+                let lane = |id| {
+                    trace.rows.get(trace.row_of(SliceId::new(id as u32))).map(|row| row.lane as i32)
+                };
                 Arc::new(ids.unary_opt::<_, Int32Type>(lane))
             }
         }))

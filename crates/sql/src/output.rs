@@ -22,7 +22,7 @@ use crate::Error;
 pub enum Format {
     /// Aligned columns for people.
     Table,
-    /// With a header. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    /// CSV with a header. Text that a spreadsheet would run as a formula gets a leading apostrophe.
     Csv,
     /// One array of objects.
     Json,
@@ -30,9 +30,10 @@ pub enum Format {
     Arrow,
 }
 
-/// A table's columns are as wide as its first rows need, up to a limit that longer cells overrun.
+/// How many of the first rows determine the widths of a table's columns.
 const MEASURED_ROWS: usize = 1000;
-const WIDEST_COLUMN: usize = 72;
+/// A longer cell is not cut, but overflows its column.
+const MAX_COLUMN_WIDTH: usize = 72;
 
 pub fn write(
     format: Format,
@@ -41,7 +42,7 @@ pub fn write(
     out: &mut dyn Write,
 ) -> Result<(), Error> {
     let schema = plain_schema(schema);
-    let mut batches = batches.map(|batch| conform(&batch?, &schema)).peekable();
+    let mut batches = batches.map(|batch| cast_to_schema(&batch?, &schema)).peekable();
     // Most failures come with the first batch, and should not follow half a header.
     batches.next_if(Result::is_err).transpose()?;
     match format {
@@ -62,7 +63,8 @@ pub fn write(
     }
 }
 
-/// Ordinary strings, which every Arrow reader knows, and distinct names, which JSON needs.
+/// Replaces string views with plain strings, which every Arrow reader supports, and makes the
+/// column names distinct, which JSON needs.
 fn plain_schema(schema: &Schema) -> SchemaRef {
     let mut taken = HashSet::new();
     let fields = schema.fields().iter().map(|field| {
@@ -79,7 +81,7 @@ fn plain_schema(schema: &Schema) -> SchemaRef {
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
-fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, Error> {
+fn cast_to_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, Error> {
     let columns = batch
         .columns()
         .iter()
@@ -101,19 +103,19 @@ fn csv(
     batches: impl Iterator<Item = Result<RecordBatch, Error>>,
     out: &mut dyn Write,
 ) -> Result<(), Error> {
-    fn inert(cell: &str) -> Cow<'_, [u8]> {
+    fn escape_formula(cell: &str) -> Cow<'_, [u8]> {
         let is_formula =
             cell.starts_with(['=', '+', '-', '@', '\t', '\r']) && cell.parse::<f64>().is_err();
         if is_formula { format!("'{cell}").into_bytes().into() } else { cell.as_bytes().into() }
     }
     let mut writer = csv::Writer::from_writer(out);
     let mut write = |row: &[String]| {
-        writer.write_record(row.iter().map(|cell| inert(cell))).map_err(|error| {
-            match error.into_kind() {
+        writer.write_record(row.iter().map(|cell| escape_formula(cell))).map_err(
+            |error| match error.into_kind() {
                 csv::ErrorKind::Io(error) => error,
                 other => io::Error::other(format!("{other:?}")),
-            }
-        })
+            },
+        )
     };
     write(&header(schema))?;
     for batch in batches {
@@ -136,7 +138,7 @@ fn table(
     let width =
         |column: usize| rows.iter().map(|row| printable(&row[column]).width()).max().unwrap_or(0);
     let widths: Vec<usize> =
-        (0..schema.fields().len()).map(|column| width(column).min(WIDEST_COLUMN)).collect();
+        (0..schema.fields().len()).map(|column| width(column).min(MAX_COLUMN_WIDTH)).collect();
     rows.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
 
     let mut write = |row: &Vec<String>| {

@@ -1,4 +1,4 @@
-//! The first rows of a result, as text for a page.
+//! The first rows of a result, as text for the viewer.
 
 use datafusion::common::Column as Reference;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -7,15 +7,15 @@ use serde::Serialize;
 
 use crate::{Database, Error, output};
 
-const LONGEST_CELL: usize = 2000;
+const MAX_CELL_CHARS: usize = 2000;
 
 /// The start of a result.
 #[derive(Debug, Serialize)]
 pub struct Preview {
     columns: Vec<Column>,
-    /// As text, so that 64-bit integers stay exact.
+    /// The cells as text, so that 64-bit integers stay exact.
     rows: Vec<Vec<Option<String>>>,
-    /// Whether the result goes on.
+    /// Whether the result has more rows.
     more: bool,
 }
 
@@ -28,8 +28,8 @@ struct Column {
 }
 
 impl Database {
-    /// Runs one statement for as long as it takes to get `most` rows.
-    pub fn preview(&self, sql: &str, most: usize) -> Result<Preview, Error> {
+    /// Runs one statement until it has given `max_rows` rows.
+    pub fn preview(&self, sql: &str, max_rows: usize) -> Result<Preview, Error> {
         self.runtime.block_on(async {
             let plan = self.plan(sql).await?;
             let columns = plan.schema().iter().map(|(table, field)| Column {
@@ -39,33 +39,37 @@ impl Database {
             });
             let (columns, mut rows) = (columns.collect(), Vec::new());
             let mut stream = self.execute(plan).await?;
-            while rows.len() <= most
+            while rows.len() <= max_rows
                 && let Some(batch) = stream.next().await.transpose()?
             {
-                let batch = batch.slice(0, batch.num_rows().min(most + 1 - rows.len()));
-                let nulls: Vec<_> = batch.columns().iter().map(|it| it.logical_nulls()).collect();
+                let batch = batch.slice(0, batch.num_rows().min(max_rows + 1 - rows.len()));
+                let nulls: Vec<_> =
+                    batch.columns().iter().map(|column| column.logical_nulls()).collect();
                 for (row, cells) in output::cells(&batch, "")?.into_iter().enumerate() {
                     let cells = cells.into_iter().zip(&nulls).map(|(text, nulls)| {
-                        nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| cut(text))
+                        nulls
+                            .as_ref()
+                            .is_none_or(|nulls| nulls.is_valid(row))
+                            .then(|| truncate_cell(text))
                     });
                     rows.push(cells.collect());
                 }
             }
-            let more = rows.len() > most;
-            rows.truncate(most);
+            let more = rows.len() > max_rows;
+            rows.truncate(max_rows);
             Ok(Preview { columns, rows, more })
         })
     }
 }
 
-fn cut(text: String) -> String {
-    match text.char_indices().nth(LONGEST_CELL) {
+fn truncate_cell(text: String) -> String {
+    match text.char_indices().nth(MAX_CELL_CHARS) {
         Some((at, _)) => format!("{}…", &text[..at]),
         None => text,
     }
 }
 
-/// Follows a column of `plan` back to its table.
+/// Whether a column of `plan` holds slice ids. It is traced back to its table.
 fn is_slice_id(plan: &LogicalPlan, column: &Reference) -> bool {
     let Ok(at) = plan.schema().index_of_column(column) else { return false };
     let table = column.relation.as_ref().map(|table| table.table());

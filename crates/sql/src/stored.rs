@@ -16,57 +16,62 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::prelude::Expr;
-use tracewell_formats::{Rows, Stored};
-use tracewell_model::{Problem, Trace};
+use tracewell_import::{Rows, Stored};
+use tracewell_model::{Nanos, Problem, Trace};
 
-use crate::tables::Make;
+use crate::tables::MakeTable;
 
-/// What is known only once each file's events have been read.
-pub struct Survey {
+/// What is known only after a pass over the events of every file.
+pub struct FirstPass {
     /// What to add to the clock offset of each source.
-    pub offsets: Vec<i64>,
-    /// All that a load would report.
+    pub offsets: Vec<Nanos>,
+    /// All the problems that a full load would report.
     pub problems: Vec<Problem>,
 }
 
-/// Makes a [`Survey`], or says why it cannot.
-pub type Surveyor = Box<dyn Fn() -> Result<Survey, String> + Send + Sync>;
+type BoxedError = Box<dyn std::error::Error + Send + Sync>;
 
+/// Runs the pass that gives a [`FirstPass`]. It is called at most once.
+pub type FirstPassFn = Box<dyn Fn() -> Result<FirstPass, BoxedError> + Send + Sync>;
+
+/// The stored traces of one database.
 pub(crate) struct Files {
     stored: Stored,
-    surveyor: Surveyor,
-    surveyed: OnceLock<Result<Survey, String>>,
+    run_first_pass: FirstPassFn,
+    first_pass: OnceLock<Result<FirstPass, BoxedError>>,
 }
 
 impl Files {
-    pub fn new(stored: Stored, surveyor: Surveyor) -> Self {
-        Self { stored, surveyor, surveyed: OnceLock::new() }
+    pub fn new(stored: Stored, run_first_pass: FirstPassFn) -> Self {
+        Self { stored, run_first_pass, first_pass: OnceLock::new() }
     }
 
     /// A trace with only the small tables.
-    fn head(&self, is_surveyed: bool) -> Result<Arc<Trace>> {
+    fn head(&self, needs_first_pass: bool) -> Result<Arc<Trace>> {
         let (mut trace, head) = (empty()?, &self.stored.head);
         (trace.sources, trace.processes, trace.tracks) =
             (head.sources.clone(), head.processes.clone(), head.tracks.clone());
-        if is_surveyed {
-            let survey = self.surveyed.get_or_init(&self.surveyor).as_ref();
-            let survey = survey.map_err(|error| DataFusionError::Execution(error.clone()))?;
-            trace.shift_sources(|source| survey.offsets.get(source as usize).copied());
-            trace.problems.clone_from(&survey.problems);
+        if needs_first_pass {
+            let first_pass = self.first_pass.get_or_init(&self.run_first_pass).as_ref();
+            let first_pass =
+                first_pass.map_err(|error| DataFusionError::Execution(error.to_string()))?;
+            trace.shift_sources(|source| first_pass.offsets.get(source.index()).copied());
+            trace.problems.clone_from(&first_pass.problems);
         }
         Ok(Arc::new(trace))
     }
 }
 
-/// A trace with nothing in it, whose tables have the same columns as any other's.
+/// An empty trace. Its tables have the same columns as those of any other trace.
 pub(crate) fn empty() -> Result<Trace> {
     Trace::build(Vec::new()).map_err(|error| DataFusionError::External(error.into()))
 }
 
+/// One table whose rows come from stored traces.
 pub(crate) struct Table {
     pub files: Arc<Files>,
     pub name: &'static str,
-    pub make: Make,
+    pub make: MakeTable,
     pub schema: SchemaRef,
 }
 
@@ -90,36 +95,40 @@ impl TableProvider for Table {
         let all: Vec<usize> = (0..self.schema.fields().len()).collect();
         let projection = projection.unwrap_or(&all);
         let schema = Arc::new(self.schema.project(projection)?);
-        let shares = match self.files.stored.groups(self.name) {
-            Some(groups) if groups.is_empty() => vec![Share::Groups(groups)],
+        let contents = match self.files.stored.groups(self.name) {
+            Some(groups) if groups.is_empty() => vec![Content::RowGroups(groups)],
             Some(groups) => {
-                let each = groups.len().div_ceil(session.config().target_partitions());
-                groups.chunks(each).map(|it| Share::Groups(it.to_vec())).collect()
+                let per_partition = groups.len().div_ceil(session.config().target_partitions());
+                groups
+                    .chunks(per_partition)
+                    .map(|chunk| Content::RowGroups(chunk.to_vec()))
+                    .collect()
             }
             None => {
-                let is_surveyed =
+                let needs_first_pass =
                     self.name == "problem" || schema.column_with_name("clock_offset_ns").is_some();
-                let table = (self.make)(&self.files.head(is_surveyed)?)?;
-                vec![Share::Made(table.stored.project(projection)?)]
+                let table = (self.make)(&self.files.head(needs_first_pass)?)?;
+                vec![Content::InMemory(table.stored.project(projection)?)]
             }
         };
-        let partition = |share| {
-            Arc::new(Partition { files: self.files.clone(), schema: schema.clone(), share }) as _
+        let partition = |content| {
+            Arc::new(Partition { files: self.files.clone(), schema: schema.clone(), content }) as _
         };
-        let partitions = shares.into_iter().map(partition).collect();
+        let partitions = contents.into_iter().map(partition).collect();
         Ok(Arc::new(StreamingTableExec::try_new(schema, partitions, None, [], false, limit)?))
     }
 }
 
-enum Share {
-    Groups(Vec<Rows>),
-    Made(RecordBatch),
+/// The rows of one partition.
+enum Content {
+    RowGroups(Vec<Rows>),
+    InMemory(RecordBatch),
 }
 
 struct Partition {
     files: Arc<Files>,
     schema: SchemaRef,
-    share: Share,
+    content: Content,
 }
 
 impl PartitionStream for Partition {
@@ -129,18 +138,19 @@ impl PartitionStream for Partition {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let (files, schema) = (self.files.clone(), self.schema.clone());
-        let batches: Box<dyn Iterator<Item = _> + Send> = match &self.share {
-            Share::Made(batch) => Box::new([Ok(batch.clone())].into_iter()),
-            Share::Groups(groups) => {
-                Box::new(groups.clone().into_iter().map(move |it| read(&files.stored, it, &schema)))
-            }
+        let batches: Box<dyn Iterator<Item = _> + Send> = match &self.content {
+            Content::InMemory(batch) => Box::new([Ok(batch.clone())].into_iter()),
+            Content::RowGroups(groups) => Box::new(
+                groups.clone().into_iter().map(move |rows| read(&files.stored, rows, &schema)),
+            ),
         };
         Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), futures::stream::iter(batches)))
     }
 }
 
+/// Reads one row group, and converts the file's ids to those of the whole dataset.
 fn read(stored: &Stored, rows: Rows, schema: &Arc<Schema>) -> Result<RecordBatch> {
-    let names: Vec<&str> = schema.fields().iter().map(|it| it.name().as_str()).collect();
+    let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
     let batch = stored.read(rows, &names);
     let batch = batch.map_err(|error| DataFusionError::Execution(error.to_string()))?;
     let columns = schema.fields().iter().map(|field| -> Result<ArrayRef> {

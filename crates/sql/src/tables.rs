@@ -8,19 +8,23 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::{NullBuffer, ScalarBuffer};
 use datafusion::error::Result;
 use datafusion::prelude::{Expr, col};
-use tracewell_model::{Ids, Trace, columns};
+use tracewell_model::{Ids, Trace, buffers};
 
 use crate::lookup::Lookup;
 
-/// The columns that are stored, and the expressions over them that users see (none: all, as they are).
+/// One SQL table.
 pub struct Table {
+    /// The columns that are stored.
     pub stored: RecordBatch,
+    /// The expressions over them that users see. If it is empty, users see the stored columns.
     pub shown: Vec<Expr>,
 }
 
-pub type Make = fn(&Arc<Trace>) -> Result<Table>;
+/// Builds one table of a trace.
+pub type MakeTable = fn(&Arc<Trace>) -> Result<Table>;
 
-pub const TABLES: [(&str, Make); 8] = [
+/// Every table, with its name.
+pub const TABLES: [(&str, MakeTable); 8] = [
     ("slice", slice),
     ("track", track),
     ("process", process),
@@ -33,34 +37,34 @@ pub const TABLES: [(&str, Make); 8] = [
 
 fn slice(trace: &Arc<Trace>) -> Result<Table> {
     let slices = &trace.slices;
-    let index = columns::row_numbers(slices.ts.len());
+    let index = buffers::row_numbers(slices.len());
     let stored = [
-        ("id", ids(&SLICES.of(trace, index.clone()))),
+        ("id", ids(&SLICES.shown(trace, index.clone()))),
         ("index", ids(&index)),
-        ("ts", integers(&slices.ts)),
-        ("dur", integers(&slices.dur)),
-        ("self_dur", integers(&slices.self_dur)),
-        ("label", ids(&slices.label)),
-        ("track_id", ids(&TRACKS.of(trace, slices.track.clone()))),
-        ("depth", ids(&slices.depth)),
-        ("parent_id", optional_ids(&SLICES.of(trace, slices.parent.clone()))),
-        ("unfinished", Arc::new(BooleanArray::new(slices.unfinished.clone(), None))),
-        ("event", ids(&slices.event)),
+        ("ts", integers(&slices.ts.to_arrow())),
+        ("dur", integers(&slices.dur.to_arrow())),
+        ("self_dur", integers(&slices.self_dur.to_arrow())),
+        ("label", ids(&slices.label.to_arrow())),
+        ("track_id", ids(&TRACKS.shown(trace, slices.track.to_arrow()))),
+        ("depth", ids(&slices.depth.to_arrow())),
+        ("parent_id", optional_ids(&SLICES.shown(trace, slices.parent.to_arrow()))),
+        ("unfinished", Arc::new(BooleanArray::new(slices.unfinished.to_arrow(), None))),
+        ("event", ids(&slices.event.to_arrow())),
     ];
     let shown = vec![
         col("id"),
         col("ts"),
         col("dur"),
         col("self_dur"),
-        Lookup::Name.of(trace, "label").alias("name"),
-        Lookup::Category.of(trace, "label").alias("category"),
-        Lookup::Kind.of(trace, "label").alias("kind"),
+        Lookup::Name.apply(trace, "label").alias("name"),
+        Lookup::Category.apply(trace, "label").alias("category"),
+        Lookup::Kind.apply(trace, "label").alias("kind"),
         col("track_id"),
         col("depth"),
         col("parent_id"),
         col("unfinished"),
-        Lookup::Args.of(trace, "event").alias("args"),
-        Lookup::Lane.of(trace, "index").alias("lane"),
+        Lookup::Args.apply(trace, "event").alias("args"),
+        Lookup::Lane.apply(trace, "index").alias("lane"),
     ];
     table(stored, shown)
 }
@@ -70,7 +74,10 @@ fn track(trace: &Arc<Trace>) -> Result<Table> {
     let stored = [
         ("id", TRACKS.all(trace, tracks().len())),
         ("name", texts(tracks().map(|track| track.name.as_deref()))),
-        ("process_id", ids(&PROCESSES.of(trace, tracks().map(|track| track.process).collect()))),
+        (
+            "process_id",
+            ids(&PROCESSES.shown(trace, tracks().map(|track| track.process.raw()).collect())),
+        ),
         ("tid", texts(tracks().map(|track| track.tid.as_deref()))),
         ("device", optional_integers(tracks().map(|track| track.device))),
         ("stream", optional_integers(tracks().map(|track| track.stream))),
@@ -81,7 +88,7 @@ fn track(trace: &Arc<Trace>) -> Result<Table> {
 
 fn process(trace: &Arc<Trace>) -> Result<Table> {
     let processes = || trace.processes.iter();
-    let sources = || processes().map(|process| &trace.sources[process.source as usize]);
+    let sources = || processes().map(|process| &trace.sources[process.source]);
     let stored = [
         ("id", PROCESSES.all(trace, processes().len())),
         ("pid", texts(processes().map(|process| process.pid.as_deref()))),
@@ -91,7 +98,7 @@ fn process(trace: &Arc<Trace>) -> Result<Table> {
         ("source", texts(sources().map(|source| Some(source.path.as_str())))),
         (
             "clock_offset_ns",
-            integers(&processes().map(|process| process.clock_offset_ns).collect()),
+            integers(&processes().map(|process| process.clock_offset_ns.ns()).collect()),
         ),
         ("labels", texts(processes().map(|process| process.labels.as_deref()))),
     ];
@@ -104,18 +111,18 @@ fn sample(trace: &Arc<Trace>) -> Result<Table> {
         (
             "ts",
             Arc::new(Int64Array::new(
-                samples.ts.clone(),
-                Some(NullBuffer::new(columns::timed(&samples.ts))),
+                samples.ts.to_arrow(),
+                Some(NullBuffer::new(buffers::timed(samples.ts.raw()))),
             )) as ArrayRef,
         ),
-        ("track_id", ids(&TRACKS.of(trace, samples.track.clone()))),
-        ("stack_id", optional_ids(&FRAMES.of(trace, samples.frame.clone()))),
-        ("weight", integers(&samples.weight)),
+        ("track_id", ids(&TRACKS.shown(trace, samples.track.to_arrow()))),
+        ("stack_id", optional_ids(&FRAMES.shown(trace, samples.frame.to_arrow()))),
+        ("weight", integers(&samples.weight.to_arrow())),
         ("unit", texts(samples.unit.iter().map(|unit| Some(unit.as_str())))),
-        ("frame", optional_ids(&samples.frame)),
+        ("frame", optional_ids(&samples.frame.to_arrow())),
     ];
     let mut shown = ["ts", "track_id", "stack_id", "weight", "unit"].map(col).to_vec();
-    shown.push(Lookup::FrameName.of(trace, "frame").alias("name"));
+    shown.push(Lookup::FrameName.apply(trace, "frame").alias("name"));
     table(stored, shown)
 }
 
@@ -123,14 +130,15 @@ fn stack(trace: &Arc<Trace>) -> Result<Table> {
     let frames = || trace.frames.iter();
     let stored = [
         ("id", FRAMES.all(trace, frames().len())),
-        ("index", ids(&columns::row_numbers(frames().len()))),
+        ("index", ids(&buffers::row_numbers(frames().len()))),
         (
             "parent_id",
-            optional_ids(&FRAMES.of(trace, frames().map(|frame| frame.parent).collect())),
+            optional_ids(&FRAMES.shown(trace, frames().map(|frame| frame.parent.raw()).collect())),
         ),
         ("line", optional_integers(frames().map(|frame| frame.line.map(i64::from)))),
     ];
-    let (name, file) = (Lookup::FrameName.of(trace, "index"), Lookup::FrameFile.of(trace, "index"));
+    let (name, file) =
+        (Lookup::FrameName.apply(trace, "index"), Lookup::FrameFile.apply(trace, "index"));
     table(
         stored,
         vec![col("id"), col("parent_id"), name.alias("name"), file.alias("file"), col("line")],
@@ -140,20 +148,20 @@ fn stack(trace: &Arc<Trace>) -> Result<Table> {
 fn counter(trace: &Arc<Trace>) -> Result<Table> {
     let counters = &trace.counters;
     let stored = [
-        ("ts", integers(&counters.ts)),
-        ("track_id", ids(&TRACKS.of(trace, counters.track.clone()))),
-        ("track", ids(&counters.track)),
-        ("value", Arc::new(Float64Array::new(counters.value.clone(), None))),
+        ("ts", integers(&counters.ts.to_arrow())),
+        ("track_id", ids(&TRACKS.shown(trace, counters.track.to_arrow()))),
+        ("track", ids(&counters.track.to_arrow())),
+        ("value", Arc::new(Float64Array::new(counters.value.to_arrow(), None))),
     ];
-    let name = Lookup::TrackName.of(trace, "track").alias("name");
+    let name = Lookup::TrackName.apply(trace, "track").alias("name");
     table(stored, vec![col("ts"), col("track_id"), name, col("value")])
 }
 
 fn flow(trace: &Arc<Trace>) -> Result<Table> {
     let flows = &trace.flows;
     let stored = [
-        ("slice_out", ids(&SLICES.of(trace, flows.slice_out.clone()))),
-        ("slice_in", ids(&SLICES.of(trace, flows.slice_in.clone()))),
+        ("slice_out", ids(&SLICES.shown(trace, flows.slice_out.to_arrow()))),
+        ("slice_in", ids(&SLICES.shown(trace, flows.slice_in.to_arrow()))),
         ("kind", texts(flows.kind.iter().map(|kind| Some(kind.as_str())))),
     ];
     table(stored, Vec::new())
@@ -183,7 +191,7 @@ fn table<const N: usize>(columns: [(&str, ArrayRef); N], shown: Vec<Expr>) -> Re
     Ok(Table { stored, shown })
 }
 
-/// The ids of one table, which in a selection are not its indexes.
+/// Converts one table's indexes to the ids that users see, which differ after a selection.
 struct Numbering(fn(&Ids) -> &[u32]);
 
 const SLICES: Numbering = Numbering(|ids| &ids.slices);
@@ -192,12 +200,12 @@ const PROCESSES: Numbering = Numbering(|ids| &ids.processes);
 const FRAMES: Numbering = Numbering(|ids| &ids.frames);
 
 impl Numbering {
-    fn of(&self, trace: &Trace, indexes: ScalarBuffer<u32>) -> ScalarBuffer<u32> {
-        columns::shown(indexes, trace.ids.as_ref().map(self.0))
+    fn shown(&self, trace: &Trace, indexes: ScalarBuffer<u32>) -> ScalarBuffer<u32> {
+        buffers::shown(indexes, trace.ids.as_ref().map(self.0))
     }
 
     fn all(&self, trace: &Trace, count: usize) -> ArrayRef {
-        ids(&self.of(trace, columns::row_numbers(count)))
+        ids(&self.shown(trace, buffers::row_numbers(count)))
     }
 }
 
@@ -215,7 +223,7 @@ fn ids(column: &ScalarBuffer<u32>) -> ArrayRef {
 }
 
 fn optional_ids(column: &ScalarBuffer<u32>) -> ArrayRef {
-    let present = columns::present(column);
+    let present = buffers::present(column);
     Arc::new(Int32Array::new(column.inner().clone().into(), Some(NullBuffer::new(present))))
 }
 

@@ -3,7 +3,7 @@
     app.py MODE            makes its own records
     app.py MODE FILE       replays those that a real GPU gave for the same program
 
-A hang says that it has begun, and lasts until the input ends.
+In hang mode it prints a line, and then waits until its input ends.
 """
 
 import json
@@ -59,16 +59,20 @@ def replay(path):
         if row["kind"] not in (DRIVER, RUNTIME):
             work.append((row, record))
             continue
-        kernel = next((it["name"] for it, _ in work if it["kind"] == KERNEL), None)
+        kernel = next(
+            (activity["name"] for activity, _ in work if activity["kind"] == KERNEL), None
+        )
         (status,) = struct.unpack_from("=I", record, len(record) - 4)
         options = {"kernel": kernel, "status": status, "correlation": row["correlationId"]}
         with gpu.call(row["name"], 0, SIZE, **options):
             shift = max(shift, time.time_ns() - row["start"])
-            for it, data in work:
-                if it["start"]:
-                    struct.pack_into("=2Q", data, 16, it["start"] + shift, it["end"] + shift)
-                if it["kind"] == KERNEL:
-                    struct.pack_into("=Q", data, 104, gpu.address_of(it["name"]))
+            for activity, data in work:
+                if activity["start"]:
+                    struct.pack_into(
+                        "=2Q", data, 16, activity["start"] + shift, activity["end"] + shift
+                    )
+                if activity["kind"] == KERNEL:
+                    struct.pack_into("=Q", data, 104, gpu.address_of(activity["name"]))
                 gpu.submit(data)
             work.clear()
             gpu.sleep_until(row["end"] + shift)

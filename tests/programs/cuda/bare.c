@@ -5,9 +5,9 @@
 
 enum { SIZE = 1 << 20 };
 
-static void lend(uint8_t **buffer, size_t *size, size_t *most_records) {
+static void lend(uint8_t **buffer, size_t *size, size_t *max_records) {
   *buffer = malloc(*size = SIZE);
-  *most_records = 0;
+  *max_records = 0;
 }
 
 static void take_back(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t filled) {

@@ -1,14 +1,14 @@
-// A double of CUPTI. DOUBLE_VERSION sets its version. Whether the real one writes times into a
-// buffer that it keeps is not documented: under DOUBLE_HIDES_TIMES this one does not.
+// A mock CUPTI. MOCK_VERSION sets its version. Whether the real one writes times into a
+// buffer that it keeps is not documented: under MOCK_HIDES_TIMES this one does not.
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-#include "double.h"
+#include "mock.h"
 
 enum { INVALID = 1, LIMIT = 12, INVALID_KIND = 21, MULTIPLE_SUBSCRIBERS = 39 };
-enum { DRIVER = 1, RUNTIME = 2, KINDS = 64, TIMES = 16, MOST_RECORDS = 4096 };
+enum { DRIVER = 1, RUNTIME = 2, KINDS = 64, TIMES = 16, MAX_RECORDS = 4096 };
 
 static struct {
   uint32_t domain, id;
@@ -59,7 +59,7 @@ struct buffer {
   struct {
     size_t offset;
     uint64_t times[2];
-  } records[MOST_RECORDS];
+  } records[MAX_RECORDS];
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -93,12 +93,12 @@ static void on_work(const uint8_t *record, size_t size) {
   if (!is_enabled[*record]) return;
   pthread_mutex_lock(&lock);
   sizes[*record] = size;
-  if (!current || current->filled + size > current->size || current->count == MOST_RECORDS) {
+  if (!current || current->filled + size > current->size || current->count == MAX_RECORDS) {
     struct buffer **last = &buffers;
     while (*last) last = &(*last)->next;
     *last = current = calloc(1, sizeof *current);
-    size_t most_records;
-    request(&current->bytes, &current->size, &most_records);
+    size_t max_records;
+    request(&current->bytes, &current->size, &max_records);
     if ((uintptr_t)current->bytes % 8 || current->size < 1024) abort();
   }
   uint8_t *place = current->bytes + current->filled;
@@ -115,7 +115,7 @@ static size_t stamp(struct buffer *buffer, uint64_t now, int writes) {
   size_t finished = 0;
   for (size_t at = 0; at < buffer->count; at++) {
     const uint64_t *times = buffer->records[at].times;
-    if (double_has_faulted || !times[1] || times[1] > now) continue;
+    if (mock_has_faulted || !times[1] || times[1] > now) continue;
     if (writes) memcpy(buffer->bytes + buffer->records[at].offset + TIMES, times, TIMES);
     finished++;
   }
@@ -127,7 +127,7 @@ int cuptiActivityFlushAll(uint32_t is_forced) {
   pthread_mutex_lock(&lock);
   cuptiGetTimestamp(&now);
   for (struct buffer **link = &buffers, *buffer; (buffer = *link);) {
-    if (stamp(buffer, now, !getenv("DOUBLE_HIDES_TIMES")) < buffer->count && !is_forced) {
+    if (stamp(buffer, now, !getenv("MOCK_HIDES_TIMES")) < buffer->count && !is_forced) {
       link = &buffer->next;
       continue;
     }
@@ -153,7 +153,7 @@ int cuptiSubscribe(void **subscriber, void *function, void *data) {
   static const struct tool tool = {on_call, on_work};
   if (callback) return MULTIPLE_SUBSCRIBERS;
   *subscriber = callback = function;
-  double_tool = &tool;
+  mock_tool = &tool;
   return 0;
 }
 
@@ -182,7 +182,7 @@ int cuptiGetCallbackName(uint32_t domain, uint32_t id, const char **name) {
   return *name ? 0 : INVALID;
 }
 
-// As with the real one, whoever comes last gets the buffers.
+// As in the real CUPTI, the last caller to register gets the buffers.
 int cuptiActivityRegisterCallbacks(void *on_request, void *on_complete) {
   pthread_mutex_lock(&lock);
   request = on_request;
@@ -204,7 +204,7 @@ int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *co
   return 0;
 }
 
-void double_drop(size_t count) { __atomic_store_n(&dropped, count, __ATOMIC_SEQ_CST); }
+void mock_drop(size_t count) { __atomic_store_n(&dropped, count, __ATOMIC_SEQ_CST); }
 
 int cuptiGetDeviceId(void *context, uint32_t *device) {
   *device = (intptr_t)context - 1;
@@ -212,7 +212,7 @@ int cuptiGetDeviceId(void *context, uint32_t *device) {
 }
 
 int cuptiGetVersion(uint32_t *version) {
-  *version = atoi(getenv("DOUBLE_VERSION") ?: "130001");
+  *version = atoi(getenv("MOCK_VERSION") ?: "130001");
   return 0;
 }
 

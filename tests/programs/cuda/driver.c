@@ -1,11 +1,11 @@
-// A double of libcuda.so.1. gpu.py makes its calls and its work.
+// A mock libcuda.so.1. gpu.py tells it which calls and device work to report.
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "double.h"
+#include "mock.h"
 
-const struct tool *double_tool;
-volatile int double_has_faulted;
+const struct tool *mock_tool;
+volatile int mock_has_faulted;
 static int has_started;
 
 int cuInit(unsigned flags) {
@@ -30,15 +30,15 @@ int cuGetErrorName(int status, const char **name) {
   return !*name;
 }
 
-void double_call(const char *name, int is_exit, uint32_t correlation, const void *parameters,
+void mock_call(const char *name, int is_exit, uint32_t correlation, const void *parameters,
                  const char *kernel, int status, int device) {
   uint64_t scratch = 0;
   // Only a kernel's launch has a symbol, and only an exit a status.
   struct call call = {is_exit, name, parameters, is_exit ? &status : (void *)8,
                       kernel,  (void *)(intptr_t)(device + 1), 1, &scratch, correlation};
-  if (double_tool) double_tool->call(&call);
+  if (mock_tool) mock_tool->call(&call);
 }
 
-void double_work(const uint8_t *record, size_t size) {
-  if (double_tool) double_tool->work(record, size);
+void mock_work(const uint8_t *record, size_t size) {
+  if (mock_tool) mock_tool->work(record, size);
 }

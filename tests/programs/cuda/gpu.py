@@ -1,4 +1,4 @@
-"""CUDA's calls and their work, on the doubles of the driver and of CUPTI."""
+"""Makes CUDA calls and device work on the mock driver and the mock CUPTI."""
 
 import ctypes
 import functools
@@ -36,9 +36,9 @@ def call(name, *parameters, kernel=None, status=0, correlation=None):
     correlation = correlation or next(_correlations)
     block = (c_uint64 * len(parameters))(*parameters)
     symbol = c_char_p(kernel and kernel.encode()) if "LaunchKernel" in name else GARBAGE
-    driver.double_call(name.encode(), 0, correlation, block, symbol, 0, device)
+    driver.mock_call(name.encode(), 0, correlation, block, symbol, 0, device)
     yield correlation
-    driver.double_call(name.encode(), 1, correlation, block, symbol, status, device)
+    driver.mock_call(name.encode(), 1, correlation, block, symbol, status, device)
 
 
 def plain(name, *parameters, **options):
@@ -47,7 +47,7 @@ def plain(name, *parameters, **options):
 
 
 def submit(record):
-    driver.double_work(bytes(record), c_size_t(len(record)))
+    driver.mock_work(bytes(record), c_size_t(len(record)))
 
 
 def sleep_until(moment):
@@ -118,7 +118,7 @@ def wait(function="cudaDeviceSynchronize_v3020", status=0, meanwhile=lambda: Non
 
 
 def fault():
-    ctypes.c_int.in_dll(driver, "double_has_faulted").value = 1
+    ctypes.c_int.in_dll(driver, "mock_has_faulted").value = 1
 
 
 def profiler(starts, through_runtime=True):

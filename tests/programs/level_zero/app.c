@@ -1,4 +1,4 @@
-/* A Level Zero program for the driver double. `app MODE` prints, as JSON, what it could observe. */
+/* A Level Zero program for the mock driver. `app MODE` prints, as JSON, what it could observe. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <level_zero/layers/zel_tracing_api.h>

@@ -1,4 +1,4 @@
-/* A double of a Level Zero driver, for machines without an Intel GPU.
+/* A mock Level Zero driver, for machines without an Intel GPU.
  *
  * Each queue is a thread that runs commands in order. A kernel takes exactly as many microseconds as
  * its first argument says, and a copy or a fill one for each KiB. What the specification forbids
@@ -171,7 +171,7 @@ static int groups(void *device, unsigned *count, ze_command_queue_group_properti
 }
 
 static int clocks(void *device, uint64_t *host, uint64_t *own) {
-    if (getenv("DOUBLE_WITHOUT_CLOCK")) return ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
+    if (getenv("MOCK_WITHOUT_CLOCK")) return ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
     return *own = ticks(*host = now(CLOCK_MONOTONIC_RAW)), 0;
 }
 

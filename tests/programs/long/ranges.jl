@@ -1,4 +1,4 @@
-# Calls NVTX, and then takes the faults that Julia lives on: safepoints and stack overflows.
+# Calls NVTX, and then triggers the faults that Julia handles itself: safepoints and stack overflows.
 # With a second argument it ends in one that is real.
 const nvtx = ARGS[1]
 

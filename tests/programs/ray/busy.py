@@ -1,4 +1,4 @@
-"""An actor on each node that works in short tasks, and a task that waits. It says their pids."""
+"""Runs short tasks in an actor on each node, and a task that waits. Prints their pids."""
 
 import json
 import os

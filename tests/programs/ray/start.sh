@@ -1,4 +1,4 @@
-# Starts two Ray nodes within fresh namespaces, says so, and keeps them until its input ends.
+# Starts two Ray nodes in fresh namespaces, prints a line, and keeps them until its input ends.
 set -euo pipefail
 scratch=$1
 exec 3>&1 1>&2

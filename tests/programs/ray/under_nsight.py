@@ -1,4 +1,4 @@
-"""Marks an NVTX range in a worker that Ray starts under `nsys`, and says where the report is."""
+"""Marks an NVTX range in a worker that Ray starts under `nsys`, and prints the report's path."""
 
 import json
 

@@ -1,12 +1,12 @@
 """Has a thread that runs Python, one that computes without the GIL, and one that sleeps.
 
-Says their ids, and ends with its input.
+Prints their ids, and exits at the end of its input.
 """
 
 import hashlib
 import threading
 
-from talk import allow_attaching, say, wait_for_end_of_input
+from json_lines import allow_attaching, say, wait_for_end_of_input
 
 
 def spin(label):

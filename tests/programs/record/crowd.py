@@ -1,9 +1,9 @@
-"""Eight threads make calls at once: thread N makes 1,000 times N. Says their ids."""
+"""Eight threads make calls at once: thread N makes 1,000 times N. Prints their ids."""
 
 import sys
 import threading
 
-from talk import say
+from json_lines import say
 
 
 def step():

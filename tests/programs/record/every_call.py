@@ -1,7 +1,7 @@
 """Makes every kind of call in `workload`, the same each time.
 
-With `profile` it says what cProfile counts. Otherwise it runs the workload once in each of three
-kinds of thread, and says their ids.
+With `profile` it prints cProfile's counts. Otherwise it runs the workload once in each of three
+kinds of thread, and prints their ids.
 """
 
 import _thread
@@ -16,7 +16,7 @@ import math
 import sys
 import threading
 
-from talk import say
+from json_lines import say
 
 
 def fib(n):

@@ -1,6 +1,6 @@
 """Makes 100 calls, has children make 5,000 each in the given WAY, and makes 100 more.
 
-Every process that made calls says its role and its pid.
+Every process that made calls prints its role and its pid.
 """
 
 import multiprocessing
@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 
-from talk import say
+from json_lines import say
 
 AS_CHILD = [sys.executable, __file__, "child"]
 

@@ -1,4 +1,4 @@
-// Says its pid, and computes three calls deep in two threads until its input ends.
+// Prints its pid, and computes three calls deep in two threads until its input ends.
 #define _GNU_SOURCE
 #include <poll.h>
 #include <pthread.h>

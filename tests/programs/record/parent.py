@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from talk import allow_attaching
+from json_lines import allow_attaching
 
 allow_attaching()
 sys.exit(subprocess.call(sys.argv[1:]))

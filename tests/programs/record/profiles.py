@@ -1,6 +1,6 @@
 """Workloads whose true profile is known. The arguments are one's name, and its CPU seconds.
 
-Each says the CPU time that its functions took, by the kernel's clock.
+Each prints the CPU time that its functions took, by the kernel's clock.
 """
 
 import asyncio
@@ -9,7 +9,7 @@ import threading
 import time
 from collections import Counter
 
-from talk import say
+from json_lines import say
 
 used = Counter()
 

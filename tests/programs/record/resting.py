@@ -1,8 +1,8 @@
-"""Two threads wait for the end of the input, so that every look at them sees the same."""
+"""Two threads wait for the end of the input, so that every sample has the same stacks."""
 
 import threading
 
-from talk import allow_attaching, wait_for_end_of_input
+from json_lines import allow_attaching, wait_for_end_of_input
 
 
 def rest(label, count):

@@ -1,10 +1,10 @@
-"""Says its pid, and spends 60%, 30% and 10% of its time in three functions until its input ends."""
+"""Prints its pid, then spends 60%, 30% and 10% of its time in three functions until input ends."""
 
 import os
 import random
 import select
 
-from talk import allow_attaching, say
+from json_lines import allow_attaching, say
 
 
 def burn(rounds):

@@ -1,9 +1,9 @@
-"""Says where it stands with its terminal, then each signal it gets, until SIGALRM."""
+"""Prints its relation to its terminal, then each signal it gets, until SIGALRM."""
 
 import os
 import signal
 
-from talk import say
+from json_lines import say
 
 NAMES = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM"]
 WATCHED = {getattr(signal, name) for name in NAMES}

@@ -1,4 +1,4 @@
-"""Says its pid. Then, for each line `FUNCTION [TIMES]`, calls that and says the last result."""
+"""Prints its pid. Then, for each line `FUNCTION [TIMES]`, calls that and prints the last result."""
 
 import os
 import resource
@@ -8,7 +8,7 @@ import threading
 import time
 from pathlib import Path
 
-from talk import say
+from json_lines import say
 
 
 def first():
@@ -69,7 +69,7 @@ def take_over_descriptors():
     return highest
 
 
-def leave_folder():
+def leave_directory():
     os.chdir("/")
 
 

@@ -16,7 +16,7 @@ import { Server } from "./source.js";
  */
 
 /** A node may first have to be sent tracewell. */
-const PATIENCE_MS = 15 * 60_000;
+const TIMEOUT_MS = 15 * 60_000;
 
 /** @returns {Promise<Listing>} */
 export function listCluster() {
@@ -34,7 +34,7 @@ export function workers(name, choice) {
   const post = (route, settings) =>
     fetchJson(apiUrl(route, { ...settings, ...choice, name }), {
       method: "POST",
-      signal: AbortSignal.timeout(PATIENCE_MS),
+      signal: AbortSignal.timeout(TIMEOUT_MS),
     });
   return {
     name,

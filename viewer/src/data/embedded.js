@@ -28,8 +28,8 @@ import { UNFINISHED } from "./tile-format.js";
  * @property {[parent: number | null, name: number, file: number, line: number | null][]} frames
  */
 
-const MOST_LISTED = 100;
-const MOST_ARROWS = 150;
+const MAX_LISTED = 100;
+const MAX_ARROWS = 150;
 
 /** @param {string} packed Gzipped JSON, in Base64. @returns {Promise<Source>} */
 export async function embeddedSource(packed) {
@@ -65,7 +65,7 @@ export async function embeddedSource(packed) {
   async function slice(_, id) {
     const { spans, at, dur, place } = locate(id);
     const [, category, kind] = data.labels[slices.label[id]];
-    const parents = [...parentsOf(id)].slice(0, MOST_LISTED).map(named);
+    const parents = [...parentsOf(id)].slice(0, MAX_LISTED).map(named);
     const end = (/** @type {number} */ other) => ({ ...named(other), place: locate(other).place });
     const flows = data.flows.filter(([from, to]) => from === id || to === id);
     /** PyTorch's annotations name what their thread does meanwhile, in whichever lane. @param {number} from */
@@ -92,15 +92,13 @@ export async function embeddedSource(packed) {
       previous: spans.id[at - 1] ?? null,
       next: spans.id[at + 1] ?? null,
       args: slices.args[id] ?? [],
-      flows: flows.slice(0, MOST_LISTED).map(([from, to, kind]) => ({
+      flows: flows.slice(0, MAX_LISTED).map(([from, to, kind]) => ({
         direction: to === id ? "in" : "out",
         kind,
         ...end(to === id ? from : to),
       })),
       flow_count: flows.length,
-      launched: launched
-        .slice(0, MOST_LISTED)
-        .map(([from, to]) => ({ from: locate(from).place, ...end(to) })),
+      launched: launched.slice(0, MAX_LISTED).map(([from, to]) => ({ from: locate(from).place, ...end(to) })),
       launched_count: launched.length,
     };
   }
@@ -146,7 +144,7 @@ export async function embeddedSource(packed) {
       const found = arrows.filter(({ kind, ends }) =>
         kind === "launch" ? ends.some(isWithin) : ends.every(isWithin),
       );
-      return found.length > MOST_ARROWS ? null : found.map(({ ends }) => ends);
+      return found.length > MAX_ARROWS ? null : found.map(({ ends }) => ends);
     },
     stacks: async (_, { profile, threads, towards }) => data.stacks[`${profile}.${threads}.${towards}`],
   };

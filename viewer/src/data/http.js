@@ -7,10 +7,10 @@ import { messageOf } from "../util/format.js";
 const TIMEOUT_MS = 60_000;
 const UNREACHABLE = "The server cannot be reached. Is tracewell still running, and its port still forwarded?";
 
-/** The server has let go of the snapshot that was asked about, since it has newer ones. */
+/** The server has dropped the requested snapshot, since it has newer ones. */
 export class Outdated extends Error {}
 
-/** The server understood, and asking again will not help. */
+/** The server rejected the request, and retrying will not help. */
 export class Refused extends Error {}
 
 /** How long to wait after the given number of failures in a row. @param {number} failures */
@@ -18,7 +18,7 @@ export function backOff(failures) {
   return new Promise((resolve) => setTimeout(resolve, Math.min(4000, 125 * 2 ** failures)));
 }
 
-/** What to say of a failure while the request is repeated. @param {unknown} error */
+/** The message to show for a failure while the request is retried. @param {unknown} error */
 export function retryMessage(error) {
   return error instanceof Refused ? error.message : `${messageOf(error)} Trying again…`;
 }
@@ -40,7 +40,7 @@ export function fetchBytes(url, options) {
 }
 
 /**
- * Unlike `fetch`, this can tell how much has been sent.
+ * Unlike `fetch`, this reports upload progress.
  * @param {string} url @param {Blob} body @param {(sent: number) => void} onProgress @param {AbortSignal} signal
  * @returns {Promise<any>}
  */
@@ -51,7 +51,7 @@ export function send(url, body, onProgress, signal) {
     post.onloadend = () => {
       if (post.status === 200) resolve(JSON.parse(post.responseText));
       else if (post.status === 0)
-        reject(new Error(`${UNREACHABLE} A folder cannot be sent; send its files.`));
+        reject(new Error(`${UNREACHABLE} A directory cannot be sent; send its files.`));
       else reject(failure(post.status, post.getResponseHeader("content-type"), post.responseText));
     };
     signal.addEventListener("abort", () => post.abort());

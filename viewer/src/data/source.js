@@ -1,4 +1,4 @@
-// The one door to the trace. Nothing else in the viewer knows a route.
+// All access to the trace goes through this module. Nothing else in the viewer knows a route.
 
 import { Lru } from "../util/lru.js";
 import { withDerivedTracks } from "./answers.js";
@@ -12,18 +12,18 @@ import { splitTiles } from "./tile-format.js";
  */
 
 /**
- * What a page can show without a server.
+ * The data that a page can show without a server.
  * @typedef {Pick<Server, "trace" | "overview" | "tiles" | "slice" | "briefSlice" | "sample" | "flows" | "stacks">} Source
  */
 
 export const LONGEST_WAIT_MS = 10_000;
-const REMEMBERED_ANSWERS = 500;
-const STATUS_PATIENCE_MS = 15_000;
+const CACHED_RESPONSES = 500;
+const STATUS_TIMEOUT_MS = 15_000;
 
 /** Ids and tile keys mean something only in one snapshot, so whatever takes them takes its trace too. */
 export class Server {
   /** @type {Lru<any>} */
-  #answers = new Lru(REMEMBERED_ANSWERS);
+  #responses = new Lru(CACHED_RESPONSES);
 
   /** @param {number} id Which of the server's traces; 0 is the one from its command line. */
   constructor(id) {
@@ -31,11 +31,11 @@ export class Server {
   }
 
   /**
-   * @param {number} wait Milliseconds that the server may hold the answer, until it has a snapshot after `after`.
+   * @param {number} wait Milliseconds that the server may hold the response, until it has a snapshot after `after`.
    * @param {number} [after] @returns {Promise<A.Status>}
    */
   status(wait, after) {
-    const signal = AbortSignal.timeout(wait + STATUS_PATIENCE_MS);
+    const signal = AbortSignal.timeout(wait + STATUS_TIMEOUT_MS);
     return fetchJson(this.#url("status", null, { wait, after }), { signal });
   }
 
@@ -54,10 +54,10 @@ export class Server {
    * @returns {Promise<{tile: any, bytes: number}[]>}
    */
   async tiles(trace, requests, q) {
-    const answer = await fetchBytes(
+    const response = await fetchBytes(
       this.#url("tiles", trace, { keys: requests.map(({ key }) => key).join(), q }),
     );
-    return splitTiles(answer, requests.length).map((bytes, i) => ({
+    return splitTiles(response, requests.length).map((bytes, i) => ({
       tile: requests[i].decode(bytes),
       bytes: bytes.byteLength,
     }));
@@ -79,7 +79,7 @@ export class Server {
   }
 
   /** @param {A.Trace} trace @param {Params} params @returns {Promise<A.Namesakes>} */
-  namesakes(trace, params) {
+  sameNameStats(trace, params) {
     return fetchJson(this.#url("namesakes", trace, params));
   }
 
@@ -113,7 +113,7 @@ export class Server {
     return fetchJson(this.#url("findings", trace));
   }
 
-  /** The critical path. @param {A.Trace} trace @param {Params} window @returns {Promise<A.Stretch[]>} */
+  /** The critical path. @param {A.Trace} trace @param {Params} window @returns {Promise<A.PathInterval[]>} */
   path(trace, window) {
     return fetchJson(this.#url("path", trace, window));
   }
@@ -126,7 +126,7 @@ export class Server {
   /** @param {A.Trace} trace @param {string} body @param {AbortSignal} signal @returns {Promise<A.Rows>} */
   sql(trace, body, signal) {
     const url = this.#url("sql", trace, { id: crypto.getRandomValues(new Uint32Array(2)).join("-") });
-    // If this is lost, the server is too, or ends the query at its time limit.
+    // If this request is lost, either the server is gone too, or it ends the query at its time limit.
     const cancel = () => void fetchJson(url, { method: "DELETE", keepalive: true }).catch(() => {});
     signal.addEventListener("abort", cancel);
     return fetchJson(url, { method: "POST", body, signal });
@@ -152,7 +152,7 @@ export class Server {
     return new Server((await fetchJson(apiUrl("record", settings), { method: "POST" })).trace);
   }
 
-  /** @param {string} path Under the served folder. */
+  /** @param {string} path Under the served directory. */
   static async open(path) {
     return new Server((await fetchJson(apiUrl("open", { path }), { method: "POST" })).trace);
   }
@@ -170,8 +170,8 @@ export class Server {
 
   /** @param {string} url */
   async #remembered(url) {
-    const answer = this.#answers.get(url) ?? (await fetchJson(url));
-    this.#answers.set(url, answer);
-    return answer;
+    const response = this.#responses.get(url) ?? (await fetchJson(url));
+    this.#responses.set(url, response);
+    return response;
   }
 }

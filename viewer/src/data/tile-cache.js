@@ -1,4 +1,4 @@
-// Holds the tiles of one snapshot and search, fetches the ones that the screen lacks, and meanwhile offers stand-ins from other levels.
+// Caches the tiles of one snapshot and search, fetches missing ones, and meanwhile falls back on other zoom levels.
 
 import { Lru } from "../util/lru.js";
 import { backOff, Outdated, retryMessage } from "./http.js";
@@ -24,9 +24,9 @@ import { keyOf, MAX_LEVEL, tileSpan } from "./tile-format.js";
 /** @typedef {{key: string, decode: (bytes: ArrayBuffer) => unknown}} TileRequest */
 
 const BUDGET_BYTES = 20 << 20;
-/** What is kept of a cache whose tiles only stand in. */
+/** The budget of a cache that is kept only as a fallback. */
 const STAND_BY_BYTES = 6 << 20;
-/** What a tile's objects weigh beside its bytes, roughly. */
+/** The approximate size of a tile's objects, in addition to its bytes. */
 const OVERHEAD_BYTES = 1500;
 const KEYS_PER_REQUEST = 128;
 const FINER_LEVELS_SEARCHED = 4;
@@ -40,23 +40,23 @@ export class TileCache {
   #prefetching = false;
   /** The view whose surroundings are being fetched, and how much room is left for them. */
   #ahead = { view: "", room: 0 };
-  /** Caches of other searches, whose tiles stand in too. @type {TileCache[]} */
+  /** Caches of other searches, whose tiles also serve as fallbacks. @type {TileCache[]} */
   standBy = [];
   #closed = false;
   #source;
-  #onAnswer;
+  #onResponse;
 
   /**
    * @param {Source} source
    * @param {Trace} trace
    * @param {string} query
-   * @param {(fault: string | null) => void} onAnswer Called when tiles arrive, or fail to.
+   * @param {(fault: string | null) => void} onResponse Called when tiles arrive, or fail to.
    */
-  constructor(source, trace, query, onAnswer) {
+  constructor(source, trace, query, onResponse) {
     this.query = query;
     this.trace = trace;
     this.#source = source;
-    this.#onAnswer = onAnswer;
+    this.#onResponse = onResponse;
   }
 
   /**
@@ -110,11 +110,11 @@ export class TileCache {
     );
     if (batch.length === 0) return;
     this.#prefetching = true;
-    // A failure shows once the tiles are wanted.
+    // A failure is reported later, when the tiles are needed.
     const bytes = await this.#fetch(batch).catch(() => 0);
     ahead.room -= bytes;
     this.#prefetching = false;
-    if (bytes > 0) this.#onAnswer(null);
+    if (bytes > 0) this.#onResponse(null);
   }
 
   /** Fetches tiles before they are wanted. A failure is the caller's to handle. @param {TileRequest[]} requests */
@@ -136,15 +136,15 @@ export class TileCache {
       try {
         await this.#fetch(batch);
         failures = 0;
-        this.#onAnswer(null);
+        this.#onResponse(null);
       } catch (error) {
         if (error instanceof Outdated) this.close();
         if (this.#closed) break;
-        this.#onAnswer(retryMessage(error));
+        this.#onResponse(retryMessage(error));
         await backOff(++failures);
       }
       const next = this.#nextBatch();
-      // Only an answer can show that the server is back, so a failed batch is repeated if there is no other.
+      // Only a response can show that the server is back, so a failed batch is repeated if there is no other.
       if (next.length > 0 || failures === 0) batch = next;
     }
     this.#fetching = false;
@@ -154,11 +154,11 @@ export class TileCache {
     return this.#wanted.filter(({ key }) => !this.#tiles.get(key)).slice(0, KEYS_PER_REQUEST);
   }
 
-  /** Resolves to the room that they take. @param {TileRequest[]} batch */
+  /** Resolves to the number of bytes that the tiles take. @param {TileRequest[]} batch */
   async #fetch(batch) {
-    const answer = await this.#source.tiles(this.trace, batch, this.query);
-    answer.forEach(({ tile, bytes }, i) => this.#tiles.set(batch[i].key, tile, bytes + OVERHEAD_BYTES));
-    return answer.reduce((sum, { bytes }) => sum + bytes + OVERHEAD_BYTES, 0);
+    const response = await this.#source.tiles(this.trace, batch, this.query);
+    response.forEach(({ tile, bytes }, i) => this.#tiles.set(batch[i].key, tile, bytes + OVERHEAD_BYTES));
+    return response.reduce((sum, { bytes }) => sum + bytes + OVERHEAD_BYTES, 0);
   }
 
   /**

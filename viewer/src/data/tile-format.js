@@ -24,14 +24,16 @@ export function tileSpan(level) {
 }
 
 /**
- * Cuts an answer into tiles. Each is a copy, so that keeping one does not keep the rest.
- * @param {ArrayBuffer} answer
+ * Cuts a response into tiles. Each is a copy, so that keeping one does not keep the rest.
+ * @param {ArrayBuffer} response
  * @param {number} count
  */
-export function splitTiles(answer, count) {
-  const view = new DataView(answer);
+export function splitTiles(response, count) {
+  const view = new DataView(response);
   let offset = 0;
-  return Array.from({ length: count }, () => answer.slice(offset, (offset += view.getUint32(offset, true))));
+  return Array.from({ length: count }, () =>
+    response.slice(offset, (offset += view.getUint32(offset, true))),
+  );
 }
 
 /** @param {ArrayBuffer} bytes */

@@ -1,4 +1,4 @@
-// Modal dialogs, and the line in them that tells how a wait goes and ends.
+// Modal dialogs, and their status line, which shows progress and the outcome.
 
 import { closeButton, element } from "../util/dom.js";
 import { messageOf } from "../util/format.js";
@@ -29,7 +29,7 @@ export class Outcome {
 
   /** @param {string} text @param {number} [share] How much is done, if that is known. */
   progress(text, share) {
-    this.#say(text, "outcome");
+    this.#show(text, "outcome");
     this.#bar.hidden = false;
     if (share === undefined) this.#bar.removeAttribute("value");
     else this.#bar.value = share;
@@ -44,15 +44,15 @@ export class Outcome {
     for (const button of buttons) button.disabled = true;
     this.progress(text);
     await work().then(
-      (result) => this.#say(result, "outcome"),
-      (error) => this.#say(messageOf(error), "outcome error"),
+      (result) => this.#show(result, "outcome"),
+      (error) => this.#show(messageOf(error), "outcome error"),
     );
     for (const button of buttons) button.disabled = false;
     if (focused instanceof HTMLElement && document.activeElement === document.body) focused.focus();
   }
 
   /** @param {string} text @param {string} className */
-  #say(text, className) {
+  #show(text, className) {
     this.#text.textContent = text;
     this.node.className = className;
     this.#bar.hidden = true;

@@ -15,33 +15,26 @@ import { describeLeftOut } from "./left-out.js";
  * @import { Area, State } from "../state/store.js"
  */
 
-const FORMATS = {
-  chrome: "Chrome JSON",
-  perfetto: "Perfetto",
-  speedscope: "speedscope",
-  html: "HTML page",
-  svg: "Flame graph SVG",
-  folded: "Folded stacks",
-  pprof: "pprof",
-  parquet: "Parquet",
-};
-
-/** A button for each format. @param {Server} server @param {() => Params} part @param {Outcome} outcome @param {AbortSignal} signal */
-export function downloads(server, part, outcome, signal) {
+/**
+ * A button for each format that the server can write.
+ * @param {Server} server @param {Offers} capabilities @param {() => Params} part
+ * @param {Outcome} outcome @param {AbortSignal} signal
+ */
+export function downloads(server, capabilities, part, outcome, signal) {
   const node = element("div", "formats");
-  for (const [to, name] of Object.entries(FORMATS)) {
+  for (const { name, label } of capabilities.formats) {
     const save = async () => {
-      const file = await server.export({ to, ...part() }, signal);
+      const file = await server.export({ to: name, ...part() }, signal);
       Object.assign(element("a", ""), { href: file.url, download: file.name }).click();
       return `Downloading ${file.name}, ${formatBytes(file.bytes)}.${describeLeftOut(file)}`;
     };
-    node.append(button("outlined", name, () => outcome.during(`Writing ${name}`, node, save)));
+    node.append(button("outlined", label, () => outcome.during(`Writing ${label}`, node, save)));
   }
   return node;
 }
 
-/** @param {State} state @param {Server} server @param {Offers} offers */
-export function openExport(state, server, offers) {
+/** @param {State} state @param {Server} server @param {Offers} capabilities */
+export function openExport(state, server, capabilities) {
   const { body, signal, close } = openDialog("export", "Export");
   const times = selectedTimes(state);
   /** @type {[string, Area | null][]} */
@@ -74,9 +67,9 @@ export function openExport(state, server, offers) {
   body.append(
     field("What", scope),
     element("h3", "", "Download"),
-    downloads(server, part, outcome, signal),
+    downloads(server, capabilities, part, outcome, signal),
     element("h3", "", "Another viewer"),
-    handOffs(server, offers, state.trace, leave),
+    handOffs(server, capabilities, state.trace, leave),
     outcome.node,
   );
   scope.focus();

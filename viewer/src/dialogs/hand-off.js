@@ -14,17 +14,22 @@ import { describeLeftOut } from "./left-out.js";
  */
 
 const PING_MS = 100;
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 
 /**
  * A button for each site. `leave` is called before its dialog opens, and says what part is meant.
- * @param {Server} server @param {Offers} offers @param {Trace} trace @param {() => Params} leave
+ * @param {Server} server @param {Offers} capabilities @param {Trace} trace @param {() => Params} leave
  */
-export function handOffs(server, offers, trace, leave) {
+export function handOffs(server, capabilities, trace, leave) {
   /** @param {"Perfetto" | "speedscope"} site @param {string} address */
   const to = (site, address) =>
     button("outlined", `Open in ${site}`, () => openHandOff(site, address, server, leave(), trace));
-  return element("div", "formats", to("Perfetto", offers.perfetto), to("speedscope", offers.speedscope));
+  return element(
+    "div",
+    "formats",
+    to("Perfetto", capabilities.perfetto),
+    to("speedscope", capabilities.speedscope),
+  );
 }
 
 /** @param {"Perfetto" | "speedscope"} site @param {string} address @param {Server} server @param {Params} part @param {Trace} trace */
@@ -53,7 +58,7 @@ function openHandOff(site, address, server, part, trace) {
     return async (/** @type {URL} */ url) => {
       const other = openWindow(url);
       outcome.progress("Waiting for Perfetto to load");
-      await answerOf(other, url.origin, signal);
+      await waitUntilReady(other, url.origin, signal);
       other.postMessage({ perfetto: { buffer, title: trace.title, fileName: file.name } }, url.origin, [
         buffer,
       ]);
@@ -100,14 +105,14 @@ function openWindow(url) {
 }
 
 /** Perfetto answers a ping once it is ready for a trace. @param {Window} other @param {string} origin @param {AbortSignal} signal */
-async function answerOf(other, origin, signal) {
+async function waitUntilReady(other, origin, signal) {
   let isReady = false;
   addEventListener(
     "message",
     (event) => (isReady ||= event.source === other && event.origin === origin && event.data === "PONG"),
     { signal },
   );
-  for (const deadline = Date.now() + PATIENCE_MS; !isReady;) {
+  for (const deadline = Date.now() + TIMEOUT_MS; !isReady;) {
     signal.throwIfAborted();
     if (other.closed || Date.now() > deadline)
       throw new Error(

@@ -1,4 +1,4 @@
-// Records a process of the server's machine or workers of its cluster, or shows what their threads are in.
+// Records a process on the server's machine or workers of its cluster, or dumps their stacks.
 
 import { Server } from "../data/source.js";
 import { button, choice, element, input } from "../util/dom.js";
@@ -15,8 +15,8 @@ import { handOffs } from "./hand-off.js";
 
 const TICK_MS = 250;
 
-/** @param {Server} server @param {Offers} offers */
-export function openRecord(server, offers) {
+/** @param {Server} server @param {Offers} capabilities */
+export function openRecord(server, capabilities) {
   const dialog = openDialog("record", "Record a process");
   const pid = input("text", "Process", { placeholder: "A process id, or part of a command to look for" });
   const list = Object.assign(
@@ -44,7 +44,7 @@ export function openRecord(server, offers) {
 
   pid.addEventListener("input", showProcesses);
   dialog.body.append(field("Process", pid), list);
-  const { outcome, actions } = addControls(dialog, offers, {
+  const { outcome, actions } = addControls(dialog, capabilities, {
     record: (settings) => Server.record(withPid(settings)),
     dump: (settings) => server.dump(withPid(settings)),
   });
@@ -58,17 +58,17 @@ export function openRecord(server, offers) {
 
 /**
  * Resolves when the dialog closes.
- * @param {Target & {name: string}} target @param {Offers} offers @param {boolean} dumps Whether to do so at once.
+ * @param {Target & {name: string}} target @param {Offers} capabilities @param {boolean} dumps Whether to do so at once.
  */
-export function openRecordOf(target, offers, dumps) {
+export function openRecordOf(target, capabilities, dumps) {
   const dialog = openDialog("record", `Record ${target.name}`);
-  const { actions } = addControls(dialog, offers, target);
+  const { actions } = addControls(dialog, capabilities, target);
   if (dumps) actions.querySelector("button")?.click();
   return new Promise((resolve) => dialog.signal.addEventListener("abort", resolve));
 }
 
-/** @param {{body: HTMLElement, signal: AbortSignal}} dialog @param {Offers} offers @param {Target} target */
-function addControls({ body, signal }, offers, target) {
+/** @param {{body: HTMLElement, signal: AbortSignal}} dialog @param {Offers} capabilities @param {Target} target */
+function addControls({ body, signal }, capabilities, target) {
   const duration = input("number", "Duration", { value: "10", min: "1", max: "60" });
   const rate = input("number", "Rate", { value: "100", min: "1", max: "1000" });
   const options = ["Native frames", "GIL only", "Include idle", "Non-blocking"].map((name) =>
@@ -115,9 +115,9 @@ function addControls({ body, signal }, offers, target) {
         button("primary", "Show flame graph", show("flame")),
       ),
       element("h3", "", "Download"),
-      downloads(recording, () => ({}), outcome, signal),
+      downloads(recording, capabilities, () => ({}), outcome, signal),
       element("h3", "", "Another viewer"),
-      handOffs(recording, offers, trace, () => ({})),
+      handOffs(recording, capabilities, trace, () => ({})),
     );
     return `Recorded ${formatCount(trace.samples, "sample")} in ${formatDuration(trace.duration)}.`;
   }

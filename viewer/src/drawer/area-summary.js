@@ -2,7 +2,7 @@
 
 import { numberCell, SortedTable } from "../panels/table.js";
 import { areaParams } from "../state/area.js";
-import { keepAnswered } from "../state/question.js";
+import { keepFetched } from "../state/request.js";
 import { goTo } from "../state/selection.js";
 import { element } from "../util/dom.js";
 import { formatCount, formatDuration, formatExact, formatNumber } from "../util/format.js";
@@ -38,13 +38,13 @@ export function mountAreaSummary(store, server) {
     const tracks = area.tracks ? formatCount(area.tracks.length, "track") : "all tracks";
     facts.textContent = `from ${formatExact(area.start)} to ${formatExact(area.end)}, on ${tracks}`;
   });
-  const askAgain = keepAnswered(store, {
+  const askAgain = keepFetched(store, {
     keys: ["area"],
     node: content,
-    question: ({ area }) => area && { ...areaParams(area), ...table.order },
-    ask: (trace, question) => server.summary(trace, question),
+    request: ({ area }) => area && { ...areaParams(area), ...table.order },
+    send: (trace, request) => server.summary(trace, request),
     show({ names, count, rows }, order) {
-      const [mostTotal, mostSelf] = [
+      const [maxTotal, maxSelf] = [
         Math.max(1, ...rows.map((row) => row.total)),
         Math.max(1, ...rows.map((row) => row.self)),
       ];
@@ -59,8 +59,8 @@ export function mountAreaSummary(store, server) {
           note: kind === null ? "sampled" : isAmbiguous(name) ? kind : "",
           cells: [
             numberCell(formatNumber(count)),
-            numberCell(formatDuration(total), total / mostTotal),
-            numberCell(formatDuration(self), self / mostSelf),
+            numberCell(formatDuration(total), total / maxTotal),
+            numberCell(formatDuration(self), self / maxSelf),
             numberCell(formatDuration(total / count)),
             numberCell(formatDuration(max)),
           ],

@@ -1,4 +1,4 @@
-// What the details of slices and of samples are built from.
+// Building blocks for the details of slices and samples.
 
 import { button, element } from "../util/dom.js";
 

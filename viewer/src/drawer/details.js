@@ -2,7 +2,7 @@
 
 import { goTo } from "../state/selection.js";
 import { element, refresh } from "../util/dom.js";
-import { mountNamesakes } from "./namesakes.js";
+import { mountSameName } from "./same-name.js";
 import { sampleDetails } from "./sample-details.js";
 import { sliceDetails } from "./slice-details.js";
 
@@ -17,7 +17,7 @@ import { sliceDetails } from "./slice-details.js";
 export function mountDetails(store, source, server) {
   const heading = element("h2", "");
   const body = element("div", "sections");
-  const columns = element("div", "content", body, server ? mountNamesakes(store, server) : "");
+  const columns = element("div", "content", body, server ? mountSameName(store, server) : "");
   const panel = Object.assign(element("div", "tab", element("header", "", heading), columns), {
     id: "details",
   });
@@ -41,7 +41,7 @@ export function mountDetails(store, source, server) {
 
   store.watch(["selection"], ({ selection, trace }) => {
     const details = selection ? describe(selection) : { heading: "Loading…", sections: [] };
-    // The last selection's details stay until the next one's arrive, which spares a flicker.
+    // The previous details stay until the new ones arrive, which avoids a flicker.
     panel.ariaBusy = String(!details);
     if (!details) return;
     heading.textContent = heading.title = details.heading;

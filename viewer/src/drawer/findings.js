@@ -1,6 +1,6 @@
 // Why the program is slow, and what to change. Each piece of evidence leads to its slice.
 
-import { keepAnswered } from "../state/question.js";
+import { keepFetched } from "../state/request.js";
 import { frameSelection, select } from "../state/selection.js";
 import { hasTimeline } from "../state/store.js";
 import { button, byId, element, firstScreen } from "../util/dom.js";
@@ -12,7 +12,7 @@ import { formatDuration } from "../util/format.js";
  * @import { Store } from "../state/store.js"
  */
 
-const MOST_EVIDENCE = 5;
+const MAX_EVIDENCE = 5;
 /** Below this saving, the verdict is that there is nothing large to fix. */
 const LARGE = 0.15;
 
@@ -42,22 +42,22 @@ export function mountFindings(store, server) {
     if (await select(store, server, { type: "slice", id }, "findings")) frameSelection(store);
   }
 
-  keepAnswered(store, {
+  keepFetched(store, {
     keys: ["tab", "live"],
     node: list,
     // In a recording that still grows, every open call would look like a hang.
-    question: ({ live }) => (live ? null : {}),
-    ask: (trace) => firstScreen().then(() => server.findings(trace)),
-    show(answer) {
-      verdict.textContent = answer.verdict;
-      steps.textContent = `${answer.steps}.`;
-      const notes = answer.notes.map((note) => element("p", "muted", note));
-      const coverage = answer.coverage.map((sentence) => element("p", "coverage", sentence));
-      const findings = element("div", "", ...answer.findings.map((finding) => describe(finding, visit)));
+    request: ({ live }) => (live ? null : {}),
+    send: (trace) => firstScreen().then(() => server.findings(trace)),
+    show(response) {
+      verdict.textContent = response.verdict;
+      steps.textContent = `${response.steps}.`;
+      const notes = response.notes.map((note) => element("p", "muted", note));
+      const coverage = response.coverage.map((sentence) => element("p", "coverage", sentence));
+      const findings = element("div", "", ...response.findings.map((finding) => describe(finding, visit)));
       list.replaceChildren(...coverage, findings, ...notes);
       // A crash has its own banner.
-      const isCurable = answer.findings.some(({ cause, saving }) => saving >= LARGE && cause !== "crash");
-      if (mayOpen && isCurable && hasTimeline(store.state.trace)) store.update({ tab: "findings" });
+      const isFixable = response.findings.some(({ cause, saving }) => saving >= LARGE && cause !== "crash");
+      if (mayOpen && isFixable && hasTimeline(store.state.trace)) store.update({ tab: "findings" });
       mayOpen = false;
     },
   });
@@ -75,7 +75,7 @@ function describe({ cause, title, advice, saving, price, evidence }, visit) {
   const meter = element("div", "meter");
   meter.style.setProperty("--saving", `${100 * saving}%`);
   const hasRanks = new Set(evidence.map(({ rank }) => rank)).size > 1;
-  const links = evidence.slice(0, MOST_EVIDENCE).map(({ id, name, dur, rank }) => {
+  const links = evidence.slice(0, MAX_EVIDENCE).map(({ id, name, dur, rank }) => {
     const link = button("link", `${formatDuration(dur)}${hasRanks ? ` on rank ${rank}` : ""}`, () =>
       visit(id),
     );

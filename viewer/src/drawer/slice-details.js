@@ -10,8 +10,8 @@ import { aside, longText, section, trackField } from "./detail-parts.js";
 
 /** @typedef {(slice: Slice) => {id: number, name: string} | null} Relative Picks a slice that another leads to. */
 
-const MOST_LAUNCHED = 5;
-/** How VizTracer and PyTorch put a function's place into its name. */
+const MAX_LAUNCHED = 5;
+/** Matches the source location that VizTracer and PyTorch put into a function's name. */
 const PLACED_NAMES = [/ \(([^()]+):(\d+)\)$/, /^(\S.*?)\((\d+)\): /];
 
 /**
@@ -51,10 +51,10 @@ export function sliceDetails(trace, slice, goTo) {
   if (slice.flow_count > flows.length)
     fields.push(["", `and ${formatCount(slice.flow_count - flows.length, "more flow")}`]);
 
-  for (const i of launched.slice(0, MOST_LAUNCHED).keys())
+  for (const i of launched.slice(0, MAX_LAUNCHED).keys())
     fields.push([i === 0 ? "Launches" : "", link((start) => start.launched[i])]);
-  if (slice.launched_count > MOST_LAUNCHED)
-    fields.push(["", `and ${formatCount(slice.launched_count - MOST_LAUNCHED, "other")}`]);
+  if (slice.launched_count > MAX_LAUNCHED)
+    fields.push(["", `and ${formatCount(slice.launched_count - MAX_LAUNCHED, "other")}`]);
   for (const i of parents.keys())
     fields.push([i > 0 ? "" : parents.length > 1 ? "Parents" : "Parent", link((child) => child.parents[i])]);
   if (slice.sql_id !== undefined) fields.push(["SQL id", String(slice.sql_id)]);

@@ -1,4 +1,4 @@
-// Queries to start from.
+// Example queries for the SQL tab.
 
 /** @type {Record<string, string>} */
 export const EXAMPLES = {

@@ -14,7 +14,7 @@ import { FlameGraph } from "./graph.js";
 /** Red and blue on the circle of hues, and no colour. */
 const [GREW, SHRANK, SAME] = [18, 177, -1];
 /** A frame that changed by less has no colour. */
-const LEAST_CHANGE = 0.1;
+const MIN_CHANGE = 0.1;
 
 /** @param {Store} store @param {Server} server */
 export function mountComparison(store, server) {
@@ -47,14 +47,14 @@ export function mountComparison(store, server) {
         let status = await before.status(LONGEST_WAIT_MS);
         while (status.state === "loading" && !signal.aborted) status = await before.status(LONGEST_WAIT_MS);
         if (status.state !== "ready") throw new Error(status.error ?? "");
-        const answer = await server.diff(store.state.trace, before);
+        const response = await server.diff(store.state.trace, before);
         if (signal.aborted) return "";
         close();
-        coverage.replaceChildren(...answer.coverage.map((sentence) => element("p", "coverage", sentence)));
+        coverage.replaceChildren(...response.coverage.map((sentence) => element("p", "coverage", sentence)));
         flame.append(bar, coverage, graph.node);
-        verdict.value = verdict.title = answer.verdict;
+        verdict.value = verdict.title = response.verdict;
         graph.look("", "");
-        graph.show(graphOf(answer), answer.unit, "Neither run has any weight.");
+        graph.show(graphOf(response), response.unit, "Neither run has any weight.");
         graph.focus();
         return "";
       });
@@ -72,7 +72,7 @@ export function mountComparison(store, server) {
   }
 }
 
-/** Under one root, with the heaviest child of each frame first. @param {Comparison} comparison @returns {Graph} */
+/** Builds a graph with one root, and the heaviest child of each frame first. @param {Comparison} comparison @returns {Graph} */
 function graphOf({ frames, unit }) {
   const children = [...frames, null].map(() => /** @type {number[]} */ ([]));
   frames.forEach(({ parent }, i) => children[parent ?? frames.length].push(i));
@@ -91,7 +91,7 @@ function graphOf({ frames, unit }) {
   }
   const functions = order.map((i) => {
     const { name, before, after } = all[i];
-    const isSame = Math.abs(after - before) < LEAST_CHANGE * Math.max(before, after);
+    const isSame = Math.abs(after - before) < MIN_CHANGE * Math.max(before, after);
     const file = [before, after].map((weight) => formatWeight(Math.round(weight), unit)).join(" → ");
     return { key: String(i), name, file, colour: isSame ? SAME : after > before ? GREW : SHRANK };
   });

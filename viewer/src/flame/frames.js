@@ -1,4 +1,4 @@
-// Where the frames of a flame graph lie. The heaviest child of each is leftmost.
+// Lays out the frames of a flame graph. The heaviest child of each is leftmost.
 
 /** @import { Graph } from "../data/answers.js" */
 

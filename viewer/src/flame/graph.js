@@ -15,7 +15,7 @@ import { Frames } from "./frames.js";
 
 const MARGIN = 8;
 const LABEL_PADDING = 4;
-const LEAST_LABELLED_WIDTH = 24;
+const MIN_LABELLED_WIDTH = 24;
 /** The timeline's keys for zooming, which here go frame by frame. @type {Record<string, "in" | "out" | undefined>} */
 const ZOOMS = { KeyW: "in", "+": "in", "=": "in", KeyS: "out", "-": "out" };
 
@@ -23,7 +23,7 @@ export class FlameGraph {
   #canvas = element("canvas", "");
   #sheet = element("div", "sheet", this.#canvas);
   #scroller = element("div", "scrolls", this.#sheet);
-  /** Says which frame the keys have reached, to those who cannot see it. */
+  /** Announces to screen readers which frame the keys have reached. */
   #spoken = element("output", "unseen");
   #message = element("p", "empty muted");
   node = element("div", "graph", this.#scroller, this.#message, this.#spoken);
@@ -127,7 +127,7 @@ export class FlameGraph {
             Math.max(0, colour)
           ],
         );
-        if (right - left >= LEAST_LABELLED_WIDTH)
+        if (right - left >= MIN_LABELLED_WIDTH)
           labels.push({ name, left, right, top, isFaint: isDim || isAbove || colour < 0 });
       }
     }

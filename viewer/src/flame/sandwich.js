@@ -1,7 +1,7 @@
 // A table of functions, and for the chosen one its callers above and its callees below.
 
 import { numberCell, SortedTable } from "../panels/table.js";
-import { keepAnswered } from "../state/question.js";
+import { keepFetched } from "../state/request.js";
 import { element } from "../util/dom.js";
 import { formatNumber, formatShare, formatWeight } from "../util/format.js";
 import { FlameGraph } from "./graph.js";
@@ -37,20 +37,20 @@ export function mountSandwich(store, server, onShown) {
     store.update({ flame: { ...store.state.flame, function: key } });
 
   store.watch(["view"], ({ view }) => (node.hidden = view !== "sandwich"));
-  const askAgain = keepAnswered(store, {
+  const askAgain = keepFetched(store, {
     keys: ["view", "flame", "area", "query"],
     node: list,
-    question: (state) =>
+    request: (state) =>
       state.view === "sandwich" ? { ...treeOf(state), ...table.order, q: state.query } : null,
-    ask: (trace, question) => server.functions(trace, question),
-    show({ total, count, rows }, question) {
-      const unit = unitOf(store.state.trace, question.profile);
+    send: (trace, request) => server.functions(trace, request),
+    show({ total, count, rows }, request) {
+      const unit = unitOf(store.state.trace, request.profile);
       if (!store.state.flame.function && rows.length > 0) choose(rows[0].key);
       const rest =
         count > rows.length
           ? `The first ${rows.length} of ${formatNumber(count)} in this order. Search for others.`
           : "";
-      const nothing = total > 0 ? "No function has such a name." : nothingIn(question);
+      const nothing = total > 0 ? "No function has such a name." : nothingIn(request);
       table.show(
         rows.map((row) => ({
           ...row,
@@ -61,10 +61,10 @@ export function mountSandwich(store, server, onShown) {
           isChosen: row.key === store.state.flame.function,
           onClick: () => choose(row.key),
         })),
-        question,
+        request,
         count === 0 ? nothing : rest,
       );
-      onShown(total, null, question.profile);
+      onShown(total, null, request.profile);
     },
   });
   return node;
@@ -79,10 +79,10 @@ function mountHalf(store, server, title) {
     graph.look(focus, "");
     askAgain();
   });
-  const askAgain = keepAnswered(store, {
+  const askAgain = keepFetched(store, {
     keys: ["view", "flame", "area"],
     node: graph.node,
-    question(state) {
+    request(state) {
       const key = state.flame.function;
       if (state.view !== "sandwich" || !key) return null;
       return {
@@ -92,9 +92,9 @@ function mountHalf(store, server, title) {
         focus: zoom.function === key ? zoom.focus : "",
       };
     },
-    ask: (trace, question) => server.stacks(trace, question),
-    show(answer, { profile, focus }) {
-      graph.show(answer, unitOf(store.state.trace, profile), "Choose a function from the table.");
+    send: (trace, request) => server.stacks(trace, request),
+    show(response, { profile, focus }) {
+      graph.show(response, unitOf(store.state.trace, profile), "Choose a function from the table.");
       graph.look(focus, "");
     },
   });

@@ -1,4 +1,4 @@
-// What the flame graph, bottom-up and sandwich views are made of.
+// Helpers that the flame graph, bottom-up and sandwich views share.
 
 import { areaParams } from "../state/area.js";
 

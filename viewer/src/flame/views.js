@@ -1,6 +1,6 @@
-// The flame graph and the bottom-up view, and the bar that says what they and the sandwich are made of.
+// The flame graph and the bottom-up view, and the bar that describes their data and the sandwich's.
 
-import { keepAnswered } from "../state/question.js";
+import { keepFetched } from "../state/request.js";
 import { hasTimeline } from "../state/store.js";
 import { button, byId, choice, element } from "../util/dom.js";
 import { formatDuration, formatShare, formatWeight } from "../util/format.js";
@@ -47,18 +47,18 @@ export function mountFlameViews(store, source, server, onDrawn) {
 
   store.watch(["flame", "query", "view"], look);
   store.watch(["view"], ({ view }) => view !== "timeline" && graph.focus());
-  keepAnswered(store, {
+  keepFetched(store, {
     keys: ["view", "flame", "area", "query"],
     node: graph.node,
-    question(state) {
+    request(state) {
       if (state.view !== "flame" && state.view !== "bottom-up") return null;
       const towards = state.view === "flame" ? "callees" : "callers";
       return { ...treeOf(state), towards, focus: state.flame.focus, q: state.query };
     },
-    ask: (trace, question) => source.stacks(trace, question),
-    show(answer, question) {
-      graph.show(answer, unitOf(store.state.trace, question.profile), nothingIn(question));
-      showFacts(answer.total, answer.matched, question.profile);
+    send: (trace, request) => source.stacks(trace, request),
+    show(response, request) {
+      graph.show(response, unitOf(store.state.trace, request.profile), nothingIn(request));
+      showFacts(response.total, response.matched, request.profile);
       look();
     },
   });

@@ -13,12 +13,12 @@ import { formatBytes, formatCount } from "../util/format.js";
  * @typedef {{cells: string[], action: Node | string}} Row
  */
 
-/** The filter finds the others. */
-const MOST_ROWS = 200;
+/** Only this many are listed; the filter finds the others. */
+const MAX_ROWS = 200;
 const SHOWN_ID = 12;
 
-/** @param {Offers} offers */
-export function mountCluster(offers) {
+/** @param {Offers} capabilities */
+export function mountCluster(capabilities) {
   /** @type {Listing | null} */
   let listing = null;
   /** @type {Recording[]} */
@@ -30,7 +30,7 @@ export function mountCluster(offers) {
 
   /** @param {string} name @param {Params} choice @param {boolean} dumps */
   async function open(name, choice, dumps) {
-    await openRecordOf(workers(name, choice), offers, dumps);
+    await openRecordOf(workers(name, choice), capabilities, dumps);
     void outcome.during("", past, loadRecordings);
   }
 
@@ -40,7 +40,7 @@ export function mountCluster(offers) {
       button("outlined", "Record", () => void open(name, choice, false)),
       button("outlined", "Stacks", () => void open(name, choice, true)),
     ];
-    for (const it of both) it.ariaLabel = `${it.textContent}: ${name}`;
+    for (const action of both) action.ariaLabel = `${action.textContent}: ${name}`;
     return element("div", "actions", ...both);
   }
 
@@ -57,13 +57,13 @@ export function mountCluster(offers) {
         "tbody",
         "",
         ...rows
-          .slice(0, MOST_ROWS)
+          .slice(0, MAX_ROWS)
           .map((row) => element("tr", "", ...row.cells.map(cell), element("td", "", row.action))),
       ),
     );
     const more =
-      rows.length > MOST_ROWS
-        ? `${formatCount(rows.length - MOST_ROWS, "more row")}; the filter finds them.`
+      rows.length > MAX_ROWS
+        ? `${formatCount(rows.length - MAX_ROWS, "more row")}; the filter finds them.`
         : "";
     const node = element(
       "section",

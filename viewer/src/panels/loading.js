@@ -26,7 +26,7 @@ export async function waitForTrace() {
         .finally(() => waiting.abort());
       failures = 0;
       showTitle(title);
-      if (state === "ready") return { server, offers, trace: await server.trace() };
+      if (state === "ready") return { server, capabilities: offers, trace: await server.trace() };
       if (state === "failed") return showFailure(`Cannot open ${title}`, error ?? "");
     } catch (error) {
       if (error instanceof Refused) return showFailure(`Cannot open ${path ?? "the trace"}`, error.message);

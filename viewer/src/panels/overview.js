@@ -1,6 +1,6 @@
 // The strip above the timeline that shows the whole trace, and which part of it is in view.
 
-import { keepAnswered } from "../state/question.js";
+import { keepFetched } from "../state/request.js";
 import { centreOn, isFitted, windowOf } from "../state/time-window.js";
 import { byId, element, onDrag } from "../util/dom.js";
 import { clamp } from "../util/math.js";
@@ -21,11 +21,11 @@ export function mountOverview(store, source) {
   const lens = element("div", "lens", left, right);
   strip.append(graphs, lens);
 
-  keepAnswered(store, {
+  keepFetched(store, {
     keys: [],
     node: strip,
-    question: () => ({}),
-    ask: (trace) => source.overview(trace),
+    request: () => ({}),
+    send: (trace) => source.overview(trace),
     show({ events, utilisation }) {
       // Square roots keep quiet times visible beside bursts.
       const most = Math.sqrt(Math.max(1, ...events));

@@ -3,21 +3,21 @@
 
 import { button, byId, closeButton, element, refresh } from "../util/dom.js";
 import { formatCount, formatNumber } from "../util/format.js";
-import { endingTable } from "./endings.js";
+import { exitTable } from "./exits.js";
 
 /**
  * @import { Problem, Trace } from "../data/answers.js"
  * @import { Store } from "../state/store.js"
  */
 
-/** Gravest first. */
+/** Most severe first. */
 const HEADLINES = {
   loss: "Part of this trace was lost",
   repair: "This trace needed repairs",
   note: "Notes on this trace",
 };
 const SEVERITIES = Object.keys(HEADLINES);
-const MOST_LISTED = 500;
+const MAX_LISTED = 500;
 
 /** @param {Store} store */
 export function mountProblems(store) {
@@ -38,7 +38,7 @@ export function mountProblems(store) {
     banner.hidden = !report || !problemsShown;
     reopen.hidden = !report || problemsShown;
     if (!report) return;
-    // Only other news undoes the user's opening or closing of the list.
+    // The list stays open or closed as the user left it, until its content changes.
     if (headline.textContent !== report.headline) list.open = report.severity !== "note";
     headline.textContent = report.headline;
     count.textContent = report.count;
@@ -51,31 +51,31 @@ export function mountProblems(store) {
 
 /** What the banner says, if anything. @param {Trace} trace */
 function reportOf(trace) {
-  const endings = trace.endings.filter(({ abnormal }) => abnormal);
+  const exits = trace.endings.filter(({ abnormal }) => abnormal);
   const problems = trace.problems.toSorted(
     (a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity),
   );
   const gravest = problems.at(0)?.severity;
   const count = gravest ? formatCount(problems.length, gravest === "note" ? "note" : "problem") : "";
   const tables = gravest ? [tableOf(problems)] : [];
-  if (endings.length === 0) {
+  if (exits.length === 0) {
     return gravest && { severity: gravest, headline: HEADLINES[gravest], count, badge: count, tables };
   }
-  const isOne = endings.length === 1;
+  const isOne = exits.length === 1;
   return {
     severity: "loss",
-    headline: isOne ? endings[0].summary : `${formatNumber(endings.length)} processes ended abnormally`,
+    headline: isOne ? exits[0].summary : `${formatNumber(exits.length)} processes ended abnormally`,
     count,
-    badge: formatCount(endings.length, "abnormal ending"),
-    tables: [...endings.slice(0, MOST_LISTED).map((ending) => endingTable(ending, !isOne)), ...tables],
+    badge: formatCount(exits.length, "abnormal exit"),
+    tables: [...exits.slice(0, MAX_LISTED).map((exit) => exitTable(exit, !isOne)), ...tables],
   };
 }
 
 /** @param {Problem[]} problems */
 function tableOf(problems) {
-  const table = element("table", "", ...problems.slice(0, MOST_LISTED).map(rowOf));
-  if (problems.length > MOST_LISTED) {
-    table.createCaption().textContent = `The first ${MOST_LISTED}; “tracewell info” lists them all.`;
+  const table = element("table", "", ...problems.slice(0, MAX_LISTED).map(rowOf));
+  if (problems.length > MAX_LISTED) {
+    table.createCaption().textContent = `The first ${MAX_LISTED}; “tracewell info” lists them all.`;
   }
   return table;
 }

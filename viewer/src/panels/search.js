@@ -1,6 +1,6 @@
 // The search field. The timeline and the flame graphs dim what it does not find.
 
-import { keepAnswered } from "../state/question.js";
+import { keepFetched } from "../state/request.js";
 import { goTo } from "../state/selection.js";
 import { byId, element, input, signButton } from "../util/dom.js";
 import { formatNumber } from "../util/format.js";
@@ -54,17 +54,17 @@ export function mountSearch(store, server) {
     [cursor, visited] = [null, ""];
     count.hidden = steps.hidden = !query;
   });
-  const askAgain = keepAnswered(store, {
+  const askAgain = keepFetched(store, {
     keys: ["query", "view"],
     node: box,
-    question: ({ query, view }) => (query && view === "timeline" ? { q: query, ...cursor } : null),
-    ask: (trace, question) => server.search(trace, question),
-    show({ count: total, index, match }, question) {
-      if (question.q !== store.state.query) return;
+    request: ({ query, view }) => (query && view === "timeline" ? { q: query, ...cursor } : null),
+    send: (trace, request) => server.search(trace, request),
+    show({ count: total, index, match }, request) {
+      if (request.q !== store.state.query) return;
       const place = index === null ? "" : `${formatNumber(index + 1)} of `;
       count.value = total === 0 ? "No match" : `${place}${formatNumber(total)}${place ? "" : " found"}`;
-      if (match && visited !== JSON.stringify(question)) void goTo(store, server, match);
-      visited = JSON.stringify(question);
+      if (match && visited !== JSON.stringify(request)) void goTo(store, server, match);
+      visited = JSON.stringify(request);
     },
   });
 

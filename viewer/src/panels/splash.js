@@ -1,4 +1,4 @@
-// What stands in for the timeline while there is none: progress, a failure, or a trace that is empty so far.
+// The screen shown in place of the timeline: progress, a failure, or a trace that is still empty.
 
 import { byId } from "../util/dom.js";
 import { formatBytes } from "../util/format.js";
@@ -8,7 +8,7 @@ import { formatBytes } from "../util/format.js";
 /** @param {Status} status */
 export function showProgress({ title, done, total }) {
   const progressBar = byId("splash-progress");
-  // A pipe has no known end, and the work that follows the last byte has no measure.
+  // A pipe has no known size, and the work after the last byte reports no progress.
   if (total && done < total) progressBar.setAttribute("value", String(done / total));
   else progressBar.removeAttribute("value");
   const amount = total ? `${formatBytes(done)} of ${formatBytes(total)}` : formatBytes(done);

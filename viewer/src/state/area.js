@@ -30,7 +30,7 @@ export function selectTimes(store) {
   selectArea(store, start, end, null);
 }
 
-/** What F frames and M marks. @param {State} state */
+/** The time range that F zooms to and M marks. @param {State} state */
 export function selectedTimes({ selection, area, tab }) {
   return (tab === "area" ? area : null) ?? selection?.place ?? area;
 }

@@ -12,9 +12,9 @@ import { maxScroll } from "./track-list.js";
 
 export class CarryOver {
   #trace;
-  /** Added to an old time, it gives the new one. */
+  /** The offset to add to an old time to get the new one. */
   #shift;
-  /** By old id, the new one. @type {Record<"process" | "track", (number | undefined)[]>} */
+  /** The new ids, indexed by the old ones. @type {Record<"process" | "track", (number | undefined)[]>} */
   #ids;
 
   /** @param {Trace} from @param {Trace} to */
@@ -56,7 +56,7 @@ export class CarryOver {
     return { ...next, scroll: clamp(this.#scroll(state, layout), 0, maxScroll(next)) };
   }
 
-  /** Null if its track is gone. @param {Place} place @returns {Place | null} */
+  /** Maps a position to the new snapshot, or returns null if its track is gone. @param {Place} place @returns {Place | null} */
   place(place) {
     const track = this.#ids.track[place.track];
     return track === undefined ? null : { ...this.#interval(place), track, row: place.row };
@@ -89,7 +89,7 @@ export class CarryOver {
 }
 
 /**
- * What tells each process and track from the others in any snapshot. A process's detail has its pid, and unlike
+ * Keys that identify each process and track across snapshots. A process's detail has its pid, and unlike
  * its name outlasts an exec.
  * @param {Trace} trace
  */
@@ -101,7 +101,7 @@ function identitiesOf({ processes, tracks }) {
   return { process, track };
 }
 
-/** Tells equal names apart by their order. @param {string[]} names */
+/** Makes equal names distinct by numbering them. @param {string[]} names */
 function numbered(names) {
   /** @type {Map<string, number>} */
   const seen = new Map();

@@ -1,4 +1,4 @@
-// Where each process and track lies, top to bottom: prefix sums of heights, searched by position.
+// The vertical position of each process and track: prefix sums of heights, searched by position.
 
 import { countUpTo } from "../util/math.js";
 
@@ -17,7 +17,7 @@ const DEEP_ROWS = 64;
 const PREVIEW_ROWS = 48;
 
 /** Pinned tracks never scroll, so they are few and share these rows. */
-const MOST_PINS = 8;
+const MAX_PINS = 8;
 const PINNED_ROWS = 12;
 const PINNED_RULE = 2;
 
@@ -47,7 +47,7 @@ export class Layout {
     this.folds = folds ?? { process: new Uint8Array(processCount), track: new Uint8Array(trackCount) };
     if (!folds) for (const track of quiet) this.folds.track[track] = FOLDED;
     this.pins = (pins ?? order.filter((track) => tracks.kind[track] === "steps").slice(0, 1)).slice(
-      -MOST_PINS,
+      -MAX_PINS,
     );
     this.filter = filter;
     this.#listed = new Uint8Array(trackCount);
@@ -110,7 +110,7 @@ export class Layout {
     return this.#tracks.rows[track] > 1;
   }
 
-  /** Whether the track is unfolded, yet too deep to have all its rows shown unasked. @param {number} track */
+  /** Whether the track is unfolded, but too deep to show all its rows by default. @param {number} track */
   isPreview(track) {
     return this.folds.track[track] === UNFOLDED && this.#tracks.rows[track] > DEEP_ROWS;
   }
@@ -129,7 +129,7 @@ export class Layout {
     return this.trackTop[track] + TRACK_PADDING + row * ROW_HEIGHT;
   }
 
-  /** What touches `top..bottom`. @param {number} top @param {number} bottom */
+  /** The items that overlap `top..bottom`. @param {number} top @param {number} bottom */
   between(top, bottom) {
     /** @type {Item[]} */
     const found = [];

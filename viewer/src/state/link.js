@@ -1,5 +1,5 @@
 // The view in the URL's fragment, so that a link or a reload returns to it. Only what differs from the first view
-// is written, and what cannot be read is passed over.
+// is written, and invalid values are ignored.
 
 import { ownTrackCount } from "../data/answers.js";
 import { formatRanges, parseRanges } from "../util/ranges.js";
@@ -21,7 +21,7 @@ const WHICH_TRACE = ["trace", "traceURL"];
 /** Ids and time 0 change from one snapshot of a live recording to the next. */
 const WHILE_LIVE = ["view", "q", "filter", "sql"];
 
-/** A `+` is itself, since it may be part of a path. */
+/** A `+` is not decoded as a space, since it may be part of a path. */
 export function readLink() {
   return new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
 }

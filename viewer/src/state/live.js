@@ -13,9 +13,9 @@ import { findAgain, isPending } from "./selection.js";
  * @typedef {(state: State) => Promise<void>} Preload Fetches what it takes to draw a state.
  */
 
-/** How often a snapshot is prepared for a user who keeps moving, before it is shown as far as it has come. */
-const MOST_ROUNDS = 4;
-/** What a user can change that changes what a snapshot needs. */
+/** How many times a snapshot is prefetched while the user keeps moving, before it is shown as it is. */
+const MAX_ROUNDS = 4;
+/** The parts of the state that decide which tiles a snapshot needs. */
 const VIEW = /** @type {const} */ (["window", "scroll", "layout", "size", "selection", "query"]);
 
 /** A held request would take one of the few connections that a browser gives all tabs of one server. */
@@ -40,7 +40,7 @@ async function followRecording(store, source, preload) {
   for (let failures = 0; store.state.live;) {
     try {
       const { trace } = store.state;
-      // After a failure the answer is not held back, so that the warning goes as soon as the server is there.
+      // After a failure the response is not held back, so that the warning goes as soon as the server is there.
       const status = await (failures > 0
         ? source.status(0)
         : source.status(LONGEST_WAIT_MS, trace.generation));
@@ -66,12 +66,12 @@ async function advance(store, source, trace, preload) {
     const [found] = await Promise.all([
       before.selection && place ? findAgain(source, trace, before.selection, place) : null,
       preload(carry.state(before)),
-      // A click's answer is on its way, and only that says what to look for.
+      // The response to a click is pending, and only it identifies the selected event.
       isPending(before.selection) && backOff(0),
     ]);
     const now = store.state;
     const isReady = VIEW.every((key) => now[key] === before[key]) && !isPending(now.selection);
-    if (isReady || round === MOST_ROUNDS) {
+    if (isReady || round === MAX_ROUNDS) {
       const selection = now.selection === before.selection ? found : null;
       return store.update({ ...carry.state(now), selection, fault: null });
     }

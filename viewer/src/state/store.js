@@ -3,7 +3,7 @@
 import { Layout } from "./layout.js";
 import { firstWindow } from "./time-window.js";
 
-/** @import { Place, Sample, Slice, Stretch, Trace } from "../data/answers.js" */
+/** @import { Place, Sample, Slice, PathInterval, Trace } from "../data/answers.js" */
 
 /**
  * @typedef {{start: number, end: number}} Interval
@@ -51,7 +51,7 @@ import { firstWindow } from "./time-window.js";
  * @property {Mark[]} marks
  * @property {boolean} arrows Whether flows are drawn unasked.
  * @property {boolean} showsPath Whether the critical path is drawn.
- * @property {{trace: Trace, stretches: Stretch[]} | null} path The part of it that was last on screen.
+ * @property {{trace: Trace, intervals: PathInterval[]} | null} path The part of it that was last on screen.
  * @property {string} query
  * @property {string} sql
  * @property {Tab | null} tab What the drawer shows.

@@ -1,4 +1,4 @@
-// Light or dark: as the system is, unless the user has chosen the other.
+// The light or dark theme. It follows the system unless the user has chosen one.
 
 const KEY = "tracewell-theme";
 const system = matchMedia("(prefers-color-scheme: dark)");

@@ -7,9 +7,9 @@ import { clamp } from "../util/math.js";
  * @import { Interval, State, Store } from "./store.js"
  */
 
-const LEAST_SPAN = 8;
+const MIN_SPAN = 8;
 /** Far from time 0 a double has too few digits for nanoseconds; this leaves some for each pixel. */
-const LEAST_RELATIVE_SPAN = 2 ** -42;
+const MIN_RELATIVE_SPAN = 2 ** -42;
 
 /** @param {Trace} trace */
 export function firstWindow(trace) {
@@ -60,7 +60,7 @@ export function centreOn(store, { start, end }, span) {
  * @returns {Interval}
  */
 function windowAround({ min, max }, time, fraction, span) {
-  const least = Math.max(LEAST_SPAN, Math.abs(time) * LEAST_RELATIVE_SPAN);
+  const least = Math.max(MIN_SPAN, Math.abs(time) * MIN_RELATIVE_SPAN);
   const allowed = clamp(span, least, max - min);
   const start = clamp(time - allowed * fraction, min, max - allowed);
   return { start, end: start + allowed };

@@ -31,7 +31,7 @@ export class Bars {
   }
 
   /**
-   * A bar is at least one device pixel wide. One with room to spare ends in a gap, to part it from the next.
+   * A bar is at least one device pixel wide. A wider one ends in a gap, which separates it from the next.
    * @param {number} left @param {number} right @param {number} pixel
    */
   fill(left, right, pixel) {

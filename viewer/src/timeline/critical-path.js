@@ -1,6 +1,6 @@
 // The critical path, as a line that runs along the tops of the tracks and jumps between them.
 
-import { keepAnswered } from "../state/question.js";
+import { keepFetched } from "../state/request.js";
 import { button, byId, element } from "../util/dom.js";
 
 /**
@@ -13,7 +13,7 @@ import { button, byId, element } from "../util/dom.js";
 
 const WEIGHT = 3;
 /** More jumps than this would hide the slices. */
-const MOST_JUMPS = 120;
+const MAX_JUMPS = 120;
 
 /** @param {Store} store @param {Server} server */
 export function mountCriticalPath(store, server) {
@@ -21,13 +21,13 @@ export function mountCriticalPath(store, server) {
   toggle.title = "Draw the chain of work that each step had to wait for";
   byId("tools").prepend(toggle);
   store.watch(["showsPath"], ({ showsPath }) => (toggle.ariaPressed = String(showsPath)));
-  keepAnswered(store, {
+  keepFetched(store, {
     keys: ["showsPath", "window"],
     node: element("div", ""),
-    question: ({ showsPath, window }) =>
+    request: ({ showsPath, window }) =>
       showsPath ? { from: Math.floor(window.start), until: Math.ceil(window.end) } : null,
-    ask: (trace, window) => server.path(trace, window),
-    show: (stretches) => store.update({ path: { trace: store.state.trace, stretches } }),
+    send: (trace, window) => server.path(trace, window),
+    show: (intervals) => store.update({ path: { trace: store.state.trace, intervals } }),
   });
 }
 
@@ -37,13 +37,13 @@ export function drawCriticalPath(painter, scene, tracks) {
   if (!showsPath || path?.trace !== trace) return;
   const tops = new Map(tracks.map(({ id, top }) => [id, top]));
   const colour = painter.theme.path;
-  path.stretches.forEach(({ track, start, end, follows }, i) => {
+  path.intervals.forEach(({ track, start, end, follows }, i) => {
     const top = tops.get(track);
     const [left, right] = [Math.max(scene.left, scene.x(start)), Math.min(scene.right, scene.x(end))];
     if (top === undefined || right < left) return;
     painter.rect(left, top, Math.max(1, right - left), WEIGHT, colour);
     const from =
-      follows && path.stretches.length <= MOST_JUMPS ? tops.get(path.stretches[i - 1].track) : undefined;
+      follows && path.intervals.length <= MAX_JUMPS ? tops.get(path.intervals[i - 1].track) : undefined;
     if (from !== undefined && left > scene.left)
       painter.rect(left, Math.min(top, from), 1, Math.abs(top - from), colour);
   });

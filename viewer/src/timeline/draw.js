@@ -1,4 +1,4 @@
-// One frame, from back to front.
+// Draws one frame, from back to front.
 
 import { ROW_HEIGHT, RULER_HEIGHT } from "../state/layout.js";
 import { trackKind } from "../tracks/kinds.js";
@@ -16,7 +16,7 @@ import { drawTimes, shadeArea } from "./times.js";
  * @import { Scene } from "./scene.js"
  */
 
-const LEAST_OUTLINE_WIDTH = 3;
+const MIN_OUTLINE_WIDTH = 3;
 const MARKER_OUTLINE_WIDTH = 11;
 
 /** @param {Painter} painter @param {Scene} scene @param {Hit | null} hover @param {Place[][]} arrows */
@@ -61,7 +61,7 @@ function drawItems(painter, scene, items, hover, pinned) {
 function drawOutline(painter, scene, place, pinned, weight) {
   const top = scene.rowTop(place, pinned);
   const [start, end] = [scene.x(place.start), scene.x(place.end)];
-  const least = place.end > place.start ? LEAST_OUTLINE_WIDTH : MARKER_OUTLINE_WIDTH;
+  const least = place.end > place.start ? MIN_OUTLINE_WIDTH : MARKER_OUTLINE_WIDTH;
   const growth = Math.max(0, least - (end - start)) / 2;
   const left = Math.max(start - growth, scene.left - weight) - 1;
   const width = Math.min(end + growth, scene.right + weight) - left;

@@ -1,4 +1,4 @@
-// The names beside tracks, the bars above processes, and the line that offers a deep track's other rows.
+// The names beside tracks, the bars above processes, and the line that expands a deep track.
 
 import { FOLDED, MORE_ROWS_HEIGHT, PROCESS_HEIGHT, ROW_HEIGHT, TRACK_PADDING } from "../state/layout.js";
 import { trackKind } from "../tracks/kinds.js";

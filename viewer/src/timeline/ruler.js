@@ -10,7 +10,7 @@ import { formatDuration, formatTick } from "../util/format.js";
  * @typedef {{left: number, width: number, label: string, colour: string}} Flag
  */
 
-const LEAST_SPACING = 90;
+const MIN_SPACING = 90;
 const LABEL_GAP = 28;
 const LABEL_PADDING = 5;
 
@@ -22,7 +22,7 @@ export function ticksOf(painter, scene) {
   painter.pen(painter.theme.smallFont, painter.theme.muted);
   const steps = Array.from({ length: 66 }, (_, i) => [1, 2, 5][i % 3] * 10 ** Math.floor(i / 3));
   const hasRoom = (/** @type {number} */ step) =>
-    step * scene.pixelsPerNs >= LEAST_SPACING &&
+    step * scene.pixelsPerNs >= MIN_SPACING &&
     step * scene.pixelsPerNs >= painter.measure(formatTick(magnitude, step)) + LABEL_GAP;
   const step = steps.find(hasRoom) ?? Infinity;
 

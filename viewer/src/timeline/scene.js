@@ -31,7 +31,7 @@ export function timeWithin(state, x) {
 }
 
 export class Scene {
-  /** Tiles that `cover` looked for in vain. @type {TileRequest[]} */
+  /** Tiles that `cover` needed but did not find. @type {TileRequest[]} */
   missing = [];
   #tiles;
   #start;
@@ -49,7 +49,7 @@ export class Scene {
     this.top = RULER_HEIGHT + layout.pinnedHeight;
     this.bottom = size.height;
     this.pixelsPerNs = windowWidth(state) / (window.end - window.start);
-    /** Added to a position in the layout, it gives one on the canvas. */
+    /** The offset to add to a position in the layout to get one on the canvas. */
     this.offset = this.top - Math.round(state.scroll);
     this.#range = {
       // The finest level whose buckets are at least a pixel wide.

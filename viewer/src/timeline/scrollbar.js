@@ -6,7 +6,7 @@ import { byId, element, onDrag } from "../util/dom.js";
 
 /** @import { State, Store } from "../state/store.js" */
 
-const LEAST_THUMB_HEIGHT = 28;
+const MIN_THUMB_HEIGHT = 28;
 
 /** @param {Store} store */
 export function mountScrollbar(store) {
@@ -35,6 +35,6 @@ export function mountScrollbar(store) {
 /** @param {State} state */
 function thumbOf(state) {
   const page = pageHeight(state);
-  const height = Math.max(LEAST_THUMB_HEIGHT, (page * page) / Math.max(1, page, state.layout.height));
+  const height = Math.max(MIN_THUMB_HEIGHT, (page * page) / Math.max(1, page, state.layout.height));
   return { height, travel: page - height };
 }

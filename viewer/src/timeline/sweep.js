@@ -29,7 +29,7 @@ export function sweep(store, scene, from) {
   };
 }
 
-/** Null, for all, from the ruler. @param {Scene} scene @param {number} from @param {number} to @param {number} scroll Now. */
+/** The tracks that a drag covers, or null for all if it is on the ruler. @param {Scene} scene @param {number} from @param {number} to @param {number} scroll Now. */
 function tracksBetween({ state, pinned, top, offset }, from, to, scroll) {
   if (from < RULER_HEIGHT) return null;
   const { trace, layout } = state;

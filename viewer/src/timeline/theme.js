@@ -30,11 +30,11 @@ export function readTheme() {
     font: `12px ${family}`,
     boldFont: `600 12px ${family}`,
     smallFont: `11px ${family}`,
-    /** By a tile's `colour`, as pixels of an `ImageData`. */
+    /** The bar colours, indexed by a tile's `colour`, as pixels of an `ImageData`. */
     slicePixels: new Uint32Array(channels.buffer),
-    /** For slices that wait. */
+    /** The colours of slices that wait. */
     palePixels: new Uint32Array(palette("pale").buffer),
-    /** For what a search has not found. */
+    /** The colours of slices that a search does not match. */
     dimPixels: new Uint32Array(palette("dim").buffer),
     /** The first, as CSS colours. */
     sliceColours: Array.from({ length: 256 }, (_, i) => `rgb(${channels.subarray(4 * i, 4 * i + 3).join()})`),
@@ -61,7 +61,7 @@ function slicePalette(lightness, chroma) {
 }
 
 /**
- * By the matrices that define Oklab. Reading the colours back from a canvas would be shorter, but browsers
+ * Converts with the matrices that define Oklab. Reading the colours back from a canvas would be shorter, but browsers
  * that resist fingerprinting answer that with noise.
  * @param {number} lightness @param {number} chroma @param {number} hue In radians.
  */

@@ -1,7 +1,7 @@
 // The timeline panel: redraws its canvas when the state changes, and asks for the tiles that it lacked.
 
 import { TileCache } from "../data/tile-cache.js";
-import { keepAnswered } from "../state/question.js";
+import { keepFetched } from "../state/request.js";
 import { clearSelection, select } from "../state/selection.js";
 import { windowOf } from "../state/time-window.js";
 import { maxScroll, pageHeight, resize, showAllRows, toggleFold, togglePin } from "../state/track-list.js";
@@ -24,7 +24,7 @@ import { oppositeEdge, sweep } from "./sweep.js";
  * @import { Hit, State, Store } from "../state/store.js"
  */
 
-/** How many screens wide the coarse view is that stands in during a fast pan or a zoom out. */
+/** The width, in screens, of the coarse view that is the fallback during a fast pan or a zoom out. */
 const COARSE_SCREENS = 8;
 
 /**
@@ -77,7 +77,7 @@ export function mountTimeline(store, source, hasAreas, onDrawn) {
       state.pointer !== null && oppositeEdge(scene, state.pointer.x) !== null,
     );
     plot.ariaBusy = String(scene.missing.length > 0);
-    // During a zoom, the neighbours of each level that it passes would be fetched in vain.
+    // During a zoom, fetching the neighbours of each level that it passes would be wasted.
     const span = (state.window.end - state.window.start).toPrecision(6);
     if (scene.missing.length === 0) {
       onDrawn();
@@ -90,7 +90,7 @@ export function mountTimeline(store, source, hasAreas, onDrawn) {
     lastSpan = span;
   }
 
-  // Drawing at once keeps the old picture from showing at the new size.
+  // Drawing at once keeps the old frame from showing at the new size.
   function measure() {
     if (store.state.view !== "timeline") return;
     resize(store, { width: plot.clientWidth, height: plot.clientHeight });
@@ -101,21 +101,21 @@ export function mountTimeline(store, source, hasAreas, onDrawn) {
     ["layout", "window", "scroll", "pointer", "selection", "area", "marks", "arrows", "showsPath", "path"],
     scheduleDraw,
   );
-  // Drawing at once leaves no moment in which a click would be taken for one on a picture not yet shown.
+  // Drawing at once ensures that a click is never tested against a frame that is not shown yet.
   store.watch(["trace", "query"], (state) => {
     const old = tiles;
     if (old.trace === state.trace && old.query === state.query) return;
     old.close();
     tiles = cacheOf(state);
-    // The last search's tiles stand in, and behind them the ones that have seen most of the trace.
+    // Fall back on the last search's tiles, and then on the cache that covers most of the trace.
     if (old.trace === state.trace) tiles.standBy = [old, ...old.standBy.slice(-1)];
     old.standBy = [];
     draw();
   });
-  keepAnswered(store, {
+  keepFetched(store, {
     keys: ["window", "layout", "scroll", "size", "arrows", "view"],
     node: element("div", ""),
-    question(state) {
+    request(state) {
       if (!state.arrows || state.trace.flows === 0 || state.view !== "timeline") return null;
       const tracks = [...new Set(new Scene(state, tiles).tracks.map(({ id }) => id))].sort((a, b) => a - b);
       return {
@@ -124,7 +124,7 @@ export function mountTimeline(store, source, hasAreas, onDrawn) {
         tracks: formatRanges(tracks),
       };
     },
-    ask: (trace, area) => source.flows(trace, area),
+    send: (trace, area) => source.flows(trace, area),
     show(ends) {
       if (ends?.length || arrows.ends.length > 0) scheduleDraw();
       arrows = { trace: store.state.trace, ends: ends ?? [] };
@@ -145,7 +145,7 @@ export function mountTimeline(store, source, hasAreas, onDrawn) {
   return (/** @type {State} */ state) => cacheOf(state).preload(lacking(state, cacheOf(state)));
 }
 
-/** The tiles that it takes to draw `state`, of those not at hand. @param {State} state @param {TileCache} tiles */
+/** The tiles that `state` needs and the cache lacks. @param {State} state @param {TileCache} tiles */
 function lacking(state, tiles) {
   const scene = new Scene(state, tiles);
   for (const item of scene.tracks) trackKind(state.trace, item.id).cover(scene, item);

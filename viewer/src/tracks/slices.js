@@ -16,7 +16,7 @@ import { forEachSpan, hitSpan, rowsOf } from "./spans.js";
 const BAR_HEIGHT = ROW_HEIGHT - 1;
 const LABEL_PADDING = 4;
 const DOT_SPACING = 6;
-const LEAST_LABELLED_WIDTH = 24;
+const MIN_LABELLED_WIDTH = 24;
 const RUN_GAP = 4;
 /** An instant that follows the start of its neighbour more closely than this is drawn as a thin bar. */
 const DIAMOND_SPACING = 9;
@@ -62,12 +62,12 @@ function fillRow({ bars, theme }, scene, row, labelsRuns) {
     }
     const palette = span.isDim ? theme.dimPixels : flags & WAITING ? theme.palePixels : theme.slicePixels;
     bars.fill(left, right, palette[span.colour]);
-    if (!(flags & INSTANT) && (flags & UNFINISHED || right - left >= LEAST_LABELLED_WIDTH)) {
+    if (!(flags & INSTANT) && (flags & UNFINISHED || right - left >= MIN_LABELLED_WIDTH)) {
       marked.push({ ...span });
     } else if (labelsRuns && span.label) {
       if (run?.label !== span.label || left - run.right > RUN_GAP) run = { ...span };
       run.right = right;
-      if (right - run.left >= LEAST_LABELLED_WIDTH && marked.at(-1) !== run) marked.push(run);
+      if (right - run.left >= MIN_LABELLED_WIDTH && marked.at(-1) !== run) marked.push(run);
     }
   });
   return marked;

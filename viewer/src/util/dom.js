@@ -32,7 +32,7 @@ export function closeButton(label, onClick) {
   return node;
 }
 
-/** A button that shows only a sign. @param {string} sign @param {string} label @param {() => void} onClick */
+/** A button that shows only a symbol. @param {string} sign @param {string} label @param {() => void} onClick */
 export function signButton(sign, label, onClick) {
   const node = button("sign", sign, onClick);
   node.title = node.ariaLabel = label;

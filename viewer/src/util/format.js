@@ -1,4 +1,4 @@
-// Numbers as people read them. Times are in nanoseconds.
+// Formats numbers for people. Times are in nanoseconds.
 
 const TIME_UNITS = [
   { name: "s", digits: 9 },

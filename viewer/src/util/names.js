@@ -1,9 +1,9 @@
-// Names whose telling part comes late, and would be the part that a narrow bar cuts off.
+// Shortens names whose distinctive part comes late, where a narrow bar would cut it off.
 
 import { Lru } from "./lru.js";
 
 /**
- * What may go, in turn: PyTorch's folders and then its file; JAX's file; the functions and then the class around a Python
+ * What may go, in turn: PyTorch's directories and then its file; JAX's file; the functions and then the class around a Python
  * function; Python's wrapping of a built-in; a kernel's type and namespaces.
  */
 const LEADS = [

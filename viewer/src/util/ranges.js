@@ -7,7 +7,7 @@ export function formatRanges(ids) {
   return firsts.map((first, i) => (first === lasts[i] ? first : `${first}-${lasts[i]}`)).join();
 }
 
-/** The ids below `count`, ascending. What is no id is passed over. @param {string} text @param {number} count */
+/** The ids below `count`, ascending. Invalid ids are ignored. @param {string} text @param {number} count */
 export function parseRanges(text, count) {
   const isListed = new Uint8Array(count);
   for (const [, first, last = first] of text.matchAll(/(\d+)(?:-(\d+))?/g))

@@ -5,9 +5,9 @@ import { after } from "node:test";
 import { launchChromium } from "./programs.js";
 import { startProxy } from "./proxy.js";
 import { serveTrace } from "./server.js";
-import { PATIENCE_MS, recordText, Viewer } from "./viewer.js";
+import { TIMEOUT_MS, recordText, Viewer } from "./viewer.js";
 
-/** What Chromium logs when a server says no. */
+/** What Chromium logs when a server rejects a request. */
 export const DECLINED = /^Failed to load resource: the server responded with a status of 4/;
 /** What Chromium logs when a server is gone. */
 export const REFUSED = /^Failed to load resource: net::/;
@@ -19,7 +19,7 @@ after(async () => (await launched)?.close());
 async function newPage(options) {
   const browser = await (launched ??= launchChromium());
   const page = await browser.newPage({ viewport: { width: 1280, height: 720 }, ...options });
-  page.setDefaultTimeout(PATIENCE_MS);
+  page.setDefaultTimeout(TIMEOUT_MS);
   await page.addInitScript(recordText);
   return page;
 }

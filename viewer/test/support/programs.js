@@ -15,8 +15,8 @@ const FLAGS = [
 ];
 
 function find(variable, ...names) {
-  const candidates = process.env.PATH.split(delimiter).flatMap((folder) =>
-    names.map((name) => join(folder, name)),
+  const candidates = process.env.PATH.split(delimiter).flatMap((directory) =>
+    names.map((name) => join(directory, name)),
   );
   const path = process.env[variable] ?? candidates.find(existsSync);
   assert.ok(path, `no ${names[0]} on PATH: install it, or set ${variable}`);

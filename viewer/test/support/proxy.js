@@ -7,7 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 const PREFIX = "/user/ada/proxy/8123";
 
 /**
- * The result's `url` leads to `target` through the proxy. Between its `cut` and `mend` every connection is dropped,
+ * The result's `url` leads to `target` through the proxy. Between its `cut` and `restore` every connection is dropped,
  * and while its `gate` is a pending promise requests wait for it. Its `delay` adds latency, in ms. Like
  * many proxies, it does not pass on that a request was dropped.
  */
@@ -23,7 +23,7 @@ export async function startProxy(t, target, { strip = true } = {}) {
       isCut = true;
       server.closeAllConnections();
     },
-    mend() {
+    restore() {
       isCut = false;
     },
   };

@@ -6,7 +6,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { promisify } from "node:util";
-import { BINARY, launch, scratchFolder } from "./server.js";
+import { BINARY, launch, scratchDirectory } from "./server.js";
 import { eventually } from "./viewer.js";
 
 /** The interpreter itself, since the processes of a shim such as pyenv's would be recorded too. */
@@ -57,12 +57,12 @@ def chatter(count):
 
 /** Records calls until the test ends. With `--view` among the options, the result has its `url`. */
 export async function record(t, ...options) {
-  const folder = await scratchFolder(t);
-  const [path, driver, work] = ["run.tw", "driver.py", "work.py"].map((name) => join(folder, name));
+  const directory = await scratchDirectory(t);
+  const [path, driver, work] = ["run.tw", "driver.py", "work.py"].map((name) => join(directory, name));
   await writeFile(driver, DRIVER);
   await writeFile(work, WORK);
   const args = ["record", "-o", path, "--calls", "--include", work, "--no-gc", ...options];
-  const env = { ...process.env, XDG_CACHE_HOME: folder };
+  const env = { ...process.env, XDG_CACHE_HOME: directory };
   const { child } = await launch(t, [...args, "--", PYTHON, "-B", driver], { env });
   let errors = "";
   child.stderr.on("data", (text) => (errors += text));

@@ -39,11 +39,11 @@ export async function serve(t, ...files) {
   throw new Error(`tracewell printed no URL: ${errors}`);
 }
 
-/** A folder that lasts until the test ends. */
-export async function scratchFolder(t) {
-  const folder = await mkdtemp(join(tmpdir(), "tracewell-viewer-"));
-  t.after(() => rm(folder, { recursive: true }));
-  return folder;
+/** A directory that lasts until the test ends. */
+export async function scratchDirectory(t) {
+  const directory = await mkdtemp(join(tmpdir(), "tracewell-viewer-"));
+  t.after(() => rm(directory, { recursive: true }));
+  return directory;
 }
 
 /** Serves a trace, given as an object or as the text of its file. Resolves to its URL. */
@@ -56,12 +56,12 @@ export async function serveFiles(t, traces, ...flags) {
   return (await serve(t, ...(await writeFiles(t, traces)), ...flags)).url;
 }
 
-/** Writes traces into one new folder. Resolves to their paths. */
+/** Writes traces into one new directory. Resolves to their paths. */
 export async function writeFiles(t, traces) {
-  const folder = await scratchFolder(t);
+  const directory = await scratchDirectory(t);
   for (const [name, trace] of Object.entries(traces))
-    await writeFile(join(folder, name), typeof trace === "string" ? trace : JSON.stringify(trace));
-  return Object.keys(traces).map((name) => join(folder, name));
+    await writeFile(join(directory, name), typeof trace === "string" ? trace : JSON.stringify(trace));
+  return Object.keys(traces).map((name) => join(directory, name));
 }
 
 /** Runs tracewell to its end, and resolves to what it printed. */

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 
-export const PATIENCE_MS = 20_000;
+export const TIMEOUT_MS = 20_000;
 const NANOSECONDS = { s: 1e9, ms: 1e6, µs: 1e3, ns: 1 };
 const RULER_HEIGHT = 28;
 const TICK_TO_LABEL = 5;
@@ -24,7 +24,7 @@ export function recordText() {
 
 /** Repeats `check` until it stops throwing. */
 export async function eventually(check) {
-  for (const deadline = Date.now() + PATIENCE_MS; ; await sleep(20)) {
+  for (const deadline = Date.now() + TIMEOUT_MS; ; await sleep(20)) {
     try {
       return await check();
     } catch (error) {
@@ -51,7 +51,7 @@ export class Viewer {
     return this;
   }
 
-  /** Waits until the picture has stopped changing and lacks no tile. */
+  /** Waits until the canvas has stopped changing and lacks no tile. */
   settled() {
     return eventually(async () => {
       const isStill = await this.page.evaluate(async () => {

@@ -2,28 +2,28 @@
 
 mod flame;
 mod losses;
-mod names;
 mod run;
 mod spread;
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use tracewell_model::{Trace, Unit};
+use tracewell_model::{Nanos, Unit};
 
 pub use self::flame::Node;
-pub(crate) use self::names::stable;
-use self::run::{Key, Run};
+pub use self::run::RunSummary;
+use self::run::{Key, Measurement, Run};
 use self::spread::Spread;
 use crate::coverage::Coverage;
 use crate::text;
 
-/// Two runs, step for step.
+/// The comparison of two runs.
 #[derive(Debug, Serialize)]
 pub struct Diff {
     /// The first run.
     pub before: Side,
-    /// The second.
+    /// The second run.
     pub after: Side,
     /// By how much a step grew, as a share of the first run's. Missing if that took no time, or
     /// the comparison is not conclusive.
@@ -32,13 +32,13 @@ pub struct Diff {
     pub significant: bool,
     /// False if a run has lost so much that it may have been the slower one after all.
     pub conclusive: bool,
-    /// The least change that is significant.
+    /// The smallest change that is significant.
     pub noise_ns: i64,
     /// How many names are in neither `changes` nor the graph, since lost events would explain their change.
     pub left_out: usize,
-    /// What all figures are in. Only profiles that hold no times have another than nanoseconds.
+    /// The unit of all figures. It is nanoseconds, except for profiles that hold no times.
     pub unit: Unit,
-    /// Largest first.
+    /// The changes by name, with the largest first.
     pub changes: Vec<Change>,
     /// Both call trees.
     #[serde(skip)]
@@ -62,50 +62,68 @@ pub struct Side {
 /// The slices, or samples, of one name and kind. Figures are for one step of one rank.
 #[derive(Debug, Serialize)]
 pub struct Change {
-    /// With `*` for each generated part.
+    /// Their name, with `*` for each generated part.
     pub name: String,
     /// The slices' kind, or `sample`.
     pub kind: &'static str,
-    /// Their own time.
+    /// Their self time in the first run.
     pub before_ns: i64,
-    /// Likewise.
+    /// Their self time in the second run.
     pub after_ns: i64,
-    /// How many there are.
+    /// How many there are in the first run.
     pub before_count: f64,
-    /// Likewise.
+    /// How many there are in the second run.
     pub after_count: f64,
     /// Whether their time changed by more than noise, or they come in each step of only one run.
     pub significant: bool,
 }
 
 impl Change {
-    /// Its counts, for people.
+    /// Formats its counts.
     pub fn counts(&self) -> String {
         let [before, after] =
-            [self.before_count, self.after_count].map(|it| (10.0 * it).round() / 10.0);
+            [self.before_count, self.after_count].map(|count| (10.0 * count).round() / 10.0);
         if before == after { before.to_string() } else { format!("{before} → {after}") }
     }
 }
 
 /// The two runs measure different things.
 #[derive(Debug)]
-pub struct Incomparable(pub [Unit; 2]);
+pub struct Incomparable {
+    /// The unit of the first run.
+    pub before: Unit,
+    /// The unit of the second run.
+    pub after: Unit,
+}
 
 impl Diff {
-    /// A figure in this comparison's unit.
+    /// Compares two runs: step for step if both have steps, and otherwise as wholes.
+    pub fn new(before: &RunSummary, after: &RunSummary) -> Result<Self, Incomparable> {
+        let steps = before.per_step.as_ref().zip(after.per_step.as_ref());
+        let (old, new) = steps.unwrap_or((&before.whole, &after.whole));
+        if old.unit != new.unit {
+            return Err(Incomparable { before: old.unit, after: new.unit });
+        }
+        Ok(compare(
+            Run { summary: before, measurement: old },
+            Run { summary: after, measurement: new },
+        ))
+    }
+
+    /// Formats an amount in this comparison's unit.
     pub fn figure(&self, amount: i64) -> String {
         match self.unit {
-            Unit::Nanoseconds => text::span(amount),
+            Unit::Nanoseconds => text::duration(Nanos(amount)),
             Unit::Bytes => text::bytes(amount.max(0) as u64),
             Unit::Count => amount.to_string(),
         }
     }
 
-    /// The upshot, in a sentence.
+    /// The result in one sentence.
     pub fn verdict(&self) -> String {
         let subject = if self.before.steps > 0 { "A step" } else { "The whole run" };
-        let [before, after, noise] =
-            [self.before.step_ns, self.after.step_ns, self.noise_ns].map(|it| self.figure(it));
+        let [before, after, noise] = [self.before.step_ns, self.after.step_ns, self.noise_ns]
+            .map(|amount| self.figure(amount));
         let incomplete = match [&self.before, &self.after].map(|side| side.coverage.complete) {
             [true, true] => None,
             [false, true] => Some("The first trace is incomplete"),
@@ -121,24 +139,15 @@ impl Diff {
         let subject = incomplete.map_or(subject.into(), |incomplete| {
             format!("{incomplete}. In what is left, {}", subject.to_lowercase())
         });
-        let change = self.change.map(|it| format!(" ({:+.1}%)", 100.0 * it)).unwrap_or_default();
+        let change =
+            self.change.map(|change| format!(" ({:+.1}%)", 100.0 * change)).unwrap_or_default();
         let is_less = self.after.step_ns < self.before.step_ns;
-        let judgement = match (self.significant, self.unit) {
-            (false, _) => "no significant change",
-            (true, Unit::Bytes) => {
-                if is_less {
-                    "less"
-                } else {
-                    "more"
-                }
-            }
-            (true, _) => {
-                if is_less {
-                    "faster"
-                } else {
-                    "slower"
-                }
-            }
+        let judgement = match (self.unit, is_less) {
+            _ if !self.significant => "no significant change",
+            (Unit::Bytes, true) => "less",
+            (Unit::Bytes, false) => "more",
+            (_, true) => "faster",
+            (_, false) => "slower",
         };
         format!(
             "{subject} went from {before} to {after}{change}: {judgement}. Up to {noise} would be noise."
@@ -170,68 +179,63 @@ impl Diff {
         }
         notes
     }
+}
 
-    /// Compares two runs.
-    pub fn of(before: &Trace, after: &Trace) -> Result<Self, Incomparable> {
-        let both = |by_steps| {
-            <[Run; 2]>::from(rayon::join(|| Run::of(before, by_steps), || Run::of(after, by_steps)))
-        };
-        let mut runs = both(true);
-        if runs[0].has_steps != runs[1].has_steps {
-            runs = both(false);
-        }
-        if runs[0].unit != runs[1].unit {
-            return Err(Incomparable([runs[0].unit, runs[1].unit]));
-        }
-        let [old, new] = runs.each_ref().map(|run| Spread::robust(&run.lengths));
-        let side = |run: &Run, spread: Spread| Side {
-            step_ns: spread.mean as i64,
-            steps: if run.has_steps { run.lengths.len() } else { 0 },
-            spread_ns: spread.deviation() as i64,
-            coverage: run.coverage.clone(),
-        };
-        let [first, second] = &runs;
-        let is_large = (new.mean - old.mean).abs() > old.noise(new);
-        // A run that is clearly the slower one stays so, however much of it is missing.
-        let conclusive = (!losses::is_lower_bound(first, second)
-            || is_large && old.mean > new.mean)
-            && (!losses::is_lower_bound(second, first) || is_large && new.mean > old.mean);
-        let doubtful = losses::doubtful(&runs);
-        Ok(Self {
-            before: side(first, old),
-            after: side(second, new),
-            change: (old.mean > 0.0 && conclusive).then(|| new.mean / old.mean - 1.0),
-            significant: is_large && conclusive,
-            conclusive,
-            noise_ns: old.noise(new) as i64,
-            left_out: doubtful.len(),
-            unit: first.unit,
-            changes: changes(&runs, &doubtful),
-            flame: flame::join(
-                [(before, &first.tree, first.per_step), (after, &second.tree, second.per_step)],
-                &doubtful.iter().map(|(name, _)| name.as_str()).collect(),
-            ),
-        })
+fn compare(before: Run, after: Run) -> Diff {
+    let [old, new] = [before, after].map(|run| Spread::robust(&run.measurement.step_sizes));
+    let is_large = (new.mean - old.mean).abs() > old.noise(new);
+    // A run that is clearly the slower one stays so, however much of it is missing.
+    let conclusive = (!losses::is_lower_bound(before, after) || is_large && old.mean > new.mean)
+        && (!losses::is_lower_bound(after, before) || is_large && new.mean > old.mean);
+    let mut doubtful = losses::doubtful(before, after);
+    doubtful.extend(losses::doubtful(after, before));
+    let doubtful_names = doubtful.iter().map(|key| key.name.as_str()).collect();
+    Diff {
+        before: Side::new(before, old),
+        after: Side::new(after, new),
+        change: (old.mean > 0.0 && conclusive).then(|| new.mean / old.mean - 1.0),
+        significant: is_large && conclusive,
+        conclusive,
+        noise_ns: old.noise(new) as i64,
+        left_out: doubtful.len(),
+        unit: before.measurement.unit,
+        changes: changes(before.measurement, after.measurement, &doubtful),
+        flame: flame::join(before.measurement, after.measurement, &doubtful_names),
     }
 }
 
-fn changes(runs: &[Run; 2], left_out: &BTreeSet<&Key>) -> Vec<Change> {
-    let keys: BTreeSet<_> = runs.iter().flat_map(|run| run.costs.keys()).collect();
-    let change = |key: &Key| {
-        let [old, new] = runs.each_ref().map(|run| run.costs.get(key).cloned().unwrap_or_default());
+impl Side {
+    fn new(Run { summary, measurement }: Run, spread: Spread) -> Self {
+        Self {
+            step_ns: spread.mean as i64,
+            steps: if measurement.is_per_step { measurement.step_sizes.len() } else { 0 },
+            spread_ns: spread.deviation() as i64,
+            coverage: summary.coverage.clone(),
+        }
+    }
+}
+
+fn changes(before: &Measurement, after: &Measurement, left_out: &BTreeSet<&Key>) -> Vec<Change> {
+    let keys: BTreeSet<&Key> = before.costs.keys().chain(after.costs.keys()).collect();
+    let changes = keys.difference(left_out).map(|key| {
+        let (old, new) = (before.cost(key), after.cost(key));
+        let exceeds_noise =
+            (new.amount.mean - old.amount.mean).abs() > old.amount.noise(new.amount);
+        let is_in_one_run = old.count.min(new.count) == 0.0 && old.count.max(new.count) >= 1.0;
         Change {
-            name: key.0.clone(),
-            kind: key.1,
+            name: key.name.clone(),
+            kind: key.kind,
             before_ns: old.amount.mean.round() as i64,
             after_ns: new.amount.mean.round() as i64,
             before_count: old.count,
             after_count: new.count,
-            significant: (new.amount.mean - old.amount.mean).abs() > old.amount.noise(new.amount)
-                || old.count.min(new.count) == 0.0 && old.count.max(new.count) >= 1.0,
+            significant: exceeds_noise || is_in_one_run,
         }
-    };
-    let mut changes: Vec<Change> = keys.difference(left_out).copied().map(change).collect();
-    changes.retain(|it| it.before_ns != it.after_ns || it.before_count != it.after_count);
-    changes.sort_by_key(|it| std::cmp::Reverse(it.after_ns.abs_diff(it.before_ns)));
+    });
+    let mut changes: Vec<Change> = changes.collect();
+    changes.retain(|change| {
+        change.before_ns != change.after_ns || change.before_count != change.after_count
+    });
+    changes.sort_by_key(|change| Reverse(change.after_ns.abs_diff(change.before_ns)));
     changes
 }

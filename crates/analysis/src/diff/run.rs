@@ -1,203 +1,305 @@
-//! One side of a comparison: its steps, and what each name takes in each.
+//! One side of a comparison: its steps, and what each name costs in them.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use tracewell_model::calls::{CallTree, Profile};
-use tracewell_model::{Frame, Kind, NO_TIME, NONE, Strings, Trace, Unit};
+use tracewell_model::{
+    Frame, FrameId, Kind, Nanos, OptionalId, SliceId, StringId, Timestamp, Trace, TrackId, Unit,
+};
 
-use super::names::stable;
 use super::spread::Spread;
 use crate::coverage::{Coverage, is_gap};
 use crate::figures::median;
-use crate::reading::{Reading, Worker, length};
-use crate::steps::{Loop, Origin};
+use crate::intervals::duration;
+use crate::names::stable_name;
+use crate::steps::MainLoop;
+use crate::view::{TraceView, Worker};
 
-/// A stable name, and a kind or `sample`.
-pub(super) type Key = (String, &'static str);
+/// What a comparison needs to know about one run.
+///
+/// The summaries of shards cannot be merged: every rank is measured over as many steps as the rank
+/// with the fewest has, and only the profile with the most samples in the whole run is used.
+pub struct RunSummary {
+    pub(super) coverage: Coverage,
+    /// Whether an interval of the trace is missing.
+    pub(super) has_gap: bool,
+    /// Missing if the run has no steps.
+    pub(super) per_step: Option<Measurement>,
+    /// Used unless both runs have steps.
+    pub(super) whole: Measurement,
+}
 
-/// What the slices, or the samples, of one name take.
-#[derive(Clone, Debug, Default)]
+impl RunSummary {
+    /// Summarises a run that is loaded as one shard.
+    pub fn new(trace: &Trace) -> Self {
+        let view = TraceView::new(trace);
+        let workers = view.workers();
+        let (per_step, whole) = rayon::join(
+            || Measurement::per_step(&view, &workers),
+            || Measurement::whole(&view, &workers),
+        );
+        let has_gap = trace.problems.iter().any(is_gap);
+        Self { coverage: Coverage::from_trace(trace), has_gap, per_step, whole }
+    }
+}
+
+/// A run, with the measurement of it that is compared.
+#[derive(Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub summary: &'a RunSummary,
+    pub measurement: &'a Measurement,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key {
+    /// A stable name.
+    pub name: String,
+    /// The name of a kind of slice, or `sample`.
+    pub kind: &'static str,
+}
+
+/// What the slices or samples of one name cost in one step, as the mean over the workers.
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Cost {
-    /// In one step, as the mean of the workers.
     pub amount: Spread,
-    /// Likewise.
     pub count: f64,
-    /// Whether they are a thread's slices, which take their time from those around them.
+    /// Whether they are a thread's slices, which take their time from the slices around them.
     pub is_nested: bool,
 }
 
-/// The steady steps of a trace. Where it has none, all of it is one.
-pub(super) struct Run {
-    /// Of the slowest worker.
-    pub lengths: Vec<i64>,
-    pub has_steps: bool,
-    pub coverage: Coverage,
-    /// Whether a stretch of the trace is missing.
-    pub has_gap: bool,
-    /// Whether the measured steps launch any.
+/// The measured steps of a run, or the whole run as one step.
+pub(super) struct Measurement {
+    pub is_per_step: bool,
+    /// The size of each step of the slowest worker, in `unit`.
+    pub step_sizes: Vec<i64>,
+    /// Nanoseconds, unless the trace has only samples and those measure something else.
+    pub unit: Unit,
     pub has_device_work: bool,
     pub costs: BTreeMap<Key, Cost>,
-    /// What the samples' weights are in, where those are no times and there is nothing else.
-    pub unit: Unit,
-    /// The steady slices' own time by call path, or else the samples'.
+    /// The self time of the slices by call path, or the weight of the samples if there are no slices.
     pub tree: CallTree,
-    /// What turns the tree's weights into those of one step.
+    /// The stable name of each name in `tree`.
+    pub stable_names: HashMap<StringId, String>,
+    /// The factor that turns the tree's weights into those of one step.
     pub per_step: f64,
 }
 
-impl Run {
-    /// Without `by_steps`, all of the trace is one step whatever it has.
-    pub fn of(trace: &Trace, by_steps: bool) -> Self {
-        let reading = Reading::of(trace);
-        let workers = reading.workers();
-        let mut loops: Vec<(&Worker, Loop)> =
-            workers.iter().map(|it| (it, Loop::of(&reading, it))).collect();
-        let has_steps = by_steps && loops.iter().any(|it| it.1.origin != Origin::None);
-        loops.retain(|it| !has_steps || it.1.origin != Origin::None);
-        let steady = |steps: &Loop| steps.lengths()[steps.steady()].to_vec();
-        let lengths = match has_steps {
-            true => {
-                loops.iter().map(|it| steady(&it.1)).max_by_key(|it| median(it.iter().copied()))
-            }
-            false => Some(vec![length(&reading.extent(0..trace.tracks.len() as u32))]),
-        };
-        let mut run = Self {
-            lengths: lengths.unwrap_or_default(),
-            has_steps,
-            coverage: Coverage::of(trace),
-            has_gap: trace.problems.iter().any(is_gap),
-            has_device_work: false,
-            costs: BTreeMap::new(),
-            unit: Unit::Nanoseconds,
-            tree: CallTree::default(),
-            per_step: 1.0,
-        };
-        // All workers are compared over as many steps as each has.
-        let count =
-            loops.iter().filter(|_| has_steps).map(|it| it.1.steady().len()).min().unwrap_or(1);
-        let workers = if has_steps { loops.len() as f64 } else { 1.0 };
-        run.per_step = 1.0 / (workers * count as f64);
-        let step_of = |steps: &Loop, time: i64| match has_steps {
-            true => steps.at(time)?.checked_sub(steps.host.len() - count),
-            false => Some(0),
-        };
-        let profile = trace.profiles().into_iter().next();
-        let mut sums = Sums::default();
+impl Measurement {
+    fn per_step(view: &TraceView, workers: &[Worker]) -> Option<Self> {
+        let loops = workers.iter().map(|worker| (worker, MainLoop::new(view, worker)));
+        let loops: Vec<_> = loops.filter(|(_, steps)| steps.has_steps()).collect();
+        // All workers are compared over as many steps as each of them has.
+        let step_count = loops.iter().map(|(_, steps)| steps.measured().len()).min()?;
+        let mut totals = Totals::new(view);
         for (worker, steps) in &loops {
-            run.add_slices(&reading, worker, &mut sums, &|time| step_of(steps, time));
-            let tracks = profile
-                .iter()
-                .flat_map(|it| &it.tracks)
-                .filter(|it| worker.leads && worker.team.binary_search(it).is_ok());
-            for at in tracks.flat_map(|&it| trace.tracks[it as usize].content.clone()) {
-                let (samples, ts) = (&trace.samples, trace.samples.ts[at]);
-                let step = step_of(
-                    steps,
-                    if ts == NO_TIME { -1 } else { reading.time(samples.track[at], ts) },
-                );
-                // Weights that are no times are never listed beside times.
-                let is_comparable =
-                    samples.unit[at] == Unit::Nanoseconds || trace.slices.ts.is_empty();
-                if let Some((step, leaf)) =
-                    step.filter(|_| is_comparable).zip(trace.frames.get(samples.frame[at] as usize))
-                {
-                    sums.add((leaf.name, None), step, samples.weight[at]);
+            let skipped = steps.host.len() - step_count;
+            totals.add_worker(worker, |time| steps.step_at(time?)?.checked_sub(skipped));
+        }
+        let durations = loops.iter().map(|(_, steps)| {
+            steps.durations().drain(steps.measured()).map(Nanos::ns).collect::<Vec<_>>()
+        });
+        let slowest = durations.max_by_key(|durations| median(durations.iter().copied()))?;
+        Some(Self { is_per_step: true, ..totals.finish(slowest, loops.len(), step_count) })
+    }
+
+    fn whole(view: &TraceView, workers: &[Worker]) -> Self {
+        let mut totals = Totals::new(view);
+        workers.iter().for_each(|worker| totals.add_worker(worker, |_| Some(0)));
+        totals.finish(vec![duration(&view.extent(view.trace.tracks.ids())).ns()], 1, 1)
+    }
+
+    pub fn cost(&self, key: &Key) -> Cost {
+        self.costs.get(key).copied().unwrap_or_default()
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct AmountInStep {
+    step: usize,
+    amount: i64,
+}
+
+/// The slices or samples of one name.
+#[derive(Default)]
+struct Amounts {
+    /// A step may be listed several times.
+    by_step: Vec<AmountInStep>,
+    count: u64,
+    /// Missing for samples.
+    kind: Option<Kind>,
+}
+
+impl Amounts {
+    fn add(&mut self, step: usize, amount: i64) {
+        match self.by_step.last_mut() {
+            Some(last) if last.step == step => last.amount = last.amount.saturating_add(amount),
+            _ => self.by_step.push(AmountInStep { step, amount }),
+        }
+        self.count += 1;
+    }
+
+    fn into_cost(mut self, workers: f64, step_count: usize) -> Cost {
+        self.by_step.sort_unstable();
+        let steps = self.by_step.chunk_by(|a, b| a.step == b.step);
+        let means =
+            steps.map(|step| step.iter().map(|part| part.amount as f64).sum::<f64>() / workers);
+        Cost {
+            amount: Spread::new(means, step_count),
+            count: self.count as f64 / (workers * step_count as f64),
+            is_nested: self.kind.is_some_and(|kind| !kind.is_device_work()),
+        }
+    }
+}
+
+/// Adds up slices and samples, one worker at a time.
+struct Totals<'a> {
+    view: &'a TraceView<'a>,
+    profile: Option<Profile<'a>>,
+    slices_by_label: Vec<Amounts>,
+    samples_by_name: HashMap<StringId, Amounts>,
+    tree: CallTree,
+    nodes: HashMap<(OptionalId<FrameId>, StringId), FrameId>,
+}
+
+impl<'a> Totals<'a> {
+    fn new(view: &'a TraceView<'a>) -> Self {
+        let labels = view.trace.names.labels().iter();
+        let amounts = labels.map(|label| Amounts { kind: Some(label.kind), ..Amounts::default() });
+        Self {
+            view,
+            profile: view.trace.profiles().into_iter().next(),
+            slices_by_label: amounts.collect(),
+            samples_by_name: HashMap::default(),
+            tree: CallTree::default(),
+            nodes: HashMap::default(),
+        }
+    }
+
+    /// `step_of` finds the index of the measured step that holds a time. A sample may have no time.
+    fn add_worker(
+        &mut self,
+        worker: &Worker,
+        step_of: impl Fn(Option<Timestamp>) -> Option<usize>,
+    ) {
+        let view = self.view;
+        if worker.is_primary {
+            for &track in worker.rank_tracks.iter().filter(|&&track| view.is_host(track)) {
+                self.add_thread(track, &step_of);
+            }
+            self.add_samples(worker, &step_of);
+        }
+        for work in &worker.device_work {
+            self.add_slice(work.slice, None, step_of(Some(view.start(work.requester()))));
+        }
+    }
+
+    fn add_thread(&mut self, track: TrackId, step_of: impl Fn(Option<Timestamp>) -> Option<usize>) {
+        let (view, slices) = (self.view, self.view.slices_on(track));
+        let mut nodes = Vec::<OptionalId<FrameId>>::with_capacity(slices.len());
+        for slice in slices.clone() {
+            let parent = view.trace.parent(slice);
+            let caller = parent.and_then(|parent| nodes[slices.offset_of(parent)].get());
+            nodes.push(match view.kind(slice).is_device_work() {
+                true => caller.into(),
+                false => self.add_slice(slice, caller, step_of(Some(view.start(slice)))).into(),
+            });
+        }
+    }
+
+    /// Returns the slice's node in the tree.
+    fn add_slice(
+        &mut self,
+        slice: SliceId,
+        caller: Option<FrameId>,
+        step: Option<usize>,
+    ) -> FrameId {
+        let (parent, name) = (caller.into(), self.view.trace.label(slice).name);
+        let node = *self.nodes.entry((parent, name)).or_insert_with(|| {
+            self.tree.self_weight.push(0);
+            self.tree.nodes.add(Frame { parent, name, file: StringId::EMPTY, line: None })
+        });
+        if let Some(step) = step {
+            let ns = self.view.self_time(slice).ns();
+            self.slices_by_label[self.view.label(slice)].add(step, ns);
+            self.tree.self_weight[node] = self.tree.self_weight[node].saturating_add(ns);
+        }
+        node
+    }
+
+    fn add_samples(
+        &mut self,
+        worker: &Worker,
+        step_of: impl Fn(Option<Timestamp>) -> Option<usize>,
+    ) {
+        let (view, trace, samples) = (self.view, self.view.trace, &self.view.trace.samples);
+        // Weights that are not times are never listed beside times.
+        let is_comparable =
+            |profile: &&Profile| profile.unit == Unit::Nanoseconds || trace.slices.is_empty();
+        let tracks = self.profile.iter().filter(is_comparable).flat_map(|profile| &profile.tracks);
+        for &track in tracks.filter(|&&track| worker.has_track(track)) {
+            for sample in view.samples_on(track) {
+                let step = step_of(samples.time(sample).map(|ts| view.time(track, ts)));
+                if let (Some(step), Some(leaf)) = (step, samples.frame[sample].get()) {
+                    let amounts = self.samples_by_name.entry(trace.frames[leaf].name).or_default();
+                    amounts.add(step, samples.weight[sample]);
                 }
             }
         }
-        let mut by_stable: BTreeMap<_, (Amounts, u64, bool)> = BTreeMap::new();
-        for ((name, kind), (amounts, calls)) in sums.by_name {
-            let key = (stable(trace.names.strings.get(name)), kind.map_or("sample", Kind::as_str));
-            let all = by_stable.entry(key).or_default();
-            all.0.extend(amounts);
-            all.1 += calls;
-            all.2 = kind.is_some_and(|kind| !kind.is_device_work());
-            run.has_device_work |= kind.is_some_and(Kind::is_device_work);
-        }
-        for (key, (mut amounts, calls, is_nested)) in by_stable {
-            amounts.sort_unstable();
-            let sum =
-                |step: &[(usize, i64)]| step.iter().map(|it| it.1 as f64).sum::<f64>() / workers;
-            let amount = Spread::of(amounts.chunk_by(|a, b| a.0 == b.0).map(sum), count);
-            let count = calls as f64 / (workers * count as f64);
-            run.costs.insert(key, Cost { amount, count, is_nested });
-        }
-        if let Some(profile) = profile.filter(|_| trace.slices.ts.is_empty()) {
-            run.take_samples(trace, &profile);
-        }
-        run
     }
 
-    fn add_slices(
-        &mut self,
-        reading: &Reading,
-        worker: &Worker,
-        sums: &mut Sums,
-        step_of: &dyn Fn(i64) -> Option<usize>,
-    ) {
-        let trace = reading.trace;
-        let mut add = |slice: u32, asked: u32, parent: u32| {
-            let frame =
-                Frame { parent, name: trace.label(slice).name, file: Strings::EMPTY, line: None };
-            let node = *sums.nodes.entry((parent, frame.name)).or_insert_with(|| {
-                self.tree.nodes.push(frame);
-                self.tree.own.push(0);
-                self.tree.nodes.len() as u32 - 1
-            });
-            if let Some(step) = step_of(reading.times(asked).start) {
-                let ns = reading.own_time(slice);
-                sums.add((frame.name, Some(reading.kind(slice))), step, ns);
-                self.tree.own[node as usize] = self.tree.own[node as usize].saturating_add(ns);
-            }
-            node
-        };
-        for track in worker.team.iter().copied().filter(|&it| worker.leads && reading.is_host(it)) {
-            let (slices, mut nodes) = (reading.slices_on(track), Vec::new());
-            for slice in slices.clone() {
-                let parent = trace.slices.parent[slice as usize];
-                let above =
-                    if parent == NONE { NONE } else { nodes[(parent - slices.start) as usize] };
-                nodes.push(if reading.kind(slice).is_device_work() {
-                    above
-                } else {
-                    add(slice, slice, above)
-                });
+    /// Joins the amounts whose names differ only in generated parts.
+    fn take_by_stable_name(&mut self) -> BTreeMap<Key, Amounts> {
+        let names = &self.view.trace.names;
+        let label_names = names.labels().iter().map(|label| label.name);
+        let all =
+            label_names.zip(self.slices_by_label.drain(..)).chain(self.samples_by_name.drain());
+        let mut by_key = BTreeMap::<Key, Amounts>::new();
+        for (name, amounts) in all.filter(|(_, amounts)| amounts.count > 0) {
+            let name = stable_name(names.strings.get(name));
+            let key = Key { name, kind: amounts.kind.map_or("sample", Kind::as_str) };
+            let joined = by_key.entry(key).or_default();
+            joined.by_step.extend(amounts.by_step);
+            joined.count += amounts.count;
+            joined.kind = amounts.kind;
+        }
+        by_key
+    }
+
+    fn finish(
+        mut self,
+        mut step_sizes: Vec<i64>,
+        workers: usize,
+        step_count: usize,
+    ) -> Measurement {
+        let (trace, amounts, workers) =
+            (self.view.trace, self.take_by_stable_name(), workers as f64);
+        let (mut tree, mut unit) = (self.tree, Unit::Nanoseconds);
+        if let Some(profile) = self.profile.filter(|_| trace.slices.is_empty()) {
+            (tree, unit) = (trace.sample_tree(&profile), profile.unit);
+            // Without a duration, a profile is as large as its samples weigh.
+            if unit != Unit::Nanoseconds || step_sizes == [0] {
+                step_sizes = vec![tree.weight()];
             }
         }
-        for &(work, call) in &worker.launched {
-            add(work, if call == NONE { work } else { call }, NONE);
+        let mut stable_names = HashMap::default();
+        for &Frame { name, .. } in &tree.nodes {
+            stable_names.entry(name).or_insert_with(|| stable_name(trace.names.strings.get(name)));
         }
-    }
-
-    /// A profile without slices is as long as its samples weigh.
-    fn take_samples(&mut self, trace: &Trace, profile: &Profile) {
-        self.tree = trace.sample_tree(profile);
-        self.unit = profile.unit;
-        if self.unit != Unit::Nanoseconds || self.lengths == [0] {
-            self.lengths = vec![self.tree.weight()];
+        Measurement {
+            is_per_step: false,
+            step_sizes,
+            unit,
+            has_device_work: amounts
+                .values()
+                .filter_map(|amounts| amounts.kind)
+                .any(Kind::is_device_work),
+            costs: (amounts.into_iter())
+                .map(|(key, amounts)| (key, amounts.into_cost(workers, step_count)))
+                .collect(),
+            tree,
+            stable_names,
+            per_step: 1.0 / (workers * step_count as f64),
         }
-    }
-}
-
-/// Amounts, each with its step.
-type Amounts = Vec<(usize, i64)>;
-
-#[derive(Default)]
-struct Sums {
-    /// By name and kind, which samples lack: the amounts in the steps, and how many slices or samples.
-    by_name: HashMap<(u32, Option<Kind>), (Amounts, u64)>,
-    /// The tree's nodes, by parent and name.
-    nodes: HashMap<(u32, u32), u32>,
-}
-
-impl Sums {
-    fn add(&mut self, key: (u32, Option<Kind>), step: usize, amount: i64) {
-        let (by_step, count) = self.by_name.entry(key).or_default();
-        match by_step.last_mut() {
-            Some(last) if last.0 == step => last.1 = last.1.saturating_add(amount),
-            _ => by_step.push((step, amount)),
-        }
-        *count += 1;
     }
 }

@@ -1,92 +1,92 @@
 //! What is kept of one worker.
 
 use serde::{Deserialize, Serialize};
-use tracewell_model::Ending;
+use tracewell_model::{Nanos, ShownId};
 
+use super::framework::Framework;
 use super::{Cause, Device, HotPath, Portion, Steps};
 use crate::collectives::Series;
-use crate::text::span;
+use crate::intervals::Interval;
+use crate::text;
 
-/// All that [`combine`](super::combine) needs to know of one process. It grows only with the number
-/// of collectives. Slice ids are those of the trace that it was made from.
+/// Everything that the rules need to know about one worker once its shard is gone. It grows only
+/// with the number of collectives.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Summary {
-    pub(super) rank: Option<i32>,
-    pub(super) framework: Framework,
-    pub(super) steps: Steps,
-    /// The host's time in the steps that are measured.
-    pub(super) window: std::ops::Range<i64>,
-    /// How many those are; 1 where there are none.
-    pub(super) measured: usize,
-    pub(super) devices: Vec<Device>,
-    pub(super) critical_path: Vec<Portion>,
-    pub(super) observations: Vec<Observation>,
-    pub(super) hot_paths: Vec<HotPath>,
-    /// Where it spends its time, other than waiting.
-    pub(super) activities: Vec<Activity>,
-    pub(super) collectives: Vec<Series>,
-    /// The share of its time in which it does nothing but communicate.
-    pub(super) exposed: f64,
-    pub(super) last: Last,
-    pub(super) endings: Vec<Ending>,
-    /// Whether a stretch of its file is missing.
-    pub(super) has_gap: bool,
-    /// Whether the profiler recorded each Python call.
-    pub(super) traces_calls: bool,
-    /// The share of the time that its samples cover, if that is too little to judge by.
-    pub(super) thin_cover: Option<f64>,
-    /// What to know of this process before trusting its figures.
-    pub(super) notes: Vec<String>,
+pub(super) struct WorkerSummary {
+    pub rank: Option<i32>,
+    pub framework: Framework,
+    pub steps: Steps,
+    /// The interval of the measured steps on the host.
+    pub window: Interval,
+    /// How many steps are measured. It is 1 if there are no steps.
+    pub measured_steps: usize,
+    pub devices: Vec<Device>,
+    pub critical_path: Vec<Portion>,
+    pub observations: Vec<Observation>,
+    pub hot_paths: Vec<HotPath>,
+    /// Where it spends its time when it is not waiting.
+    pub activities: Vec<Activity>,
+    pub collectives: Vec<Series>,
+    /// The fraction of its time in which it does nothing but communicate.
+    pub exposed_communication: f64,
+    pub final_state: FinalState,
+    /// Whether an interval of its file is missing.
+    pub has_gap: bool,
+    /// Whether the profiler recorded every Python call.
+    pub traces_python_calls: bool,
+    /// The fraction of the time that its samples cover, if that is too little to judge by.
+    pub low_sample_coverage: Option<f64>,
+    /// What to know about this worker before trusting its figures.
+    pub notes: Vec<String>,
 }
 
-impl Summary {
+impl WorkerSummary {
+    pub fn observation(&self, cause: Cause) -> Option<&Observation> {
+        self.observations.iter().find(|observation| observation.cause == cause)
+    }
+
+    pub fn saving(&self, cause: Cause) -> f64 {
+        self.observation(cause).map_or(0.0, |observation| observation.saving)
+    }
+
     /// Every slice id that it holds.
-    pub(super) fn ids(&mut self) -> impl Iterator<Item = &mut u32> {
-        let Last { slice, stuck, .. } = &mut self.last;
-        (self.observations.iter_mut().flat_map(|it| &mut it.evidence))
-            .chain(self.hot_paths.iter_mut().flat_map(|it| &mut it.slice))
-            .chain(self.activities.iter_mut().flat_map(|it| &mut it.slice))
-            .chain(self.collectives.iter_mut().flat_map(|it| &mut it.parts).map(|it| &mut it.id))
+    pub fn slice_ids(&mut self) -> impl Iterator<Item = &mut ShownId> {
+        let FinalState { slice, stuck, .. } = &mut self.final_state;
+        let calls = self.collectives.iter_mut().flat_map(|series| &mut series.calls);
+        (self.observations.iter_mut().flat_map(|observation| &mut observation.evidence))
+            .chain(self.hot_paths.iter_mut().flat_map(|path| &mut path.slice))
+            .chain(self.activities.iter_mut().flat_map(|activity| &mut activity.slice))
+            .chain(calls.map(|call| &mut call.id))
             .chain(slice)
-            .chain(stuck.iter_mut().flat_map(|it| &mut it.slice))
+            .chain(stuck.iter_mut().flat_map(|stuck| &mut stuck.slice))
     }
 }
 
-/// Words for times that were added up over the measured steps.
-#[derive(Clone, Copy)]
+/// How to state a time that was added up over the measured steps.
 pub(super) struct PerStep {
-    pub measured: usize,
-    /// None without steps.
-    pub median_ns: Option<i64>,
+    divisor: i64,
+    /// The words that follow the time, such as " a step".
+    pub suffix: String,
 }
 
 impl PerStep {
-    /// What to divide a total of `ns` by, and the words that follow. A mean that rare long steps lift
-    /// above the usual step would seem not to fit into it, so the total is given instead.
-    pub fn unit(self, ns: i64) -> (i64, String) {
-        let steps = self.measured.max(1) as i64;
-        match self.median_ns {
-            None => (1, String::new()),
-            Some(median) if ns / steps > median => (1, format!(" over {steps} steps")),
-            Some(_) => (steps, " a step".into()),
+    /// Rare long steps can lift the mean of `total` above the median step, into which it would
+    /// then seem not to fit. In that case the total is stated instead of the mean.
+    pub fn new(total: Nanos, measured_steps: usize, median_step: Option<Nanos>) -> Self {
+        let steps = measured_steps.max(1) as i64;
+        match median_step {
+            None => Self { divisor: 1, suffix: String::new() },
+            Some(median) if total / steps > median => {
+                Self { divisor: 1, suffix: format!(" over {steps} steps") }
+            }
+            Some(_) => Self { divisor: steps, suffix: " a step".into() },
         }
     }
 
-    /// As in "3.20ms a step".
-    pub fn describe(self, ns: i64) -> String {
-        let (divisor, words) = self.unit(ns);
-        span(ns / divisor) + &words
+    /// Formats a total without the suffix.
+    pub fn format(&self, total: Nanos) -> String {
+        text::duration(total / self.divisor)
     }
-}
-
-/// Whose advice fits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Framework {
-    PyTorch,
-    Jax,
-    Legion,
-    #[default]
-    Other,
 }
 
 /// What one cause costs one worker.
@@ -95,37 +95,43 @@ pub(super) struct Observation {
     pub cause: Cause,
     /// What happens, and where.
     pub title: String,
+    /// The estimated fraction of a step's time that the fix would remove.
     pub saving: f64,
-    pub evidence: Vec<u32>,
+    /// The slices that show it, with the clearest first.
+    pub evidence: Vec<ShownId>,
 }
 
-/// The time within slices or functions of one name.
+/// The time in the slices or functions of one name, over all measured steps.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Activity {
     pub name: String,
-    /// In all measured steps.
-    pub ns: i64,
-    /// Of several that hold the same time, the highest says most.
-    pub telling: (bool, u32),
-    pub slice: Option<u32>,
+    pub time: Nanos,
+    pub relevance: Relevance,
+    pub slice: Option<ShownId>,
 }
 
-/// What a worker was in when its trace ended.
+/// Of several activities that hold the same time, the most relevant one is named.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Relevance {
+    pub is_user_code: bool,
+    pub depth: u32,
+}
+
+/// What a worker was doing when its trace ended.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Last {
-    /// Its main thread's place.
-    pub place: Option<String>,
-    pub slice: Option<u32>,
-    /// How many collectives it had entered.
-    pub entered: usize,
-    /// What it was waiting for.
+pub(super) struct FinalState {
+    /// Where its main thread was.
+    pub location: Option<String>,
+    pub slice: Option<ShownId>,
+    pub collectives_entered: usize,
     pub stuck: Option<Stuck>,
 }
 
+/// A wait that had not ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Stuck {
     pub name: String,
     pub is_collective: bool,
-    pub ns: i64,
-    pub slice: Option<u32>,
+    pub duration: Nanos,
+    pub slice: Option<ShownId>,
 }

@@ -1,103 +1,108 @@
 //! Where the time goes: by kind and name, by device, by copy and by function.
 //!
-//! Within a selection, a slice counts as far as it lies within it.
-//!
-//! Each table has a module, which works it out from a trace, or from the parts that a [`Tally`] adds up.
+//! [`StatsSummary::new`] summarises a shard, [`StatsSummary::merge`] adds summaries up, and
+//! [`Stats::new`] computes the result. Within a selection, only the selected part of a slice counts.
 
-mod copies;
-mod devices;
-mod functions;
-mod lengths;
-mod slices;
-mod tally;
-pub mod tasks;
+pub mod entries;
+mod histogram;
+mod tables;
 
-use serde::Serialize;
-use tracewell_model::Trace;
+use serde::{Deserialize, Serialize};
+use tracewell_model::{TimeSpan, Trace};
 
-pub use self::copies::Copies;
-pub use self::devices::Device;
-pub use self::functions::{Function, Profile};
-pub use self::slices::{KindStats, NameStats};
-pub use self::tally::Tally;
+use self::histogram::ROUNDING_ERROR;
+use self::tables::{AllRows, AllSummaries};
 use crate::coverage::Coverage;
+use crate::shards::ShardKey;
+use crate::table::Table;
+use crate::text::{counted, time};
 
-/// The statistics of a trace. Each list starts with its largest item.
+/// The statistics of some shards, in a form that can be merged in any order.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StatsSummary {
+    /// Includes the mirrors.
+    slice_count: u64,
+    tables: AllSummaries,
+}
+
+impl StatsSummary {
+    /// Summarises one shard.
+    pub fn new(trace: &Trace, key: ShardKey) -> Self {
+        Self { slice_count: trace.slices.len() as u64, tables: AllSummaries::new(trace, key) }
+    }
+
+    /// Rounds the durations, so that the summary stays small however many slices it counts.
+    pub fn round(&mut self) {
+        self.tables.slices.round();
+    }
+
+    /// Adds other shards.
+    pub fn merge(&mut self, other: Self) {
+        self.slice_count += other.slice_count;
+        self.tables.merge(other.tables);
+    }
+}
+
+/// The statistics of a dataset. Each table starts with its largest row.
 #[derive(Debug, Serialize)]
-pub struct Stats<'a> {
+pub struct Stats {
     /// What was lost, and what was selected.
     #[serde(flatten)]
     pub coverage: Coverage,
-    /// How many slices only repeat others, and are in no table of kinds.
+    /// How many slices only repeat others, and so are not counted by kind.
     pub mirrors: u64,
-    /// From the first event to the last, if any has a time.
+    /// The time from the first event to the last, if any event has a time.
     pub duration_ns: Option<u64>,
-    /// If lengths were rounded, how far a median or a p99 may be off, as a part of it.
+    /// If durations were rounded, the largest relative error of a median or a p99.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quantile_error: Option<f64>,
-    /// Each kind that occurs.
-    pub kinds: Vec<KindStats>,
-    /// By kind, in the order of `kinds`.
-    pub slices: Vec<NameStats<'a>>,
-    /// A Legion run's tasks, by variant.
-    pub tasks: Vec<tasks::Entry<'a>>,
-    /// What its critical path is made of.
-    pub critical_path: Vec<tasks::Entry<'a>>,
-    /// How many entries those two have.
-    #[serde(skip)]
-    pub entries: [usize; 2],
-    /// In order of rank and number.
-    pub devices: Vec<Device<'a>>,
-    /// Copies and memsets, by name.
-    pub copies: Vec<Copies<'a>>,
-    /// How many names those have.
-    #[serde(skip)]
-    pub copy_names: usize,
-    /// One for each unit and measure of the samples.
-    pub profiles: Vec<Profile<'a>>,
+    #[serde(flatten)]
+    rows: AllRows,
 }
 
-/// How many of all `slices` are in none of `kinds`.
-fn uncounted(slices: u64, kinds: &[KindStats]) -> u64 {
-    slices - kinds.iter().map(|kind| kind.count).sum::<u64>()
-}
-
-impl<'a> Stats<'a> {
-    /// Works them out.
-    pub fn of(trace: &'a Trace) -> Self {
-        let duration_ns = trace.span.map(|span| span.end.abs_diff(span.start));
-        let ((kinds, slices), (devices, copies)) = rayon::join(
-            || slices::of(trace),
-            || (devices::of(trace, duration_ns.unwrap_or(0)), copies::of(trace)),
-        );
-        let [tasks, critical_path] = tasks::TABLES.map(|categories| tasks::of(trace, categories));
+impl Stats {
+    /// Computes the statistics from the merged summary of all shards, which together cover `span`.
+    pub fn new(summary: StatsSummary, span: Option<TimeSpan>, coverage: Coverage) -> Self {
+        let duration_ns = span.map(|span| span.end.abs_diff(span.start));
+        let rows = summary.tables.finish(duration_ns.unwrap_or(0));
         Self {
-            coverage: Coverage::of(trace),
-            mirrors: uncounted(trace.slices.ts.len() as u64, &kinds),
+            coverage,
+            mirrors: summary.slice_count - rows.slices.slice_count(),
             duration_ns,
-            quantile_error: None,
-            kinds,
-            slices,
-            entries: [tasks.len(), critical_path.len()],
-            tasks,
-            critical_path,
-            devices,
-            copy_names: copies.len(),
-            copies,
-            profiles: functions::of(trace),
+            quantile_error: rows.slices.is_rounded.then_some(ROUNDING_ERROR),
+            rows,
         }
     }
 
-    /// Keeps at most `most` names of each kind, tasks, copies, and functions of each profile.
-    pub fn keep_top(&mut self, most: usize) {
-        let mut seen = (None, 0);
-        self.slices.retain(|name| {
-            seen = (Some(name.kind), if seen.0 == Some(name.kind) { seen.1 + 1 } else { 1 });
-            seen.1 <= most
-        });
-        self.tasks.truncate(most);
-        self.critical_path.truncate(most);
-        self.copies.truncate(most);
-        self.profiles.iter_mut().for_each(|profile| profile.functions.truncate(most));
+    /// The statistics of a dataset whose only shard is `trace`.
+    pub fn from_trace(trace: &Trace) -> Self {
+        let summary = StatsSummary::new(trace, ShardKey::default());
+        Self::new(summary, trace.span, Coverage::from_trace(trace))
+    }
+
+    /// Keeps at most `limit` rows in each table, except in the table of devices.
+    pub fn keep_top(&mut self, limit: usize) {
+        self.rows.keep_top(limit);
+    }
+
+    /// The lines to print above the tables.
+    pub fn heading(&self) -> Vec<String> {
+        let slices = counted(self.rows.slices.slice_count() + self.mirrors, "slice");
+        let samples = counted(self.rows.functions.sample_count(), "sample");
+        let duration = self.duration_ns.map(|ns| format!(" in {}", time(ns))).unwrap_or_default();
+        let mut lines = vec![format!("{slices} and {samples}{duration}")];
+        lines.extend(self.coverage.sentences());
+        if self.mirrors > 0 {
+            let mirrors = counted(self.mirrors, "slice");
+            lines.push(format!(
+                "Not counted by kind: {mirrors} that a device or the critical path repeats."
+            ));
+        }
+        lines
+    }
+
+    /// The tables as text, in the order in which they are printed.
+    pub fn tables(&self) -> Vec<Table> {
+        self.rows.tables()
     }
 }

@@ -1,176 +1,164 @@
-//! A worker's steps: from its annotations, or else from the repetition of its work.
+//! Finds a worker's steps: from its annotations, or else from the repetition of its work.
 
-mod repetition;
+mod inferred;
+mod period;
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use tracewell_model::{Kind, NONE};
+use tracewell_model::{Nanos, Timestamp};
 
 use crate::coverage::has_gap;
-use crate::figures::median;
-use crate::reading::{Reading, Worker, length};
+use crate::figures::median_duration;
+use crate::intervals::{Interval, duration};
+use crate::view::{TraceView, Worker};
 
 /// A first step that takes this many times as long as the later ones is warm-up.
-const WARM_UP: f64 = 1.5;
-/// How far down a thread's calls a loop is looked for.
-const DEEPEST: usize = 24;
+const WARM_UP_FACTOR: f64 = 1.5;
+/// A last step is a stub if every other step takes more than this many times as long.
+const STUB_FACTOR: i64 = 10;
 
 /// Where the steps come from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Origin {
+pub enum StepSource {
     /// The program marked them.
     Annotations,
     /// The work repeats.
     Repetition,
-    /// There are none, and the whole trace counts as one.
+    /// There are no steps, and the whole trace counts as one.
     #[default]
     None,
 }
 
-/// Never empty.
+/// The steps of one worker. There is always at least one.
 #[derive(Debug)]
-pub(crate) struct Loop {
-    pub origin: Origin,
-    /// Each step on the host, in order.
-    pub host: Vec<Range<i64>>,
+pub(crate) struct MainLoop {
+    pub source: StepSource,
+    /// The interval of each step on the host.
+    pub host: Vec<Interval>,
     /// When each step's host part, and all the work that it launched, was done.
-    pub ends: Vec<i64>,
+    ends: Vec<Timestamp>,
     /// How many steps at the start are warm-up.
     pub warm_up: usize,
-    /// Whether a last step was left out, since the profiler stopped as that began.
+    /// Whether a last step was left out because the profiler stopped as it began.
     pub has_stub: bool,
-    /// How many more at the end were left out, since the file was cut before their device work.
-    pub cut_off: usize,
+    /// How many more at the end were left out because the file was cut before their device work.
+    pub truncated: usize,
 }
 
-impl Loop {
-    pub fn of(reading: &Reading, worker: &Worker) -> Self {
-        let annotated = worker.steps.iter().map(|&(slice, _)| reading.times(slice));
-        let (mut origin, mut host) = (Origin::Annotations, Vec::<Range<i64>>::new());
-        for times in annotated.filter(|times| !times.is_empty()) {
-            if host.last().is_none_or(|last| last.end <= times.start) {
-                host.push(times);
-            }
-        }
-        let has_stub = host.split_last().is_some_and(|(last, rest)| {
-            let mut launches = worker.launched.iter().filter(|it| it.1 != NONE);
-            10 * length(last) < rest.iter().map(length).min().unwrap_or(0)
-                && rest.len() + launches.clone().count() > 1
-                && !launches.any(|it| last.contains(&reading.times(it.1).start))
-        });
+impl MainLoop {
+    pub fn new(view: &TraceView, worker: &Worker) -> Self {
+        let (mut source, mut host) = (StepSource::Annotations, annotated(view, worker));
+        let has_stub = ends_in_stub(view, worker, &host);
         host.truncate(host.len() - usize::from(has_stub));
-        let cut_off = cut_off(reading, worker, &host);
-        host.truncate(host.len() - cut_off);
+        let truncated = truncated_steps(view, worker, &host);
+        host.truncate(host.len() - truncated);
         if host.is_empty() {
-            (origin, host) = (Origin::Repetition, inferred(reading, worker));
+            (source, host) = (StepSource::Repetition, inferred::steps(view, worker));
         }
         if host.is_empty() {
-            origin = Origin::None;
-            host.push(reading.extent(worker.team.iter().copied()));
+            source = StepSource::None;
+            host.push(view.extent(worker.rank_tracks.iter().copied()));
         }
-        let ends = host.iter().map(|it| it.end).collect();
-        let mut steps = Self { origin, host, ends, warm_up: 0, has_stub, cut_off };
-        for &(work, call) in worker.launched.iter().filter(|it| it.1 != NONE) {
-            if let Some(step) = steps.at(reading.times(call).start) {
-                steps.ends[step] = steps.ends[step].max(reading.times(work).end);
-            }
-        }
-        (1..steps.ends.len())
-            .for_each(|at| steps.ends[at] = steps.ends[at].max(steps.ends[at - 1]));
-        let lengths = steps.lengths();
-        let usual = median(lengths[lengths.len() / 2..].iter().copied()) as f64;
-        let early = lengths[..lengths.len() / 2].iter();
-        steps.warm_up = early.take_while(|&&it| it as f64 > WARM_UP * usual).count();
+        let mut steps = Self { source, host, ends: Vec::new(), warm_up: 0, has_stub, truncated };
+        steps.ends = steps.find_ends(view, worker);
+        steps.warm_up = warm_up_steps(&steps.durations());
         steps
     }
 
-    /// The step that the host is in. The time between two steps belongs to the second.
-    pub fn at(&self, time: i64) -> Option<usize> {
-        let step = self.host.partition_point(|it| it.end <= time);
+    fn find_ends(&self, view: &TraceView, worker: &Worker) -> Vec<Timestamp> {
+        let mut ends: Vec<Timestamp> = self.host.iter().map(|step| step.end).collect();
+        for work in &worker.device_work {
+            if let Some(step) = work.launch.and_then(|call| self.step_at(view.start(call))) {
+                ends[step] = ends[step].max(view.interval(work.slice).end);
+            }
+        }
+        for step in 1..ends.len() {
+            ends[step] = ends[step].max(ends[step - 1]);
+        }
+        ends
+    }
+
+    /// Whether there are real steps, and not just the whole trace.
+    pub fn has_steps(&self) -> bool {
+        self.source != StepSource::None
+    }
+
+    /// The index of the step that the host is in. The time between two steps belongs to the second.
+    pub fn step_at(&self, time: Timestamp) -> Option<usize> {
+        let step = self.host.partition_point(|step| step.end <= time);
         (step < self.host.len() && time >= self.host[0].start).then_some(step)
     }
 
-    /// From the end of each step to the end of the next.
-    pub fn lengths(&self) -> Vec<i64> {
-        let before = [self.host[0].start].into_iter().chain(self.ends.iter().copied());
-        self.ends.iter().zip(before).map(|(end, before)| end - before).collect()
+    /// The duration of each step, counted from the end of the step before.
+    pub fn durations(&self) -> Vec<Nanos> {
+        let starts = [self.host[0].start].into_iter().chain(self.ends.iter().copied());
+        self.ends.iter().zip(starts).map(|(&end, start)| end - start).collect()
     }
 
-    /// The median length of the steps that are measured.
-    pub fn median_ns(&self) -> i64 {
-        median(self.lengths()[self.steady()].iter().copied())
+    /// The median duration of the measured steps, if there are real steps.
+    pub fn median(&self) -> Option<Nanos> {
+        self.has_steps().then(|| median_duration(self.durations().drain(self.measured())))
     }
 
-    /// The steps that are measured. A first step starts on an empty device, so it counts only among few.
-    pub fn steady(&self) -> Range<usize> {
+    /// The steps that are measured. The first starts on an empty device, so it counts only if
+    /// there are at most two.
+    pub fn measured(&self) -> Range<usize> {
         self.warm_up.max(usize::from(self.host.len() > 2))..self.host.len()
     }
 
-    /// The host's time in the steady steps.
-    pub fn host_window(&self) -> Range<i64> {
-        let before = self.steady().start.checked_sub(1);
-        before.map_or(self.host[0].start, |it| self.host[it].end)
-            ..self.host[self.host.len() - 1].end
+    /// The step before the first measured one.
+    pub fn last_unmeasured(&self) -> Option<usize> {
+        self.measured().start.checked_sub(1)
     }
 
-    /// The time that the steady steps take.
-    pub fn window(&self) -> Range<i64> {
-        let before = self.steady().start.checked_sub(1);
-        before.map_or(self.host[0].start, |it| self.ends[it])..self.ends[self.ends.len() - 1]
+    /// The interval of the measured steps on the host.
+    pub fn host_window(&self) -> Interval {
+        let start = self.last_unmeasured().map_or(self.host[0].start, |step| self.host[step].end);
+        start..self.host[self.host.len() - 1].end
+    }
+
+    /// The interval of the measured steps, including their device work.
+    pub fn window(&self) -> Interval {
+        let start = self.last_unmeasured().map_or(self.host[0].start, |step| self.ends[step]);
+        start..self.ends[self.ends.len() - 1]
     }
 }
 
-/// How many `steps` of a cut file may lack device work: the last that has any, and all after it.
-/// Profilers write the device's events last, so the host's go on long after those end.
-fn cut_off(reading: &Reading, worker: &Worker, steps: &[Range<i64>]) -> usize {
-    if !has_gap(reading.trace, worker.process) {
+/// The annotated steps, without those that are empty or overlap an earlier one.
+fn annotated(view: &TraceView, worker: &Worker) -> Vec<Interval> {
+    let mut steps = Vec::<Interval>::new();
+    for step in worker.steps.iter().map(|step| view.interval(step.slice)) {
+        if !step.is_empty() && steps.last().is_none_or(|last| last.end <= step.start) {
+            steps.push(step);
+        }
+    }
+    steps
+}
+
+/// Whether the last step is very short and launches nothing.
+fn ends_in_stub(view: &TraceView, worker: &Worker, steps: &[Interval]) -> bool {
+    let Some((last, others)) = steps.split_last() else { return false };
+    let mut launches = worker.device_work.iter().filter_map(|work| work.launch);
+    STUB_FACTOR * duration(last) < others.iter().map(duration).min().unwrap_or_default()
+        && others.len() + launches.clone().count() > 1
+        && !launches.any(|call| last.contains(&view.start(call)))
+}
+
+/// How many steps of a truncated file may lack device work: the last that has any, and all after it.
+/// Profilers write the device's events last, so the host's events go on long after those end.
+fn truncated_steps(view: &TraceView, worker: &Worker, steps: &[Interval]) -> usize {
+    if !has_gap(view.trace, view.process(worker.process)) {
         return 0;
     }
-    let asked_at =
-        |&(work, call): &(u32, u32)| reading.times(if call == NONE { work } else { call }).start;
-    let Some(last) = worker.launched.iter().map(asked_at).max() else { return 0 };
+    let requests = worker.device_work.iter().map(|work| view.start(work.requester()));
+    let Some(last) = requests.max() else { return 0 };
     steps.len().saturating_sub(steps.partition_point(|step| step.end <= last).max(1))
 }
 
-/// Whether most of the time after the first step lies in steps of about the usual length.
-fn is_regular(steps: &[Range<i64>]) -> bool {
-    let lengths = || steps.iter().skip(1).map(length);
-    let usual = median(lengths());
-    let regular: i64 = lengths().filter(|it| (usual / 2..=usual * 2).contains(it)).sum();
-    3 * regular > 2 * lengths().sum::<i64>()
-}
-
-/// From the order of the launches, or else from the outermost calls that repeat.
-fn inferred(reading: &Reading, worker: &Worker) -> Vec<Range<i64>> {
-    let cut = |slices: &[u32], names: &[u32]| -> Vec<Range<i64>> {
-        let bounds = repetition::bounds(names);
-        let mut reached = bounds.first().map_or(0, |&first| reading.times(slices[first]).start);
-        let step = |&end: &usize| {
-            let start = reached;
-            reached = reached.max(reading.times(slices[end - 1]).end);
-            start..reached
-        };
-        let steps: Vec<_> = bounds.iter().skip(1).map(step).filter(|it| !it.is_empty()).collect();
-        if is_regular(&steps) { steps } else { Vec::new() }
-    };
-    let mut launches: Vec<(u32, u32)> = (worker.launched.iter())
-        .filter(|it| reading.kind(it.0) != Kind::Memset)
-        .map(|&(work, call)| (if call == NONE { work } else { call }, reading.label(work)))
-        .collect();
-    launches.sort_by_cached_key(|it| reading.times(it.0).start);
-    let (calls, names): (Vec<u32>, Vec<u32>) = launches.into_iter().unzip();
-    let steps = cut(&calls, &names);
-    let Some(main) = worker.main.filter(|_| steps.len() < 2) else { return steps };
-    let whole = length(&reading.extent([main].into_iter()));
-    let rows = &reading.trace.rows[reading.trace.tracks[main as usize].content.clone()];
-    let of_row = |row: &tracewell_model::Row| {
-        let calls = row.slices.clone().filter(|&slice| !reading.times(slice).is_empty());
-        let (calls, names): (Vec<u32>, Vec<u32>) = calls.map(|it| (it, reading.label(it))).unzip();
-        cut(&calls, &names)
-    };
-    let rows = rows.iter().take(DEEPEST);
-    let is_main_loop = |steps: &Vec<Range<i64>>| 3 * steps.iter().map(length).sum::<i64>() > whole;
-    rows.map(of_row).find(is_main_loop).unwrap_or_default()
+fn warm_up_steps(durations: &[Nanos]) -> usize {
+    let (early, late) = durations.split_at(durations.len() / 2);
+    let usual = median_duration(late.iter().copied()).as_f64();
+    early.iter().take_while(|duration| duration.as_f64() > WARM_UP_FACTOR * usual).count()
 }

@@ -1,25 +1,19 @@
 //! `tracewell ray list`.
 
-use std::io::Write;
+use std::io::{self, Write};
 
-use anyhow::Result;
-use tracewell_cluster::{Listing, Placed};
+use tracewell_analysis::table::{Row, Table};
+use tracewell_cluster::{ActorOrTask, Listing};
 
-use crate::table::Table;
-use crate::terminal;
+use crate::output::write_table;
 
 /// Enough to tell nodes, actors and tasks apart. Ray makes the first half of each id at random.
 const SHOWN_ID: usize = 12;
 
-pub fn print(listing: &Listing, json: bool) -> Result<()> {
-    let mut out = terminal::output();
-    if json {
-        writeln!(out, "{}", serde_json::to_string_pretty(listing)?)?;
-        return Ok(out.flush()?);
-    }
+pub fn write(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
     let short = |id: &str| id.chars().take(SHOWN_ID).collect();
     let plain = |text: &str| tracewell_model::text::printable(text).into();
-    let placed = |Placed { id, name, job, node, pid }: &Placed| {
+    let placed = |ActorOrTask { id, name, job, node, pid }: &ActorOrTask| {
         (vec![short(id), plain(job), plain(node), pid.to_string()], name.clone())
     };
     let nodes = listing.nodes.iter().map(|node| {
@@ -46,12 +40,16 @@ pub fn print(listing: &Listing, json: bool) -> Result<()> {
             listing.tasks.iter().map(placed).collect(),
         ),
     ];
-    for (title, heads, rows) in tables {
+    for (title, headers, rows) in tables {
+        let rows: Vec<Row> =
+            rows.into_iter().map(|(figures, name)| Row { figures, name }).collect();
         match rows.len() {
             0 => writeln!(out, "\n{title}: none")?,
-            count => Table { title: format!("{title}: {count}"), heads, rows, more: 0 }
-                .write(terminal::width(), &mut out)?,
+            count => write_table(
+                Table { title: format!("{title}: {count}"), headers, rows, omitted: 0 },
+                out,
+            )?,
         }
     }
-    Ok(out.flush()?)
+    Ok(())
 }

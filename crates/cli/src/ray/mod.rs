@@ -4,20 +4,25 @@ mod list;
 mod worker;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use tracewell_cluster::{Choice, Cluster, Dump, News};
-use tracewell_formats::export::{self, Request};
+use tracewell_cluster::{Cluster, Dump, ProgressEvent, WorkerFilter};
+use tracewell_engine::{ConvertRequest, Dataset, format_of};
+use tracewell_export::formats::parquet;
+use tracewell_frontend::input::Input;
+use tracewell_frontend::{convert, exits, python, serve, terminal};
 use tracewell_model::Trace;
 use tracewell_model::text::printable;
+use tracewell_server::Capabilities;
+use tracewell_sys::{OutputFile, create_directory};
 
-use crate::place::{self, Place};
 use crate::record::dump::DumpFlags;
 use crate::record::{self, SampleFlags};
-use crate::{convert, endings, python, terminal, view};
+use crate::{output, view};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -33,10 +38,10 @@ pub enum Command {
     Record {
         #[command(flatten)]
         output: Output,
-        /// For how long; Ctrl-C ends it early
+        /// How long to record; Ctrl-C ends the recording early
         #[arg(short, long, value_name = "TIME", default_value = "10s", value_parser = record::duration)]
         duration: Duration,
-        /// Follow the workers' descendants too
+        /// Also record the workers' descendants
         #[arg(short, long)]
         subprocesses: bool,
         #[command(flatten)]
@@ -44,7 +49,7 @@ pub enum Command {
         #[command(flatten)]
         samples: SampleFlags,
     },
-    /// Print what each thread of each worker is in
+    /// Print the stack of each thread of each worker
     Dump {
         #[command(flatten)]
         flags: DumpFlags,
@@ -55,15 +60,15 @@ pub enum Command {
     View {
         #[command(flatten)]
         address: Address,
-        /// The folder that keeps the recordings
+        /// The directory that keeps the recordings
         #[arg(short, long, value_name = "DIR", default_value = "tracewell-ray")]
         output: PathBuf,
         #[command(flatten)]
-        listening: view::Listening,
+        listening: serve::Listening,
         #[command(flatten)]
         sites: view::Sites,
     },
-    /// Gather the recordings that lie on the nodes into one timeline
+    /// Collect the recordings from the nodes into one timeline
     Collect {
         #[command(flatten)]
         output: Output,
@@ -94,16 +99,16 @@ pub struct Output {
 pub struct Workers {
     #[command(flatten)]
     address: Address,
-    /// Those of this job, by its id
+    /// Choose the workers of this job, by its id
     #[arg(long)]
     job: Vec<String>,
-    /// Those of these actors, by id, name or class
+    /// Choose the workers of this actor, by id, name or class
     #[arg(long)]
     actor: Vec<String>,
-    /// Those that run these tasks, by id or name
+    /// Choose the workers that run this task, by id or name
     #[arg(long)]
     task: Vec<String>,
-    /// Those on this node, by id, address or name
+    /// Choose the workers on this node, by id, address or name
     #[arg(long)]
     node: Vec<String>,
 }
@@ -115,48 +120,52 @@ impl Address {
 }
 
 impl Workers {
-    fn get(self) -> (Cluster, Choice) {
+    fn get(self) -> (Cluster, WorkerFilter) {
         let Self { address, job, actor, task, node } = self;
-        (address.cluster(), Choice { job, actor, task, node })
+        (address.cluster(), WorkerFilter { job, actor, task, node })
     }
 }
 
-fn tell(news: News) {
-    match news {
-        News::Warning(text) => terminal::say(&format!("warning: {}", printable(&text))),
-        News::Progress(text) => terminal::say(&text),
-        News::Started(count) => {
+fn show_event(event: ProgressEvent) {
+    match event {
+        ProgressEvent::Warning(text) => terminal::log(&format!("warning: {}", printable(&text))),
+        ProgressEvent::Progress(text) => terminal::log(&text),
+        ProgressEvent::Started(count) => {
             // The driver gets a Ctrl-C too, and gathers what there is.
-            // SAFETY: no handler is involved.
-            unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
-            terminal::say(&format!("recording {}", terminal::counted(count as u64, "worker")));
+            tracewell_sys::process::ignore_interrupts();
+            terminal::log(&format!("recording {}", terminal::counted(count as u64, "worker")));
         }
-        News::Item(_) => {}
+        ProgressEvent::Item(_) => {}
     }
 }
 
 pub fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::List { workers, json } => {
-            let (cluster, choice) = workers.get();
-            list::print(&cluster.list(&choice, &mut tell)?, json)
+            let (cluster, filter) = workers.get();
+            Ok(output::print(&cluster.list(&filter, &mut show_event)?, json, list::write)?)
         }
         Command::Record { output, duration, subprocesses, workers, samples } => {
-            let ((cluster, choice), mut flags) = (workers.get(), samples.words());
+            let ((cluster, filter), mut flags) = (workers.get(), samples.words());
             flags.extend(subprocesses.then(|| "--subprocesses".into()));
-            output.write(|| Ok(cluster.record(&choice, duration, &flags, &mut tell)?))
+            output.write(|| Ok(cluster.record(&filter, duration, &flags, &mut show_event)?))
         }
         Command::Dump { flags, workers } => {
-            let (cluster, choice) = workers.get();
-            print_dumps(&cluster.dump(&choice, &flags.words(), &mut tell)?, flags.json)
+            let (cluster, filter) = workers.get();
+            print_dumps(&cluster.dump(&filter, &flags.words(), &mut show_event)?, flags.json)
         }
         Command::Collect { output, workers } => {
-            let (cluster, choice) = workers.get();
-            output.write(|| Ok(cluster.collect(&choice, &mut tell)?))
+            let (cluster, filter) = workers.get();
+            output.write(|| Ok(cluster.collect(&filter, &mut show_event)?))
         }
         Command::View { address, output, listening, sites } => {
-            place::make_folder(&output)?;
-            view::cluster(address.cluster(), &output, listening, sites)
+            create_directory(&output)?;
+            let input = Input { paths: Vec::new(), ..Input::whole(&output) };
+            let capabilities = Capabilities {
+                cluster: Some(address.cluster()),
+                ..sites.capabilities(Some(output))?
+            };
+            serve::run(input, listening, capabilities)
         }
         Command::Worker(arguments) => return worker::run(arguments),
     }
@@ -168,17 +177,24 @@ impl Output {
         let path = self.output.unwrap_or_else(|| {
             format!("ray-{}-{}.parquet", tracewell_cluster::time_stamp(), std::process::id()).into()
         });
-        let ((target, compression), place) = (convert::target_of(&path)?, Place::new(&path, &[])?);
-        let trace = make()?;
-        let title = &tracewell_formats::name_of(path.file_name().map_or(&path, Path::new));
-        let request = Request { target, stacks: None, compression, title };
-        convert::report(&place.fill(|out| export::write(&trace, request, out))?);
-        for line in endings::report(trace.endings()) {
-            terminal::say(&printable(&line));
+        // Parquet loses nothing, so it is the default.
+        let (format, compression) = format_of(&path, tracewell_server::formats());
+        let format = format.unwrap_or(&parquet::FORMAT);
+        ensure!(
+            tracewell_export::FORMATS.contains(&format),
+            "write Parquet first, and convert that to a page"
+        );
+        let file = OutputFile::new(&path)?;
+        let trace = Arc::new(make()?);
+        let title = &Dataset::new([&path]).title();
+        let request = ConvertRequest { compression, title, ..ConvertRequest::new(format) };
+        convert::report(&file.write(|out| tracewell_export::write(&trace, request, out))?);
+        for line in exits::report(trace.exits()) {
+            terminal::log(&printable(&line));
         }
         let (shown, workers) =
             (path.to_string_lossy(), terminal::counted(trace.sources.len() as u64, "worker"));
-        terminal::say(&format!(
+        terminal::log(&format!(
             "recorded {workers}; `tracewell {}` shows it",
             shell_words::quote(&shown)
         ));

@@ -36,14 +36,13 @@ struct Record {
 
 pub fn run(Arguments { flag, record, check, raylet, command }: Arguments) -> Result<ExitCode> {
     if check {
-        let mistake =
-            Record::parse_from([flag, command].join(&OsString::from("--"))).arguments.mistake();
-        return mistake.map_or(Ok(ExitCode::SUCCESS), |mistake| Err(anyhow!(mistake)));
+        let usage_error =
+            Record::parse_from([flag, command].join(&OsString::from("--"))).arguments.usage_error();
+        return usage_error.map_or(Ok(ExitCode::SUCCESS), |usage_error| Err(anyhow!(usage_error)));
     }
     let raylet = raylet.unwrap_or_else(parent_id);
     if !record {
-        // SAFETY: this only lets the raylet's descendants read this process. Without Yama it fails, and is not needed.
-        unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(raylet), 0, 0, 0) };
+        tracewell_sys::process::allow_ptrace_by(raylet);
         let error = Command::new(&command[0]).args(&command[1..]).exec();
         return Err(anyhow!("cannot run {}: {error}", command[0].display()));
     }
@@ -54,12 +53,12 @@ pub fn run(Arguments { flag, record, check, raylet, command }: Arguments) -> Res
     };
     // Beside the raylet's `sockets`, where `ray collect` looks.
     let session = Path::new(given("--raylet-name")?).ancestors().nth(2).unwrap_or(Path::new("."));
-    let folder = session.join("tracewell").join(given("--node-id")?).join("workers");
-    crate::place::make_folder(&folder)?;
-    // The leave to be sampled outlasts an exec but not a fork, so the recorder's child must give it.
+    let directory = session.join("tracewell").join(given("--node-id")?).join("workers");
+    tracewell_sys::create_directory(&directory)?;
+    // The permission to be sampled survives an exec but not a fork, so the recorder's child must grant it.
     let us = std::env::current_exe()?;
     let mut recorder = Command::new(&us);
-    recorder.args(["record", "--output"]).arg(folder).args(flag).arg("--").arg(&us);
+    recorder.args(["record", "--output"]).arg(directory).args(flag).arg("--").arg(&us);
     Err(recorder
         .args(["ray", "worker", &format!("--raylet={raylet}"), "--"])
         .args(command)

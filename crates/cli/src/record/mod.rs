@@ -6,21 +6,20 @@ pub mod dump;
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, Write};
-use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
-use std::process::{ExitCode, ExitStatus};
+use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
-use tracewell_journal::{Calls, Runtime, Runtimes, Trigger};
-use tracewell_model::Ending;
-use tracewell_recorder::{Error, Options, Outcome, Recording, Sampling, Target};
+use tracewell_journal::{Calls, Runtimes, Trigger};
+use tracewell_recorder::{Error, Options, Recording, Sampling, Target};
 
-use crate::input::Input;
-use crate::{endings, selection, terminal, view};
+use tracewell_frontend::input::Input;
+use tracewell_frontend::recording::{self, exit_code, log, prefixes, report};
+use tracewell_frontend::{selection, serve};
 
-const LEAST_RING: ByteSize = ByteSize::kib(256);
+const MIN_RING: ByteSize = ByteSize::kib(256);
 
 #[derive(clap::Args)]
 #[command(
@@ -37,7 +36,7 @@ pub struct Arguments {
     /// The file to write; %h is the host, %p the recorder's pid and %r the rank [default: a new name]
     #[arg(short, long, value_name = "RUN.tw")]
     output: Option<PathBuf>,
-    /// End the recording after this long, such as 30s; the program runs on
+    /// End the recording after this long, such as 30s; the program keeps running
     #[arg(short, long, value_name = "TIME", value_parser = duration)]
     duration: Option<Duration>,
     /// Keep only the latest events, in a file of this size, such as 200MB
@@ -46,10 +45,10 @@ pub struct Arguments {
     /// Record nothing until `tracewell start`
     #[arg(long)]
     paused: bool,
-    /// With --pid, follow its descendants too, as is always done for a command
+    /// With --pid, also record its descendants, as is always done for a command
     #[arg(short, long)]
     subprocesses: bool,
-    /// Show the run in the browser as it goes
+    /// Show the recording live in the browser
     #[arg(long)]
     view: bool,
     /// The port for --view [default: a free one]
@@ -72,7 +71,7 @@ pub struct Arguments {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Devices")]
 struct DeviceFlags {
-    /// Which of cuda, nvtx, level_zero, opencl, sycl and itt, with commas between; or none
+    /// The runtimes to record, separated by commas: cuda, nvtx, level_zero, opencl, sycl, itt; or none
     #[arg(short, long, value_name = "LIST", default_value = "all")]
     trace: Runtimes,
     /// Record only within `cuda` (from cuProfilerStart to cuProfilerStop) or `nvtx:NAME[@DOMAIN]`
@@ -91,16 +90,16 @@ fn capture_range(text: &str) -> Result<(Trigger, Option<String>), &'static str> 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Samples")]
 pub struct SampleFlags {
-    /// Samples a second, from 1 to 1000
+    /// Samples per second, from 1 to 1000
     #[arg(short, long, value_name = "HZ", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1000))]
     rate: u32,
-    /// Take none
+    /// Do not sample stacks
     #[arg(long, conflicts_with_all = ["rate", "native", "blocking", "gil", "idle"])]
     no_samples: bool,
-    /// Only of the thread that holds the GIL
+    /// Sample only the thread that holds the GIL
     #[arg(short, long)]
     gil: bool,
-    /// Also of threads that wait
+    /// Also sample idle threads
     #[arg(short, long)]
     idle: bool,
     #[command(flatten)]
@@ -109,23 +108,23 @@ pub struct SampleFlags {
 
 #[derive(clap::Args)]
 struct PauseFlags {
-    /// Add native frames to Python's; this pauses the program
+    /// Include native frames in Python stacks; this pauses the program
     #[arg(short, long, conflicts_with = "nonblocking")]
     native: bool,
     /// Pause each thread while its stack is read
     #[arg(long, conflicts_with = "nonblocking")]
     blocking: bool,
-    /// Do not pause it (the default)
+    /// Do not pause the program (the default)
     #[arg(long)]
     nonblocking: bool,
 }
 
 fn set(switches: &[(&str, bool)]) -> Vec<String> {
-    switches.iter().filter(|it| it.1).map(|it| it.0.into()).collect()
+    switches.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| (*flag).into()).collect()
 }
 
 impl SampleFlags {
-    /// As they were given, to hand on.
+    /// The flags as a command line, to pass on to another recorder.
     pub fn words(&self) -> Vec<String> {
         let rate =
             if self.no_samples { "--no-samples".into() } else { format!("--rate={}", self.rate) };
@@ -150,19 +149,19 @@ struct CallFlags {
     /// Record every Python and C call
     #[arg(long)]
     calls: bool,
-    /// None deeper than this
+    /// Do not record calls deeper than this
     #[arg(long, value_name = "N", requires = "calls", value_parser = clap::value_parser!(u32).range(1..))]
     max_depth: Option<u32>,
-    /// Only those in this file or folder; may be repeated
+    /// Record only calls in this file or directory; may be repeated
     #[arg(long, value_name = "PATH", requires = "calls")]
     include: Vec<PathBuf>,
-    /// None in this file or folder; may be repeated
+    /// Do not record calls in this file or directory; may be repeated
     #[arg(long, value_name = "PATH", requires = "calls")]
     exclude: Vec<PathBuf>,
-    /// None of C functions
+    /// Do not record calls of C functions
     #[arg(long, requires = "calls")]
     no_c_calls: bool,
-    /// No garbage collections
+    /// Do not record garbage collections
     #[arg(long, requires = "calls")]
     no_gc: bool,
 }
@@ -170,7 +169,7 @@ struct CallFlags {
 /// A bare number is seconds, as for py-spy.
 pub fn duration(text: &str) -> Result<Duration, String> {
     let with_unit = if text.parse::<f64>().is_ok() { &format!("{text}s") } else { text };
-    match selection::time(with_unit)? {
+    match selection::time(with_unit)?.ns() {
         0 => Err("it must be more than 0".into()),
         ns => Ok(Duration::from_nanos(ns as u64)),
     }
@@ -178,42 +177,11 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 fn ring(text: &str) -> Result<u64, String> {
     let size: ByteSize = text.parse().map_err(|_| "write a size as 500kB, 200MB or 1GiB")?;
-    if size < LEAST_RING { Err(format!("a ring takes at least {LEAST_RING}")) } else { Ok(size.0) }
-}
-
-/// Python may name a file by the path as given, or with its links resolved. `<frozen>` is no path.
-pub fn prefixes(paths: &[PathBuf]) -> Vec<String> {
-    let forms = |path: &PathBuf| match path.to_string_lossy().starts_with('<') {
-        true => [Some(path.clone()), None],
-        false => [std::path::absolute(path).ok(), path.canonicalize().ok()],
-    };
-    let mut all: Vec<String> =
-        paths.iter().flat_map(forms).flatten().map(|path| path.to_string_lossy().into()).collect();
-    all.dedup();
-    all
-}
-
-/// What keeps `trigger` from ever opening.
-pub fn lack(
-    trigger: Option<Trigger>,
-    runtimes: Runtimes,
-    nvtx_capture: Option<&str>,
-) -> Option<&'static str> {
-    match trigger? {
-        Trigger::Profiler => {
-            (!runtimes.has(Runtime::Cuda)).then_some("that capture range needs cuda in --trace")
-        }
-        Trigger::Nvtx if !runtimes.has(Runtime::Nvtx) => {
-            Some("that capture range needs nvtx in --trace")
-        }
-        Trigger::Nvtx => nvtx_capture
-            .is_none()
-            .then_some("that capture range needs --nvtx-capture for the program"),
-    }
+    if size < MIN_RING { Err(format!("a ring takes at least {MIN_RING}")) } else { Ok(size.0) }
 }
 
 impl Arguments {
-    pub fn mistake(&self) -> Option<&'static str> {
+    pub fn usage_error(&self) -> Option<&'static str> {
         let is_outside = self.pid.is_some() && !self.invited;
         let DeviceFlags { trace, capture_range } = &self.devices;
         match capture_range {
@@ -221,7 +189,9 @@ impl Arguments {
                 "--calls needs a command to start; in a running program, use tracewell.record(calls=True)",
             ),
             Some(_) if is_outside => Some("--capture-range needs a command to start"),
-            Some((trigger, name)) => lack(Some(*trigger), *trace, name.as_deref()),
+            Some((trigger, name)) => {
+                recording::capture_range_error(Some(*trigger), *trace, name.as_deref())
+            }
             None => None,
         }
     }
@@ -247,51 +217,41 @@ impl Arguments {
             runtimes: devices.trace,
             trigger,
             nvtx_capture: nvtx_capture.flatten(),
-            invited: self.invited,
+            started_by_program: self.invited,
             ..Default::default()
         }
     }
 }
 
-/// The recorder's lines lie among the program's, so they say whose they are.
-pub fn say(message: &str) {
-    terminal::say(&format!("tracewell: {message}"));
-}
-
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let target =
         arguments.pid.map_or_else(|| Target::Command(arguments.command.clone()), Target::Pid);
-    let mut recording = Recording::new(arguments.options(), target, say)?;
+    let mut recording = Recording::new(arguments.options(), target, log)?;
     let path = recording.path().to_owned();
-    let shown = shell_words::quote(&short(&path).to_string_lossy()).into_owned();
+    let shown = recording::shell_path(&path);
     let prepare = || -> Result<()> {
         if arguments.view {
-            let (input, host) = (Input::whole(short(&path)), view::HOST.into());
-            view::start(
-                view::Arguments {
-                    input,
-                    listening: view::Listening {
-                        port: arguments.port,
-                        host,
-                        no_open: arguments.no_open,
-                    },
-                },
-                &mut io::stderr(),
-            )?;
+            let listening = serve::Listening {
+                port: arguments.port,
+                no_open: arguments.no_open,
+                ..Default::default()
+            };
+            let input = Input::whole(recording::relative(&path));
+            serve::start(input, listening, serve::capabilities(), &mut io::stderr())?;
         }
-        if arguments.invited { meet_host(&recording) } else { Ok(()) }
+        if arguments.invited { hand_over_to_program(&recording) } else { Ok(()) }
     };
     prepare().inspect_err(|_| recording.abandon())?;
     if arguments.paused && !arguments.invited {
-        say(&format!("paused; `tracewell start {shown}` starts the recording"));
+        log(&format!("paused; `tracewell start {shown}` starts the recording"));
     } else if arguments.pid.is_some() && arguments.duration.is_none() && !arguments.invited {
-        say(&format!("recording into {shown}; Ctrl-C ends it"));
+        log(&format!("recording into {shown}; Ctrl-C ends it"));
     }
     let mut outcome =
         recording.run(|| _ = arguments.invited.then(|| writeln!(io::stdout(), "ready")))?;
     report(&path, &outcome);
-    if !outcome.is_lost && (!arguments.invited || outcome.is_eventful) {
-        say(&format!("recorded; `tracewell {shown}` shows it"));
+    if !outcome.is_lost && (!arguments.invited || outcome.has_diagnostics) {
+        log(&format!("recorded; `tracewell {shown}` shows it"));
     }
     if arguments.view {
         outcome.signals.wait();
@@ -299,20 +259,16 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     Ok(if arguments.pid.is_some() { ExitCode::SUCCESS } else { exit_code(&outcome) })
 }
 
-fn short(path: &Path) -> &Path {
-    std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path)
-}
-
 /// Tells the program that started us how to join the journal, and waits until it has.
-fn meet_host(recording: &Recording) -> Result<()> {
-    let door = recording.door()?;
-    let variables: serde_json::Map<_, _> = door
+fn hand_over_to_program(recording: &Recording) -> Result<()> {
+    let injection = recording.injection()?;
+    let variables: serde_json::Map<_, _> = injection
         .variables
         .iter()
         .map(|(name, value)| ((*name).into(), value.to_string_lossy().into()))
         .collect();
     let (path, probe) =
-        (serde_json::to_value(recording.path())?, serde_json::to_value(door.library)?);
+        (serde_json::to_value(recording.path())?, serde_json::to_value(injection.library)?);
     writeln!(
         io::stdout(),
         "{}",
@@ -322,53 +278,7 @@ fn meet_host(recording: &Recording) -> Result<()> {
     Ok(())
 }
 
-/// Prints what the probes have noted, and what the threads of killed processes were in.
-pub fn report(path: &Path, outcome: &Outcome) {
-    report_endings(path, outcome, |_| true);
-}
-
-/// Likewise, but the program's own exit status is only passed on, as other tools do.
-pub fn report_crashes(path: &Path, outcome: &Outcome) {
-    let root = outcome.root.to_string();
-    report_endings(path, outcome, |ending| {
-        ending.pid != root || ending.is_crash() || ending.has_lost_work()
-    });
-}
-
-fn report_endings(path: &Path, outcome: &Outcome, is_wanted: impl Fn(&&Ending) -> bool) {
-    if outcome.signals.has_lost_a_page() {
-        say(
-            "one of the program's binaries was cut short while in use, so some frames have no names",
-        );
-    }
-    if outcome.is_lost {
-        return;
-    }
-    // The launch or the failure that explains an end may lie far before it.
-    let bytes = if outcome.has_device_work { 64 << 20 } else { 1 << 20 };
-    let Some(Ok(trace)) = outcome.is_eventful.then(|| tracewell_formats::latest(path, bytes))
-    else {
-        return;
-    };
-    trace
-        .problems
-        .iter()
-        .filter(|problem| ["calls_missing", "device_missing"].contains(&&*problem.kind))
-        .for_each(|problem| say(&problem.message));
-    for line in endings::report(trace.endings().filter(is_wanted)) {
-        let line = tracewell_model::text::printable(&line);
-        if line.starts_with(' ') { terminal::say(&line) } else { say(&line) }
-    }
-}
-
-pub fn exit_code(outcome: &Outcome) -> ExitCode {
-    let status = outcome.status.map(ExitStatus::from_raw);
-    status
-        .and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)))
-        .map_or(ExitCode::FAILURE, |code| (code as u8).into())
-}
-
-/// As a shell's, if `error` is that a program cannot be started.
+/// The exit status that a shell would give, if `error` says that a program cannot be started.
 pub fn launch_failure(error: &anyhow::Error) -> Option<ExitCode> {
     let Error::Launch(_, cause) = error.downcast_ref()? else { return None };
     Some(if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into())

@@ -54,7 +54,7 @@ fn what_cannot_be_opened_gets_one_line() {
     std::fs::create_dir(scratch.0.path().join("folder")).unwrap();
     let cases = [
         ("trace.json", "error: trace.json: is empty\n"),
-        ("folder", "error: folder: is a folder with no trace in it\n"),
+        ("folder", "error: folder: is a directory with no trace in it\n"),
         ("missing", "error: missing: cannot be read: No such file or directory (os error 2)\n"),
     ];
     for (path, line) in cases {

@@ -13,12 +13,15 @@ fn documented() -> Vec<(String, BTreeSet<String>)> {
     let row = |line: &str| {
         let (name, cells) = line.strip_prefix("| `crates/")?.split_once("` | ")?;
         let uses = cells.strip_suffix(" |")?.rsplit_once(" | ")?.1.split(", ");
-        Some((name.into(), uses.filter(|&it| it != "nothing of ours").map(String::from).collect()))
+        Some((
+            name.into(),
+            uses.filter(|&name| name != "nothing of ours").map(String::from).collect(),
+        ))
     };
     page.lines().filter_map(row).collect()
 }
 
-/// By its folder, all that each crate depends on for any target, outside its tests.
+/// By its directory, all that each crate depends on for any target, outside its tests.
 fn declared() -> BTreeMap<String, Vec<String>> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]).current_dir(ROOT);
@@ -26,10 +29,13 @@ fn declared() -> BTreeMap<String, Vec<String>> {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let metadata: Value = serde_json::from_slice(&output.stdout).unwrap();
     let package = |package: &Value| {
-        let folder = package["manifest_path"].as_str().unwrap().rsplit('/').nth(1).unwrap();
+        let directory = package["manifest_path"].as_str().unwrap().rsplit('/').nth(1).unwrap();
         let all = package["dependencies"].as_array().unwrap().iter();
-        let shipped = all.filter(|it| it["kind"] != "dev");
-        (folder.into(), shipped.map(|it| it["name"].as_str().unwrap().into()).collect())
+        let shipped = all.filter(|dependency| dependency["kind"] != "dev");
+        (
+            directory.into(),
+            shipped.map(|dependency| dependency["name"].as_str().unwrap().into()).collect(),
+        )
     };
     metadata["packages"].as_array().unwrap().iter().map(package).collect()
 }
@@ -37,7 +43,7 @@ fn declared() -> BTreeMap<String, Vec<String>> {
 #[test]
 fn each_crate_uses_what_the_table_says() {
     let ours = |(name, all): (String, Vec<String>)| {
-        let ours = all.iter().filter_map(|it| it.strip_prefix("tracewell-"));
+        let ours = all.iter().filter_map(|name| name.strip_prefix("tracewell-"));
         (name, ours.map(String::from).collect())
     };
     let declared: BTreeMap<_, BTreeSet<_>> = declared().into_iter().map(ours).collect();
@@ -57,6 +63,6 @@ fn each_row_of_the_table_uses_only_earlier_ones() {
 #[test]
 fn only_sql_knows_datafusion() {
     let mut crates = declared();
-    crates.retain(|_, all| all.iter().any(|it| it.starts_with("datafusion")));
+    crates.retain(|_, all| all.iter().any(|name| name.starts_with("datafusion")));
     assert_eq!(Vec::from_iter(crates.keys()), ["sql"]);
 }

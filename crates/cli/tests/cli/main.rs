@@ -1,4 +1,4 @@
-//! Drives the real executable, in a scratch folder, as a user would.
+//! Drives the real executable, in a scratch directory, as a user would.
 
 mod help;
 mod info;

@@ -18,14 +18,14 @@ pub const TRACE: &str = r#"{"baseTimeNanoseconds": 1700000000000000000, "distrib
 {"ph":"P","pid":1,"tid":1,"ts":3,"sf":2}
 ]}"#;
 
-/// A folder that holds `trace.json`.
+/// A directory that holds `trace.json`.
 pub struct Scratch(pub TempDir);
 
 impl Scratch {
     pub fn new(trace: impl AsRef<[u8]>) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("trace.json"), trace).unwrap();
-        Self(folder)
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join("trace.json"), trace).unwrap();
+        Self(directory)
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {

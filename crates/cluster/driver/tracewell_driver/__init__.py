@@ -1,1 +1,1 @@
-"""What `tracewell` runs in the user's Python to reach Ray. Nodes get its code with each task."""
+"""The driver, which runs in the user's Python to reach Ray. Nodes get its code with each task."""

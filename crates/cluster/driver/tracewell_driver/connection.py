@@ -1,4 +1,4 @@
-"""Joins the cluster, and words what goes wrong."""
+"""Connects to the cluster, and turns Ray's errors into messages."""
 
 from __future__ import annotations
 
@@ -9,41 +9,39 @@ from urllib.parse import urlsplit
 
 import ray
 
-from .wire import RefusedError
+from .wire import DriverError
 
-_PATIENCE_S = 5
+_CONNECT_TIMEOUT_S = 5
 
 
 def connect(address: str | None) -> None:
     address = address or os.environ.get("RAY_ADDRESS") or "auto"
     if address.startswith(("http:", "https:")):
-        raise RefusedError(
+        raise DriverError(
             f"{address} is a dashboard, which runs no tasks; on a node, leave the address out or "
             "give HEAD:6379, and from elsewhere ray://HEAD:10001"
         )
     if address != "auto":
-        _knock(address)
+        _check_reachable(address)
     os.environ["RAY_ADDRESS"] = address
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except ConnectionError as error:
         if address != "auto" or _is_about_token(error):
             raise
-        raise RefusedError(
-            "no Ray cluster runs on this machine; name one with --address"
-        ) from error
+        raise DriverError("no Ray cluster runs on this machine; name one with --address") from error
 
 
-def _knock(address: str) -> None:
-    """Ray would try for minutes."""
+def _check_reachable(address: str) -> None:
+    """Fails fast if nothing listens at `address`, since Ray would retry for minutes."""
     try:
-        place = urlsplit(address if "://" in address else f"//{address}")
-        if place.hostname is None or place.port is None:
+        url = urlsplit(address if "://" in address else f"//{address}")
+        if url.hostname is None or url.port is None:
             raise ValueError("write HOST:PORT, ray://HOST:PORT or auto")
-        socket.create_connection((place.hostname, place.port), _PATIENCE_S).close()
+        socket.create_connection((url.hostname, url.port), _CONNECT_TIMEOUT_S).close()
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise RefusedError(f"cannot reach Ray at {address}: {cause}") from error
+        raise DriverError(f"cannot reach Ray at {address}: {cause}") from error
 
 
 def _is_about_token(error: BaseException) -> bool:
@@ -51,9 +49,9 @@ def _is_about_token(error: BaseException) -> bool:
     return any(word in text for word in ("authenticat", "auth token", "unauthorized"))
 
 
-def explain(error: BaseException) -> str:
-    """One line."""
-    if isinstance(error, RefusedError):
+def error_message(error: BaseException) -> str:
+    """Describes an error in one line."""
+    if isinstance(error, DriverError):
         return str(error)
     if _is_about_token(error):
         return (
@@ -61,7 +59,7 @@ def explain(error: BaseException) -> str:
             "~/.ray/auth_token, or set RAY_AUTH_TOKEN_PATH"
         )
     if isinstance(error, ray.exceptions.RayTaskError):
-        return explain(error.cause)
+        return error_message(error.cause)
     lost = (ray.exceptions.NodeDiedError, ray.exceptions.TaskUnschedulableError)
     if isinstance(error, lost):
         return "it has died, or left the cluster"

@@ -1,4 +1,4 @@
-"""`ray dump`."""
+"""Implements `tracewell ray dump`."""
 
 from __future__ import annotations
 

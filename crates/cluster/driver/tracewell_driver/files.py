@@ -1,4 +1,4 @@
-"""`--ray`: runs `tracewell part` on every node, or once for each file on a node that sees it."""
+"""Implements `--ray`: runs `tracewell part` on every node, or on one node for each file."""
 
 from __future__ import annotations
 
@@ -15,19 +15,19 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from . import connection, wire
 from .nodes import Binaries, Node, all_nodes
-from .wire import Json, RefusedError
+from .wire import DriverError, Json
 
 _RETRIES = 3
 _CHECK_EVERY_S = 5
 # On nodes that offer Ray no CPU, nothing else would limit the tasks.
-_MOST_WITHOUT_CPU = 4
+_MAX_TASKS_WITHOUT_CPU = 4
 
 
 def run(request: Json) -> list[Json] | None:
     nodes = all_nodes()
     ready = Binaries(request["binary"], nodes).provide(nodes)
     if "everywhere" not in request:
-        _on_holders(ready, request["groups"], request["tasks"])
+        _run_tasks(ready, request["groups"], request["tasks"])
         return None
     if dead := [node.name for node in nodes if not node.is_alive]:
         more = " and more" if len(dead) > 3 else ""
@@ -35,7 +35,7 @@ def run(request: Json) -> list[Json] | None:
     return _everywhere(ready, request["everywhere"])
 
 
-def _part(binaries: dict[str, str], request: str, *_earlier: object) -> str:
+def _run_binary(binaries: dict[str, str], request: str, *_earlier: object) -> str:
     done = subprocess.run(
         [binaries[ray.get_runtime_context().get_node_id()], "part"],
         input=base64.b64decode(request),
@@ -52,80 +52,84 @@ def _part(binaries: dict[str, str], request: str, *_earlier: object) -> str:
 
 def _remote(**options: object) -> Any:
     retried = {"max_retries": _RETRIES, "retry_exceptions": [ChildProcessError]}
-    return ray.remote(_part).options(name="tracewell part", **retried, **options)
+    return ray.remote(_run_binary).options(name="tracewell part", **retried, **options)
 
 
-def _answer(task: Any, about: str) -> str:
+def _response(task: Any, about: str) -> str:
     try:
         return str(ray.get(task))
     except (ray.exceptions.NodeDiedError, ray.exceptions.TaskUnschedulableError) as error:
-        raise RefusedError(f"{about}: its node has died, or left the cluster") from error
+        raise DriverError(f"{about}: its node has died, or left the cluster") from error
     except ray.exceptions.RayError as error:
-        raise RefusedError(f"{about}: {connection.explain(error)}") from error
+        raise DriverError(f"{about}: {connection.error_message(error)}") from error
 
 
 def _everywhere(nodes: list[Node], request: str) -> list[Json]:
-    """Nodes that share their storage answer alike, and are named together."""
+    """Nodes that share their storage give the same response, and form one group."""
     tasks = deque[tuple[Node, Any]]()
     for node in nodes:
         here = NodeAffinitySchedulingStrategy(node.id, soft=False)
         remote = _remote(num_cpus=0, scheduling_strategy=here)
         tasks.append((node, remote.remote({node.id: node.binary}, request)))
-    holders: dict[bytes, Json] = {}
+    groups: dict[bytes, Json] = {}
     while tasks:
         node, task = tasks.popleft()
-        answer = _answer(task, f"the listing on {node.name}")
-        new = {"nodes": [], "name": node.name, "answer": answer}
-        holders.setdefault(hashlib.sha256(answer.encode()).digest(), new)["nodes"].append(node.id)
-    return list(holders.values())
+        response = _response(task, f"the listing on {node.name}")
+        new = {"nodes": [], "name": node.name, "response": response}
+        groups.setdefault(hashlib.sha256(response.encode()).digest(), new)["nodes"].append(node.id)
+    return list(groups.values())
 
 
 def _start(nodes: list[Node], groups: list[list[str]], tasks: list[Json]) -> Iterable[Any]:
     paths = {node.id: node.binary for node in nodes}
     binaries = ray.put(paths)
-    with_cpu = {it["NodeID"] for it in ray.nodes() if it["Resources"].get("CPU", 0) >= 1}
+    with_cpu = {node["NodeID"] for node in ray.nodes() if node["Resources"].get("CPU", 0) >= 1}
     remotes: dict[tuple[int, ...], tuple[Any, bool]] = {}
     queues = defaultdict[tuple[int, ...], list[Any]](list)
     for task in tasks:
         key = tuple(task["groups"])
         if key not in remotes:
-            holders = [it for group in key for it in groups[group] if it in paths]
-            if not holders:
-                raise _orphaned(task)
-            has_cpu = not with_cpu.isdisjoint(holders)
-            among = {"ray.io/node-id": f"in({','.join(holders)})"}
+            candidates = [node_id for group in key for node_id in groups[group] if node_id in paths]
+            if not candidates:
+                raise _no_live_node(task)
+            has_cpu = not with_cpu.isdisjoint(candidates)
+            among = {"ray.io/node-id": f"in({','.join(candidates)})"}
             remotes[key] = _remote(num_cpus=int(has_cpu), label_selector=among), has_cpu
         remote, has_cpu = remotes[key]
-        earlier = [] if has_cpu else queues[key][-_MOST_WITHOUT_CPU : 1 - _MOST_WITHOUT_CPU]
+        earlier = (
+            [] if has_cpu else queues[key][-_MAX_TASKS_WITHOUT_CPU : 1 - _MAX_TASKS_WITHOUT_CPU]
+        )
         started = remote.remote(binaries, task["request"], *earlier)
         if not has_cpu:
             queues[key].append(started)
         yield started
 
 
-def _orphaned(task: Json) -> RefusedError:
-    return RefusedError(f"{task['name']}: no living node has it any more")
+def _no_live_node(task: Json) -> DriverError:
+    return DriverError(f"{task['name']}: no living node has it any more")
 
 
-def _on_holders(nodes: list[Node], groups: list[list[str]], tasks: list[Json]) -> None:
-    due = {started: index for index, started in enumerate(_start(nodes, groups, tasks))}
-    has_said = False
-    while due:
-        some = min(len(due), 1 + len(due) // 50)
-        done, _ = ray.wait(list(due), num_returns=some, timeout=_CHECK_EVERY_S)
+def _run_tasks(nodes: list[Node], groups: list[list[str]], tasks: list[Json]) -> None:
+    pending = {started: index for index, started in enumerate(_start(nodes, groups, tasks))}
+    has_reported = False
+    while pending:
+        batch_size = min(len(pending), 1 + len(pending) // 50)
+        done, _ = ray.wait(list(pending), num_returns=batch_size, timeout=_CHECK_EVERY_S)
         for started in done:
-            index = due.pop(started)
-            wire.send("item", {"index": index, "answer": _answer(started, tasks[index]["name"])})
+            index = pending.pop(started)
+            wire.send(
+                "item", {"index": index, "response": _response(started, tasks[index]["name"])}
+            )
         if done:
             continue
         # Ray would keep a task waiting for a node that never comes back.
         alive = {node.id for node in all_nodes() if node.is_alive}
         living = {at for at, group in enumerate(groups) if not alive.isdisjoint(group)}
-        for index in due.values():
+        for index in pending.values():
             if living.isdisjoint(tasks[index]["groups"]):
-                raise _orphaned(tasks[index])
-        if not has_said and len(due) == len(tasks):
-            has_said = True
+                raise _no_live_node(tasks[index])
+        if not has_reported and len(pending) == len(tasks):
+            has_reported = True
             wire.send(
                 "progress", "no file is done yet; each needs a free CPU on a node that has it"
             )

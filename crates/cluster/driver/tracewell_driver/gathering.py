@@ -1,4 +1,4 @@
-"""Brings the nodes' recordings here, with what is needed to put them on one timeline."""
+"""Fetches the nodes' recordings, and what is needed to put them on one timeline."""
 
 from __future__ import annotations
 
@@ -11,64 +11,64 @@ from pathlib import Path
 import ray
 
 from . import connection, wire
-from .nodes import PATIENCE_S, PIECE_BYTES, Node
+from .nodes import CHUNK_BYTES, TIMEOUT_S, Node
 from .state import State, Worker
-from .wire import Json, RefusedError
+from .wire import DriverError, Json
 
 _CLOCK_READINGS = 8
 _NODES_AT_ONCE = 8
 
 
 def fetch(nodes: list[Node], pattern: str, into: str) -> list[Json]:
-    """Copies the files that fit `pattern` in each node's folder."""
+    """Copies the files that match `pattern` in each node's directory."""
 
     def of_node(node: Node) -> Json:
         files: list[Json] = []
         offset = 0
         try:
             offset = _clock_offset(node)
-            for name, piece in _pieces(node, pattern):
+            for name, chunk in _chunks(node, pattern):
                 if not files or files[-1]["name"] != name:
                     files.append({"name": name, "path": f"{into}/{node.id}-{len(files)}.tw"})
                 with Path(files[-1]["path"]).open("ab") as file:
-                    file.write(piece)
+                    file.write(chunk)
         except ray.exceptions.RayError as error:
-            cause = connection.explain(error)
-            wire.warn(f"node {node.name} has not sent all that is in {node.folder}: {cause}")
+            cause = connection.error_message(error)
+            wire.warn(f"node {node.name} has not sent all that is in {node.directory}: {cause}")
         return {"id": node.id, "name": node.name, "clock_offset_ns": offset, "files": files}
 
     with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
         return list(pool.map(of_node, nodes))
 
 
-def _pieces(node: Node, pattern: str) -> Iterator[tuple[str, bytes]]:
-    sizes = ray.get(node.start(_sizes, node.folder, pattern), timeout=PATIENCE_S)
+def _chunks(node: Node, pattern: str) -> Iterator[tuple[str, bytes]]:
+    sizes = ray.get(node.start(_sizes, node.directory, pattern), timeout=TIMEOUT_S)
     batch: list[tuple[str, int, int]] = []
-    places = [
-        (name, at, min(size - at, PIECE_BYTES))
+    ranges = [
+        (name, at, min(size - at, CHUNK_BYTES))
         for name, size in sizes
-        for at in range(0, size, PIECE_BYTES)
+        for at in range(0, size, CHUNK_BYTES)
     ]
-    for place in places:
-        batch.append(place)
-        if place is places[-1] or sum(it[2] for it in batch) >= PIECE_BYTES:
-            pieces = ray.get(node.start(_read, node.folder, batch), timeout=PATIENCE_S)
-            yield from zip((it[0] for it in batch), pieces)
+    for byte_range in ranges:
+        batch.append(byte_range)
+        if byte_range is ranges[-1] or sum(length for _, _, length in batch) >= CHUNK_BYTES:
+            chunks = ray.get(node.start(_read, node.directory, batch), timeout=TIMEOUT_S)
+            yield from zip((name for name, _, _ in batch), chunks)
             batch = []
 
 
-def _sizes(folder: str, pattern: str) -> list[tuple[str, int]]:
-    paths = sorted(Path(folder).glob(pattern))
-    return [(str(path.relative_to(folder)), path.stat().st_size) for path in paths]
+def _sizes(directory: str, pattern: str) -> list[tuple[str, int]]:
+    paths = sorted(Path(directory).glob(pattern))
+    return [(str(path.relative_to(directory)), path.stat().st_size) for path in paths]
 
 
-def _read(folder: str, places: list[tuple[str, int, int]]) -> list[bytes]:
-    pieces = []
-    for name, at, length in places:
-        with Path(folder, name).open("rb") as file:
+def _read(directory: str, ranges: list[tuple[str, int, int]]) -> list[bytes]:
+    chunks = []
+    for name, at, length in ranges:
+        with Path(directory, name).open("rb") as file:
             file.seek(at)
-            pieces.append(file.read(length))
-    return pieces
+            chunks.append(file.read(length))
+    return chunks
 
 
 def _now() -> int:
@@ -77,19 +77,19 @@ def _now() -> int:
 
 def _clock_offset(node: Node) -> int:
     """What to add to the node's clock to get ours. Each round trip bounds it from both sides."""
-    least, most = -(1 << 63), 1 << 63
+    low, high = -(1 << 63), 1 << 63
     for _ in range(_CLOCK_READINGS):
         before = time.time_ns()
-        theirs = ray.get(node.start(_now), timeout=PATIENCE_S)
-        least, most = max(least, before - theirs), min(most, time.time_ns() - theirs)
-    return 0 if least <= 0 <= most else (least + most) // 2
+        theirs = ray.get(node.start(_now), timeout=TIMEOUT_S)
+        low, high = max(low, before - theirs), min(high, time.time_ns() - theirs)
+    return 0 if low <= 0 <= high else (low + high) // 2
 
 
 def history(state: State) -> list[Json]:
-    """The recordings are worth having without it."""
+    """Ray's task history or, if that cannot be listed, the tasks that ran at the start."""
     try:
         return state.history()
-    except RefusedError as error:
+    except DriverError as error:
         wire.warn(f"only the tasks that ran at the start are shown: {error}")
         return state.tasks
 
@@ -101,7 +101,7 @@ def describe(nodes: list[Json], workers: list[Worker], tasks: list[Json]) -> Jso
 
 def _task(task: Json) -> Json:
     start, end = task["start_time_ms"], task["end_time_ms"]
-    # Those are whole milliseconds, and the end is the caller's. These are the worker's own.
+    # Prefer the worker's own times: those above are whole milliseconds, and end at the caller.
     for event in (task["profiling_data"] or {}).get("events", ()):
         if event["event_name"] == "task:execute":
             start, end = event["start_time"], event["end_time"]

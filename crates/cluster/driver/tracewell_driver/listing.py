@@ -1,19 +1,19 @@
-"""`ray list`."""
+"""Implements `tracewell ray list`."""
 
 from __future__ import annotations
 
-from . import choice
+from . import filters
 from .nodes import all_nodes
 from .state import State
 from .wire import Json
 
 
 def run(request: Json) -> Json:
-    state, chosen = State(all_nodes()), request["choice"]
-    workers = choice.workers(state, chosen, state.tasks)
-    places = {(worker.node, worker.pid) for worker in workers}
+    state, chosen = State(all_nodes()), request["filter"]
+    workers = filters.workers(state, chosen, state.tasks)
+    keys = {(worker.node, worker.pid) for worker in workers}
     names = {node.id: node.name for node in state.nodes}
-    is_narrowed = any(chosen.values())
+    is_filtered = any(chosen.values())
     return {
         "nodes": [
             {
@@ -23,17 +23,23 @@ def run(request: Json) -> Json:
                 "is_alive": node.is_alive,
                 "workers": sum(worker.node == node.id for worker in workers),
             }
-            for node in choice.nodes(state.nodes, chosen)
+            for node in filters.nodes(state.nodes, chosen)
         ],
         "jobs": [
             {"id": job["job_id"], "status": job["status"], "command": job["entrypoint"]}
             for job in sorted(state.jobs, key=lambda job: job["status"] != "RUNNING")
-            if not is_narrowed or any(worker.job == job["job_id"] for worker in workers)
+            if not is_filtered or any(worker.job == job["job_id"] for worker in workers)
         ],
         "actors": [
-            {"id": it.actor, "name": it.name, "job": it.job, "node": names[it.node], "pid": it.pid}
-            for it in workers
-            if it.actor
+            {
+                "id": worker.actor,
+                "name": worker.name,
+                "job": worker.job,
+                "node": names[worker.node],
+                "pid": worker.pid,
+            }
+            for worker in workers
+            if worker.actor
         ],
         "tasks": [
             {
@@ -44,6 +50,6 @@ def run(request: Json) -> Json:
                 "pid": task["worker_pid"],
             }
             for task in sorted(state.tasks, key=lambda task: (task["name"], task["task_id"]))
-            if (task["node_id"], task["worker_pid"]) in places
+            if (task["node_id"], task["worker_pid"]) in keys
         ],
     }

@@ -1,4 +1,4 @@
-"""Takes one request on standard input. Its `operation` names the module whose `run` answers it."""
+"""Reads one request from standard input. Its `operation` names the module that handles it."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ def main() -> None:
     try:
         import ray
     except ImportError as error:
-        cure = "run `pip install 'ray[default]'`, in the cluster's version"
-        return wire.send("error", f"{sys.executable} cannot import Ray ({error}); {cure}")
+        fix = "run `pip install 'ray[default]'`, in the cluster's version"
+        return wire.send("error", f"{sys.executable} cannot import Ray ({error}); {fix}")
     from . import connection
 
     try:
@@ -27,4 +27,4 @@ def main() -> None:
     except KeyboardInterrupt:
         wire.send("error", "interrupted")
     except Exception as error:
-        wire.send("error", connection.explain(error))
+        wire.send("error", connection.error_message(error))

@@ -1,4 +1,4 @@
-"""Runs functions on chosen nodes, and sees to it that each has this very binary."""
+"""Runs functions on chosen nodes, and makes sure that each has the same tracewell binary."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from . import connection, wire
 
-# For a task that only looks, with the start of its worker.
-PATIENCE_S = 60
-PIECE_BYTES = 16 << 20
+# The timeout for a quick task, including the start of its worker.
+TIMEOUT_S = 60
+CHUNK_BYTES = 16 << 20
 
 
 @dataclass
@@ -31,10 +31,10 @@ class Node:
     ip: str
     hostname: str
     is_alive: bool
-    # Where its recordings lie, within Ray's own folder for this cluster.
-    folder: str
+    # Where its recordings are stored, inside Ray's own directory for this cluster.
+    directory: str
     binary: str = ""
-    # That of the worker which runs our tasks.
+    # The pid of the worker that runs our tasks.
     own_pid: int = 0
 
     def start(self, function: Callable[..., object], *arguments: object, **options: object) -> Any:
@@ -48,14 +48,14 @@ class Node:
 def all_nodes() -> list[Node]:
     nodes = [
         Node(
-            it["NodeID"],
-            it["NodeName"] or it["NodeManagerAddress"],
-            it["NodeManagerAddress"],
-            it["NodeManagerHostname"],
-            it["Alive"],
-            os.path.normpath(f"{it['RayletSocketName']}/../../tracewell/{it['NodeID']}"),
+            node["NodeID"],
+            node["NodeName"] or node["NodeManagerAddress"],
+            node["NodeManagerAddress"],
+            node["NodeManagerHostname"],
+            node["Alive"],
+            os.path.normpath(f"{node['RayletSocketName']}/../../tracewell/{node['NodeID']}"),
         )
-        for it in ray.nodes()
+        for node in ray.nodes()
     ]
     names = [node.name for node in nodes]
     for node in nodes:
@@ -63,14 +63,16 @@ def all_nodes() -> list[Node]:
     return sorted(nodes, key=lambda node: node.name)
 
 
-def answers(tasks: Iterable[tuple[Node, Any]], seconds: float) -> Iterator[tuple[Node, Any]]:
-    """What each task returns. A node that fails gets a warning, and is left out."""
+def results_by_node(
+    tasks: Iterable[tuple[Node, Any]], seconds: float
+) -> Iterator[tuple[Node, Any]]:
+    """Yields each task's result. A node that fails is skipped with a warning."""
     deadline = time.monotonic() + seconds
     for node, task in list(tasks):
         try:
             yield node, ray.get(task, timeout=max(deadline - time.monotonic(), 1))
         except ray.exceptions.RayError as error:
-            wire.warn(f"node {node.name} is left out: {connection.explain(error)}")
+            wire.warn(f"node {node.name} is left out: {connection.error_message(error)}")
 
 
 class Binaries:
@@ -78,14 +80,16 @@ class Binaries:
 
     def __init__(self, binary: str, nodes: Iterable[Node]) -> None:
         self._binary = Path(binary)
-        self._mark = _mark(self._binary)
-        self._looks = {it.id: it.start(_find, binary, self._mark) for it in nodes if it.is_alive}
+        self._fingerprint = _fingerprint(self._binary)
+        self._searches = {
+            node.id: node.start(_find, binary, self._fingerprint) for node in nodes if node.is_alive
+        }
 
     def provide(self, nodes: Iterable[Node]) -> list[Node]:
-        """Those nodes that have it, or have now been sent it."""
+        """Sends the binary to the nodes that lack it, and returns all nodes that now have it."""
         ready, lacking = [], []
-        looks = ((node, self._looks[node.id]) for node in nodes if node.id in self._looks)
-        for node, (binary, system, pid) in answers(looks, PATIENCE_S):
+        searches = ((node, self._searches[node.id]) for node in nodes if node.id in self._searches)
+        for node, (binary, system, pid) in results_by_node(searches, TIMEOUT_S):
             node.binary, node.own_pid = binary, pid
             if node.binary:
                 ready.append(node)
@@ -99,7 +103,7 @@ class Binaries:
         if lacking:
             size = self._binary.stat().st_size // 10**6
             wire.send("progress", f"sending tracewell ({size} MB) to {len(lacking)} of the nodes")
-        for node, binary in answers(self._ship(lacking), 10 * PATIENCE_S):
+        for node, binary in results_by_node(self._ship(lacking), 10 * TIMEOUT_S):
             node.binary = binary
             ready.append(node)
         return sorted(ready, key=lambda node: node.name)
@@ -108,16 +112,16 @@ class Binaries:
         if not nodes:
             return []
         with self._binary.open("rb") as file:
-            pieces = [ray.put(piece) for piece in iter(lambda: file.read(PIECE_BYTES), b"")]
-        return [(node, node.start(_install, pieces, self._mark)) for node in nodes]
+            chunks = [ray.put(chunk) for chunk in iter(lambda: file.read(CHUNK_BYTES), b"")]
+        return [(node, node.start(_install, chunks, self._fingerprint)) for node in nodes]
 
 
 def _system() -> str:
     return f"{platform.system()} on {platform.machine()}"
 
 
-def _mark(binary: Path) -> str:
-    """The version, and what tells two builds apart: their lengths, and the tables at their ends."""
+def _fingerprint(binary: Path) -> str:
+    """Identifies a build by its length and by its first and last megabyte."""
     with binary.open("rb") as file:
         head = file.read(1 << 20)
         length = file.seek(0, os.SEEK_END)
@@ -125,26 +129,30 @@ def _mark(binary: Path) -> str:
         return hashlib.sha256(b"%d%b%b" % (length, head, file.read())).hexdigest()[:16]
 
 
-def _kept(mark: str) -> Path:
+def _cached_path(fingerprint: str) -> Path:
     cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(cache, "tracewell", f"binary-{mark}", "tracewell")
+    return Path(cache, "tracewell", f"binary-{fingerprint}", "tracewell")
 
 
-def _find(binary: str, mark: str) -> tuple[str, str, int]:
+def _find(binary: str, fingerprint: str) -> tuple[str, str, int]:
     installed = [Path(sys.executable).with_name("tracewell"), shutil.which("tracewell")]
-    paths = [Path(it) for it in (binary, *installed, _kept(mark)) if it and os.access(it, os.X_OK)]
-    found = next((str(path) for path in paths if _mark(path) == mark), "")
+    paths = [
+        Path(path)
+        for path in (binary, *installed, _cached_path(fingerprint))
+        if path and os.access(path, os.X_OK)
+    ]
+    found = next((str(path) for path in paths if _fingerprint(path) == fingerprint), "")
     return found, _system(), os.getpid()
 
 
-def _install(pieces: list[Any], mark: str) -> str:
-    path = _kept(mark)
+def _install(chunks: list[Any], fingerprint: str) -> str:
+    path = _cached_path(fingerprint)
     path.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
     path.parent.mkdir(0o700, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        partial = Path(folder, path.name)
+    with tempfile.TemporaryDirectory(dir=path.parent) as directory:
+        partial = Path(directory, path.name)
         with partial.open("wb") as file:
-            file.writelines(ray.get(piece) for piece in pieces)
+            file.writelines(ray.get(chunk) for chunk in chunks)
         partial.chmod(0o700)
         partial.replace(path)
     return str(path)

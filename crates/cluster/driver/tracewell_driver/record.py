@@ -1,4 +1,4 @@
-"""`ray record`."""
+"""Implements `tracewell ray record`."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from . import gathering, wire
 from .attaching import Targets
 from .wire import Json
 
-# Workers tell Ray of their tasks once a second.
+# Workers report their tasks to Ray once a second.
 _TASK_LAG_S = 1.05
 
 
 def run(request: Json) -> Json:
-    targets, folder, seconds = Targets(request), uuid.uuid4().hex, request["seconds"]
-    tasks = targets.start(["record", f"--duration={seconds:f}s", *request["flags"]], folder)
+    targets, directory, seconds = Targets(request), uuid.uuid4().hex, request["seconds"]
+    tasks = targets.start(["record", f"--duration={seconds:f}s", *request["flags"]], directory)
     wire.send("started", len(targets.workers))
     try:
         list(targets.outputs(tasks, seconds))
@@ -28,7 +28,7 @@ def run(request: Json) -> Json:
     ended = time.monotonic()
     alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}
     nodes = [node for node in targets.nodes if node.id in alive]
-    fetched = gathering.fetch(nodes, f"{folder}/*.tw", request["into"])
+    fetched = gathering.fetch(nodes, f"{directory}/*.tw", request["into"])
     time.sleep(max(ended + _TASK_LAG_S - time.monotonic(), 0))
     history = gathering.history(targets.state)
     return gathering.describe(fetched, targets.workers, history) | {"is_attached": True}

@@ -13,17 +13,17 @@ import ray
 
 from . import connection, wire
 from .nodes import Node
-from .wire import Json, RefusedError
+from .wire import DriverError, Json
 
-# The most that a dashboard gives at once, unless it is told otherwise.
+# The most rows that a dashboard returns at once, unless it is configured otherwise.
 _LIMIT = int(os.environ.get("RAY_MAX_LIMIT_FROM_API_SERVER", "10000"))
 
-_OWN = "reach_ray.py"
+_OWN_ENTRYPOINT = "reach_ray.py"
 
 Filter = tuple[str, str, object]
 
 
-def _ask(kind: str, filters: list[Filter], detail: bool) -> tuple[list[Json], list[str]]:
+def _query(kind: str, filters: list[Filter], detail: bool) -> tuple[list[Json], list[str]]:
     """The rows, and what Ray says is missing from them."""
     from ray.util import state
 
@@ -36,12 +36,12 @@ def _ask(kind: str, filters: list[Filter], detail: bool) -> tuple[list[Json], li
             raise_on_missing_output=False,
             _explain=True,
         )
-    said = [str(it.message) for it in caught if it.category is UserWarning]
-    return [dict(vars(row)) for row in rows], [text for text in said if not _is_idle(text)]
+    messages = [str(warning.message) for warning in caught if warning.category is UserWarning]
+    return [dict(vars(row)) for row in rows], [text for text in messages if not _is_spurious(text)]
 
 
-def _is_idle(warning: str) -> bool:
-    """Ray calls a list truncated also when its source has only applied a filter."""
+def _is_spurious(warning: str) -> bool:
+    """Ray also reports a list as truncated when its source has merely applied a filter."""
     retrieved = re.search(r"(\d+) \(\d+ total from the cluster\)", warning)
     return retrieved is not None and int(retrieved[1]) < _LIMIT
 
@@ -49,31 +49,31 @@ def _is_idle(warning: str) -> bool:
 def rows(
     kind: str, *filters: Filter, detail: bool = False, parts: Iterable[Filter] = ()
 ) -> list[Json]:
-    """If Ray cuts the list short, it is asked again for each of `parts`."""
+    """Lists the rows of one kind. If Ray truncates them, each of `parts` is listed separately."""
 
-    def ask(*more: Filter) -> tuple[list[Json], list[str]]:
+    def query(*more: Filter) -> tuple[list[Json], list[str]]:
         arguments = (kind, [*filters, *more], detail)
         try:
             # Only a process on the cluster can find the dashboard.
             if ray.util.client.ray.is_connected():
-                answer: Any = ray.get(ray.remote(num_cpus=0)(_ask).remote(*arguments))
-                return answer[0], answer[1]
-            return _ask(*arguments)
+                response: Any = ray.get(ray.remote(num_cpus=0)(_query).remote(*arguments))
+                return response[0], response[1]
+            return _query(*arguments)
         except Exception as error:
-            cause = connection.explain(error)
-            cure = "" if "token" in cause else "; it needs the dashboard of `ray[default]`"
-            raise RefusedError(f"cannot list Ray's {kind}: {cause}{cure}") from error
+            cause = connection.error_message(error)
+            fix = "" if "token" in cause else "; it needs the dashboard of `ray[default]`"
+            raise DriverError(f"cannot list Ray's {kind}: {cause}{fix}") from error
 
-    found, missing = ask()
-    answers = [ask(part) for part in parts] if missing else []
-    if answers:
+    found, missing = query()
+    responses = [query(part) for part in parts] if missing else []
+    if responses:
         key = f"{kind[:-1]}_id"
-        every = [*found, *(row for answer in answers for row in answer[0])]
+        every = [*found, *(row for response in responses for row in response[0])]
         found = list({(row[key], row.get("attempt_number")): row for row in every}.values())
-        missing = [text for answer in answers for text in answer[1]]
+        missing = [text for response in responses for text in response[1]]
     if missing:
         cause = " ".join(missing[0].split()).partition(" Use `")[0]
-        wire.warn(f"Ray's list of {kind} is not whole, and has only {len(found)}: {cause}")
+        wire.warn(f"Ray's list of {kind} is incomplete, and has only {len(found)}: {cause}")
     return found
 
 
@@ -93,9 +93,11 @@ class State:
     def __init__(self, nodes: list[Node], past: bool = False) -> None:
         self.nodes = nodes
         every_job = rows("jobs", detail=True)
-        self.own_jobs = {it["job_id"] for it in every_job if _OWN in it["entrypoint"]}
+        self.own_jobs = {job["job_id"] for job in every_job if _OWN_ENTRYPOINT in job["entrypoint"]}
         self.own_jobs.add(ray.get_runtime_context().get_job_id())
-        self.jobs = [it for it in every_job if it["job_id"] and it["job_id"] not in self.own_jobs]
+        self.jobs = [
+            job for job in every_job if job["job_id"] and job["job_id"] not in self.own_jobs
+        ]
         self._by_job: list[Filter] = [("job_id", "=", job["job_id"]) for job in self.jobs]
         by_node: list[Filter] = [("node_id", "=", node.id) for node in nodes]
         living: list[Filter] = [("state", "=", "ALIVE"), ("is_alive", "=", True)]
@@ -108,11 +110,11 @@ class State:
 
     def _describe(self, listed: list[Json], jobs: list[Json], running: list[Json]) -> list[Worker]:
         workers = {
-            (it["node_id"], it["pid"]): Worker(
-                it["node_id"], it["pid"], it["worker_type"].capitalize(), it["is_alive"]
+            (row["node_id"], row["pid"]): Worker(
+                row["node_id"], row["pid"], row["worker_type"].capitalize(), row["is_alive"]
             )
-            for it in sorted(listed, key=lambda it: it["is_alive"])
-            if it["worker_type"] in ("WORKER", "DRIVER")
+            for row in sorted(listed, key=lambda row: row["is_alive"])
+            if row["worker_type"] in ("WORKER", "DRIVER")
         }
         for task in running:
             if worker := workers.get((task["node_id"], task["worker_pid"])):
@@ -128,18 +130,23 @@ class State:
                 name = actor["class_name"] + (f" ({actor['name']})" if actor["name"] else "")
                 is_alive = actor["state"] == "ALIVE"
                 workers[key] = Worker(*key, name, is_alive, actor["job_id"], actor["actor_id"])
-        places = {node.id: at for at, node in enumerate(self.nodes)}
+        positions = {node.id: at for at, node in enumerate(self.nodes)}
         theirs = [
-            it for it in workers.values() if it.job not in self.own_jobs and it.node in places
+            worker
+            for worker in workers.values()
+            if worker.job not in self.own_jobs and worker.node in positions
         ]
-        return sorted(theirs, key=lambda it: (places[it.node], not it.actor, it.name, it.pid))
+        return sorted(
+            theirs,
+            key=lambda worker: (positions[worker.node], not worker.actor, worker.name, worker.pid),
+        )
 
     def history(self) -> list[Json]:
         """The tasks that Ray still remembers, finished or not."""
         return [task for task in self._tasks() if task["job_id"] not in self.own_jobs]
 
     def _tasks(self, *filters: Filter) -> list[Json]:
-        """Those that have a worker. A task's caller and its worker each tell Ray a part of it."""
+        """The tasks that have a worker. Fields that Ray has not yet received are filled in."""
         found = rows("tasks", *filters, detail=True, parts=self._by_job)
         for task in found:
             task["name"] = task["name"] or task["func_or_class_name"] or "(unknown task)"

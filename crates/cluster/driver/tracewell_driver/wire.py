@@ -1,4 +1,4 @@
-"""What is said to `tracewell`: a line of JSON each, from which Ray's token is taken out."""
+"""Sends messages to `tracewell`, one line of JSON each, with Ray's token redacted."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ _OUTPUT = 100
 _lock = threading.Lock()
 
 
-class RefusedError(Exception):
-    """Its text is all that the user needs."""
+class DriverError(Exception):
+    """An error whose message is shown to the user as it is."""
 
 
 def open_output() -> None:
@@ -35,17 +35,17 @@ def _tokens() -> list[str]:
     return [token.strip() for token in tokens if token.strip()]
 
 
-def _hidden(value: object) -> object:
+def _redact(value: object) -> object:
     if isinstance(value, str):
         return functools.reduce(lambda text, token: text.replace(token, "***"), _tokens(), value)
     if isinstance(value, dict):
-        return {key: _hidden(item) for key, item in value.items()}
-    return [_hidden(item) for item in value] if isinstance(value, (list, tuple)) else value
+        return {key: _redact(item) for key, item in value.items()}
+    return [_redact(item) for item in value] if isinstance(value, (list, tuple)) else value
 
 
 def send(kind: str, value: object) -> None:
-    """`kind` is `warning` or `item`, any number of times; and last `result` or `error`."""
-    line = json.dumps({kind: _hidden(value)}, ensure_ascii=False) + "\n"
+    """Any number of progress events may be sent. The last `kind` is `result` or `error`."""
+    line = json.dumps({kind: _redact(value)}, ensure_ascii=False) + "\n"
     with _lock, open(_OUTPUT, "wb", closefd=False) as output:
         output.write(line.encode(errors="replace"))
 

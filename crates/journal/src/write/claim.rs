@@ -1,20 +1,21 @@
-//! Gets a chunk: a new one at the file's end or, in a full ring, one that has lain sealed for long.
+//! Claims a chunk: a new one at the end of the file or, in a full ring buffer, an old sealed one.
 
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
-use super::{Journal, Shared, clock};
+use super::{Journal, Mapping, clock};
 use crate::layout::{CHUNK, Kind, chunk, header, is_chunk, u32_at, u64_at};
 
 /// An empty chunk that belongs to this process.
 pub(super) struct Claim {
     pub slot: u64,
-    pub shared: Shared,
-    /// What the chunk calls this process.
+    pub mapping: Mapping,
+    /// The value in the chunk's owner field that identifies this process.
     pub owner: u32,
-    /// The CRC of its head. While that is there, so is the chunk.
+    /// The CRC of the chunk header. The chunk is intact as long as the mapping still holds this
+    /// value.
     pub crc: u32,
 }
 
@@ -29,38 +30,38 @@ impl Journal {
             Some(ring) => self.recycle(ring)?,
             None => None,
         };
-        let (head, trailer) = self.ends_of_new_chunk(kind);
+        let (head, trailer) = self.new_head_and_trailer(kind);
         let crc = u32_at(&head, chunk::CRC);
-        if let Some((slot, shared, owner)) = recycled {
+        if let Some((slot, mapping, owner)) = recycled {
             self.check_attached()?;
             let write = |at: usize, bytes: &[u8]| {
-                // SAFETY: the chunk is ours alone, and each part lies within it.
-                unsafe { shared.start().add(at).copy_from(bytes.as_ptr(), bytes.len()) };
+                // SAFETY: this process owns the chunk, and every write is within it.
+                unsafe { mapping.start().add(at).copy_from(bytes.as_ptr(), bytes.len()) };
                 fence(SeqCst);
             };
             write(chunk::TRAILER, &trailer);
-            shared.u32(chunk::LENGTH).store(0, SeqCst);
+            mapping.u32(chunk::LENGTH).store(0, SeqCst);
             if kind == Kind::Definitions {
                 write(chunk::RECORDS, &vec![0; chunk::TRAILER - chunk::RECORDS]);
             }
             write(0, &head[..chunk::LENGTH]);
-            return Ok(Claim { slot, shared, owner, crc });
+            return Ok(Claim { slot, mapping, owner, crc });
         }
         // Writing the space first turns a full disk into an error here, not a SIGBUS later.
         let (slot, mut bytes) = (slots.fetch_add(1, SeqCst), vec![0; CHUNK]);
-        let (shared, owner) = self.map_as_owner(&*self.backing.descriptor.file()?, slot)?;
+        let (mapping, owner) = self.map_as_owner(&*self.backing.descriptor.file()?, slot)?;
         bytes[..chunk::RECORDS].copy_from_slice(&head);
         bytes[chunk::OWNER..chunk::SEALED].copy_from_slice(&owner.to_le_bytes());
         bytes[chunk::TRAILER..].copy_from_slice(&trailer);
         self.write_at(&bytes, slot * CHUNK as u64)?;
         self.header().u64(header::WRITTEN).fetch_add(1, SeqCst);
-        Ok(Claim { slot, shared, owner, crc })
+        Ok(Claim { slot, mapping, owner, crc })
     }
 
-    fn ends_of_new_chunk(&self, kind: Kind) -> ([u8; chunk::RECORDS], Vec<u8>) {
+    fn new_head_and_trailer(&self, kind: Kind) -> ([u8; chunk::RECORDS], Vec<u8>) {
         let generation =
             (self.header().u64(header::GENERATION).fetch_add(1, SeqCst) + 1).to_le_bytes();
-        let (ticks, monotonic_ns) = clock::pair(self.settings.has_counter);
+        let (ticks, monotonic_ns) = clock::read_both(self.settings.has_counter);
         let wall_ns = self.settings.wall_offset_ns.wrapping_add_unsigned(monotonic_ns);
         let mut head = [0; chunk::RECORDS];
         let mut put = |at: usize, part: &[u8]| head[at..][..part.len()].copy_from_slice(part);
@@ -75,18 +76,19 @@ impl Journal {
         (head, [generation, *chunk::END_MAGIC].concat())
     }
 
-    /// Gives up a chunk that `owner` holds.
-    pub(super) fn seal(&self, shared: &Shared, owner: u32) {
-        shared
+    /// Releases a chunk that `owner` holds.
+    pub(super) fn seal(&self, mapping: &Mapping, owner: u32) {
+        mapping
             .u64(chunk::SEALED)
             .store(self.header().u64(header::GENERATION).load(Relaxed), SeqCst);
-        _ = shared.u32(chunk::OWNER).compare_exchange(owner, 0, SeqCst, SeqCst);
+        _ = mapping.u32(chunk::OWNER).compare_exchange(owner, 0, SeqCst, SeqCst);
     }
 
-    /// Goes round the ring twice at most. The first time, a chunk is spared for as long as a quarter of
-    /// the ring takes to fill, so that a slow writer's last events are not the first to go.
-    /// If living writers hold so many that less than a quarter of `ring` is sealed, none is taken.
-    fn recycle(&self, ring: u64) -> io::Result<Option<(u64, Shared, u32)>> {
+    /// Finds a chunk to reuse, in at most two passes over the ring. The first pass skips chunks
+    /// sealed during the last quarter of the ring, so that a slow writer's last events are not lost
+    /// first. If live writers hold so many chunks that less than a quarter of `ring` is sealed,
+    /// none is reused.
+    fn recycle(&self, ring: u64) -> io::Result<Option<(u64, Mapping, u32)>> {
         let (file, chunks) = (
             self.backing.descriptor.file()?,
             self.header().u64(header::SLOTS).load(Relaxed).saturating_sub(1),
@@ -97,7 +99,7 @@ impl Journal {
             if step == chunks && sealed < ring / 4 {
                 break;
             }
-            let slot = 1 + self.header().u64(header::HAND).fetch_add(1, Relaxed) % chunks;
+            let slot = 1 + self.header().u64(header::RECYCLE_CURSOR).fetch_add(1, Relaxed) % chunks;
             self.check_attached()?;
             let mut head = [0; chunk::RECORDS];
             let is_events = file.read_exact_at(&mut head, slot * CHUNK as u64).is_ok()
@@ -117,12 +119,16 @@ impl Journal {
             if file.metadata()?.len() < (slot + 1) * CHUNK as u64 {
                 continue;
             }
-            let (shared, us) = self.map_as_owner(&file, slot)?;
+            let (mapping, new_owner) = self.map_as_owner(&file, slot)?;
             if owner != 0 {
-                self.seal(&shared, owner);
-            } else if shared.u32(chunk::OWNER).compare_exchange(0, us, SeqCst, SeqCst).is_ok() {
+                self.seal(&mapping, owner);
+            } else if mapping
+                .u32(chunk::OWNER)
+                .compare_exchange(0, new_owner, SeqCst, SeqCst)
+                .is_ok()
+            {
                 self.header().u64(header::RECYCLED).fetch_add(1, Relaxed);
-                return Ok(Some((slot, shared, us)));
+                return Ok(Some((slot, mapping, new_owner)));
             }
         }
         Ok(None)

@@ -1,4 +1,5 @@
-//! The journal's clock: the processor's counter where the kernel trusts that, else the monotonic clock.
+//! The journal's clock: the CPU's timestamp counter if the kernel trusts it, or else the monotonic
+//! clock.
 
 use std::time::{Duration, SystemTime};
 
@@ -6,20 +7,20 @@ use crate::Settings;
 
 const SOURCES: &str = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
 
-/// `CLOCK_MONOTONIC`.
+/// Reads `CLOCK_MONOTONIC`.
 #[inline]
 pub fn monotonic_ns() -> u64 {
     read(libc::CLOCK_MONOTONIC)
 }
 
-/// `CLOCK_MONOTONIC_RAW`, by which some drivers stamp their work.
+/// Reads `CLOCK_MONOTONIC_RAW`, which some drivers use for their timestamps.
 pub fn raw_ns() -> u64 {
     read(libc::CLOCK_MONOTONIC_RAW)
 }
 
 fn read(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is a valid place for the result.
+    // SAFETY: `time` is a valid output buffer.
     unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
@@ -34,8 +35,9 @@ pub(super) fn ticks(has_counter: bool) -> u64 {
     }
 }
 
-/// Ticks and monotonic time at one moment: the closest of a few tries, since any may be interrupted.
-pub(super) fn pair(has_counter: bool) -> (u64, u64) {
+/// Reads the ticks and the monotonic time together. It keeps the tightest of a few attempts,
+/// because any of them may be interrupted.
+pub(super) fn read_both(has_counter: bool) -> (u64, u64) {
     let attempt = |_| {
         let (before, time, after) = (ticks(has_counter), monotonic_ns(), ticks(has_counter));
         (after.wrapping_sub(before), before.midpoint(after), time)
@@ -48,11 +50,11 @@ pub(super) fn calibrate(settings: Settings) -> Settings {
     let has_counter = cfg!(target_arch = "x86_64")
         && std::fs::read_to_string(SOURCES)
             .is_ok_and(|sources| sources.split_whitespace().any(|source| source == "tsc"));
-    let first = pair(has_counter);
+    let (first_ticks, first_ns) = read_both(has_counter);
     std::thread::sleep(Duration::from_millis(2));
-    let last = pair(has_counter);
-    let rate = u128::from(last.0.saturating_sub(first.0)) * 1_000_000_000
-        / u128::from(last.1 - first.1).max(1);
+    let (last_ticks, last_ns) = read_both(has_counter);
+    let rate = u128::from(last_ticks.saturating_sub(first_ticks)) * 1_000_000_000
+        / u128::from(last_ns - first_ns).max(1);
     let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64;
     Settings {
         has_counter,

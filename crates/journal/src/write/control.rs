@@ -1,13 +1,13 @@
-//! Whether events are wanted: one word of the header, which users and programs change in any order.
+//! The header word that turns recording on and off. Users and programs may change it in any order.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::Journal;
 use crate::layout::{State, header};
 
-const MOST_OPEN: u16 = (1 << 13) - 1;
+const MAX_OPEN: u16 = (1 << 13) - 1;
 
-/// A kind of range by which a program says what to record.
+/// The kind of capture range with which a program selects what is recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trigger {
     /// From `cuProfilerStart` to `cuProfilerStop`.
@@ -16,25 +16,25 @@ pub enum Trigger {
     Nvtx,
 }
 
-/// All that the [`State`] follows from.
+/// The flags and counts that determine the [`State`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Control {
-    /// The recording is over, for good.
+    /// Whether the recording has ended permanently.
     pub is_ended: bool,
-    /// The user has stopped it.
+    /// Whether the user has stopped the recording.
     pub is_stopped: bool,
-    /// Events are wanted only while such a range is open.
+    /// If set, events are recorded only while a capture range of this kind is open.
     pub trigger: Option<Trigger>,
-    /// The end of such a range stops the recording.
+    /// Whether the recording stops when the first capture range closes.
     pub is_once: bool,
-    /// Whether events have been wanted at any time.
+    /// Whether recording has been on at any time.
     pub has_recorded: bool,
-    /// How many ranges of each kind are open. They are counted even while nothing waits for them.
+    /// The number of open ranges of each kind. They are counted even when no trigger is set.
     open: [u16; 2],
 }
 
 impl Control {
-    /// Whether events are wanted.
+    /// The state that results from these flags.
     pub fn state(self) -> State {
         let waits = self.trigger.is_some_and(|trigger| self.open[trigger as usize] == 0);
         match (self.is_ended, self.is_stopped || waits) {
@@ -44,8 +44,9 @@ impl Control {
         }
     }
 
-    /// The state is in the low half, where writers and readers look.
-    pub(super) fn word(self) -> u64 {
+    /// Packs the flags into a word. The state is in the low half, which is all that the hot path
+    /// reads.
+    pub(super) fn to_bits(self) -> u64 {
         let has_recorded = self.has_recorded || self.state() == State::Recording;
         let trigger = self.trigger.map_or(0, |trigger| trigger as u64 + 1);
         let flags = u64::from(self.is_stopped)
@@ -58,40 +59,40 @@ impl Control {
             | u64::from(self.open[1]) << 51
     }
 
-    fn of(word: u64) -> Self {
+    fn from_bits(bits: u64) -> Self {
         Self {
-            is_ended: State::of(word as u32) == State::Ended,
-            is_stopped: word >> 32 & 1 == 1,
-            is_once: word >> 33 & 1 == 1,
-            has_recorded: word >> 34 & 1 == 1,
+            is_ended: State::from_u32(bits as u32) == State::Ended,
+            is_stopped: bits >> 32 & 1 == 1,
+            is_once: bits >> 33 & 1 == 1,
+            has_recorded: bits >> 34 & 1 == 1,
             trigger: [None, Some(Trigger::Profiler), Some(Trigger::Nvtx), None]
-                [(word >> 35 & 3) as usize],
-            open: [38, 51].map(|shift| (word >> shift) as u16 & MOST_OPEN),
+                [(bits >> 35 & 3) as usize],
+            open: [38, 51].map(|shift| (bits >> shift) as u16 & MAX_OPEN),
         }
     }
 }
 
 impl Journal {
-    /// Whether events are wanted.
+    /// Whether events are being recorded.
     #[inline(always)]
     pub fn state(&self) -> State {
-        State::of(self.header.u64(header::STATE).load(Relaxed) as u32)
+        State::from_u32(self.header.u64(header::STATE).load(Relaxed) as u32)
     }
 
-    /// Why they are or are not.
+    /// The flags behind the current [`state`](Self::state).
     pub fn control(&self) -> Control {
-        Control::of(self.header().u64(header::STATE).load(SeqCst))
+        Control::from_bits(self.header().u64(header::STATE).load(SeqCst))
     }
 
-    /// Applies `edit`, unless the recording has ended, and returns what was there before.
+    /// Applies `edit` unless the recording has ended, and returns the previous value.
     pub fn change(&self, edit: impl Fn(&mut Control)) -> Control {
-        let change = |word| {
-            let mut control = Some(Control::of(word)).filter(|control| !control.is_ended)?;
+        let change = |bits| {
+            let mut control = Some(Control::from_bits(bits)).filter(|control| !control.is_ended)?;
             edit(&mut control);
-            Some(control.word())
+            Some(control.to_bits())
         };
         let before = self.header().u64(header::STATE).fetch_update(SeqCst, SeqCst, change);
-        Control::of(before.unwrap_or_else(|word| word))
+        Control::from_bits(before.unwrap_or_else(|bits| bits))
     }
 
     /// Counts a range as it opens or closes.
@@ -99,7 +100,7 @@ impl Journal {
         self.change(|control| {
             let was_on = control.state() == State::Recording;
             let open = &mut control.open[trigger as usize];
-            *open = if opens { (*open + 1).min(MOST_OPEN) } else { open.saturating_sub(1) };
+            *open = if opens { (*open + 1).min(MAX_OPEN) } else { open.saturating_sub(1) };
             control.is_stopped |= control.is_once && was_on && control.state() == State::Paused;
         });
     }

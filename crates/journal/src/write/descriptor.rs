@@ -1,4 +1,4 @@
-//! A file descriptor inside a program that does not know of it, and may close it or reuse its number.
+//! A file descriptor held inside the profiled program, which may close it or reuse its number.
 
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::SeqCst;
 
 /// Above the numbers that a program expects to get, and below the usual limit.
-const LOWEST: i32 = 700;
+const MIN_DESCRIPTOR: i32 = 700;
 
 /// The magic numbers of NFS, SMB, Lustre, GPFS, BeeGFS, Ceph and FUSE.
 const REMOTE: [u32; 8] = [
@@ -34,18 +34,19 @@ fn inode(file: &File) -> io::Result<(u64, u64)> {
     file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
-fn out_of_the_way(file: File) -> i32 {
-    // SAFETY: this only makes a new descriptor.
-    match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, LOWEST) } {
+fn move_to_high_descriptor(file: File) -> i32 {
+    // SAFETY: the call only duplicates the descriptor.
+    match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, MIN_DESCRIPTOR) } {
         -1 => file.into_raw_fd(),
         number => number,
     }
 }
 
-/// Writing past the process's limit on file sizes would kill it with SIGXFSZ.
+/// Fails if a write up to `end` would exceed the file size limit, which would kill the process with
+/// SIGXFSZ.
 pub(super) fn check_limit(end: u64) -> io::Result<()> {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: `limit` is a valid place for the result.
+    // SAFETY: `limit` is a valid output buffer.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
     if end > limit.rlim_cur { Err(io::Error::from_raw_os_error(libc::EFBIG)) } else { Ok(()) }
 }
@@ -53,19 +54,19 @@ pub(super) fn check_limit(end: u64) -> io::Result<()> {
 impl Descriptor {
     pub fn new(file: File, path: &Path) -> io::Result<Self> {
         let (inode, path) = (inode(&file)?, std::path::absolute(path)?);
-        Ok(Self { path, inode, number: out_of_the_way(file).into() })
+        Ok(Self { path, inode, number: move_to_high_descriptor(file).into() })
     }
 
-    /// The journal, unless the program has closed it. Safe in a signal handler.
-    pub fn held(&self) -> Option<ManuallyDrop<File>> {
-        // SAFETY: whatever the number now means, it is only asked about, and never closed.
+    /// Returns the journal file unless the program has closed it. This is async-signal-safe.
+    pub fn if_still_open(&self) -> Option<ManuallyDrop<File>> {
+        // SAFETY: whatever the descriptor now refers to, it is only queried and never closed.
         let file = ManuallyDrop::new(unsafe { File::from_raw_fd(self.number.load(SeqCst)) });
         inode(&file).is_ok_and(|inode| inode == self.inode).then_some(file)
     }
 
-    /// The journal, opened again if need be.
+    /// Returns the journal file, reopening it if necessary.
     pub fn file(&self) -> io::Result<ManuallyDrop<File>> {
-        if let Some(file) = self.held() {
+        if let Some(file) = self.if_still_open() {
             return Ok(file);
         }
         let (file, stale) = (OpenOptions::new().read(true).write(true).open(&self.path)?, || {
@@ -75,8 +76,8 @@ impl Descriptor {
             return Err(stale());
         }
         _ = file.try_lock_shared();
-        self.number.store(out_of_the_way(file), SeqCst);
-        self.held().ok_or_else(stale)
+        self.number.store(move_to_high_descriptor(file), SeqCst);
+        self.if_still_open().ok_or_else(stale)
     }
 
     pub fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
@@ -86,7 +87,7 @@ impl Descriptor {
 
     pub fn is_remote(&self) -> bool {
         let mut system = MaybeUninit::<libc::statfs>::zeroed();
-        // SAFETY: `system` is a valid place for the result, and valid as zeros.
+        // SAFETY: `system` is a valid output buffer, and valid as zeros.
         let system = unsafe {
             libc::fstatfs(self.number.load(SeqCst), system.as_mut_ptr());
             system.assume_init()
@@ -97,6 +98,6 @@ impl Descriptor {
 
 impl Drop for Descriptor {
     fn drop(&mut self) {
-        drop(self.held().map(ManuallyDrop::into_inner));
+        drop(self.if_still_open().map(ManuallyDrop::into_inner));
     }
 }

@@ -1,10 +1,10 @@
-//! Who a process is. The recorder and the probe must agree on that.
+//! Identifies a process in the same way for the recorder and the probe.
 
 use std::fs;
 
 use crate::Record;
 
-/// The first that is set counts, since a launcher's own variable hides that of the one above it.
+/// The first variable that is set wins, because an inner launcher's rank overrides an outer one's.
 const RANK_VARIABLES: [&str; 7] = [
     "RANK",
     "OMPI_COMM_WORLD_RANK",
@@ -15,26 +15,29 @@ const RANK_VARIABLES: [&str; 7] = [
     "SLURM_PROCID",
 ];
 
-/// A process as a journal names it.
+/// The identity of a process in a journal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
-    /// Its id.
+    /// The process id.
     pub pid: u32,
-    /// Its start, in the kernel's ticks since boot.
+    /// The start time, in kernel ticks since boot.
     pub started: u64,
-    /// Its place in a distributed job.
+    /// The rank in a distributed job.
     pub rank: Option<u32>,
-    /// Its program and, for Python, its script or module. Other arguments may hold secrets.
+    /// The program and, for Python, the script or module. Other arguments are omitted because they
+    /// may hold secrets.
     pub name: String,
 }
 
 impl Identity {
-    /// What `/proc` tells of a process.
-    pub fn of(pid: u32) -> Self {
-        let folder = if pid == std::process::id() { "self".into() } else { pid.to_string() };
+    /// Reads the identity of a process from `/proc`.
+    pub fn from_pid(pid: u32) -> Self {
+        let directory = if pid == std::process::id() { "self".into() } else { pid.to_string() };
         let read = |file: &str| {
-            String::from_utf8_lossy(&fs::read(format!("/proc/{folder}/{file}")).unwrap_or_default())
-                .into_owned()
+            String::from_utf8_lossy(
+                &fs::read(format!("/proc/{directory}/{file}")).unwrap_or_default(),
+            )
+            .into_owned()
         };
         let (stat, environment) = (read("stat"), read("environ"));
         let (before, after) = stat.rsplit_once(") ").unwrap_or_default();
@@ -55,7 +58,8 @@ impl Identity {
         }
     }
 
-    /// Its definition. `is_watched` promises an ending.
+    /// Builds the record that defines the process. `is_watched` means that its exit will be
+    /// recorded.
     pub fn record(&self, id: u64, is_watched: bool) -> Record<'_> {
         Record::Process {
             id,
@@ -69,7 +73,7 @@ impl Identity {
 
     /// The name of this machine.
     pub fn host() -> String {
-        kernel("hostname")
+        read_sysctl("hostname")
     }
 }
 
@@ -88,12 +92,12 @@ fn name(command: &str) -> String {
     program
 }
 
-fn kernel(file: &str) -> String {
+fn read_sysctl(file: &str) -> String {
     fs::read_to_string(format!("/proc/sys/kernel/{file}")).unwrap_or_default().trim().into()
 }
 
-pub(super) fn boot() -> String {
-    kernel("random/boot_id")
+pub(super) fn boot_id() -> String {
+    read_sysctl("random/boot_id")
 }
 
 #[test]

@@ -1,6 +1,7 @@
-//! Mappings of a file that someone else may truncate or overwrite at any time.
+//! Mappings of a file that another process may truncate or overwrite at any time.
 //!
-//! A writer that finds this out detaches: it gets a private header that says that the recording has ended.
+//! A writer that detects this detaches: its header is replaced by private memory that says the
+//! recording has ended.
 
 use std::fs::File;
 use std::io;
@@ -16,25 +17,26 @@ use super::Journal;
 use super::descriptor::Descriptor;
 use crate::layout::{CHUNK, State, chunk, header, is_chunk, u32_at, u64_at};
 
-/// What someone else has done to the file of a running recording.
+/// How another process has destroyed the file of a running recording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Loss {
-    /// All or part of it was cut off.
+pub enum FileLoss {
+    /// All or part of the file was cut off.
     Truncated,
-    /// It now holds something else.
+    /// The file now holds something else.
     Overwritten,
 }
 
-/// What the mappings of one journal have in common.
+/// The state shared by all mappings of one journal.
 pub(super) struct Backing {
     pub descriptor: Descriptor,
-    /// The CRC of the settings, which tells this recording from any other.
+    /// The CRC of the settings, which serves as the recording's id.
     pub run: u32,
     header: AtomicPtr<u8>,
     is_detached: AtomicBool,
 }
 
-/// A mapping, in a list that a signal handler can read. Entries are used again, and never freed.
+/// An entry in the list of mappings that the SIGBUS handler reads. Entries are reused and never
+/// freed.
 #[derive(Default)]
 struct Entry {
     /// Null while the entry is free.
@@ -69,14 +71,15 @@ fn take_entry(backing: &Backing) -> &'static Entry {
 }
 
 /// [`CHUNK`] bytes of the file, which other processes may have mapped too.
-pub(super) struct Shared {
+pub(super) struct Mapping {
     map: MmapRaw,
     entry: &'static Entry,
     backing: Arc<Backing>,
 }
 
-impl Shared {
-    /// `file` is the one that `backing` describes. Slot 0 is the header, which must outlive all others.
+impl Mapping {
+    /// Maps one slot of `file`, which `backing` must describe. Slot 0 is the header, which must
+    /// outlive all other mappings.
     pub fn new(backing: &Arc<Backing>, file: &File, slot: u64) -> io::Result<Self> {
         let map = MmapOptions::new().offset(slot * CHUNK as u64).len(CHUNK).map_raw(file)?;
         let entry = take_entry(backing);
@@ -93,32 +96,34 @@ impl Shared {
 
     #[inline(always)]
     pub fn u32(&self, at: usize) -> &AtomicU32 {
-        // SAFETY: the layout's offsets are aligned and within the mapping, which outlives the result.
+        // SAFETY: the layout's offsets are aligned and within the mapping, which outlives the
+        // result.
         unsafe { AtomicU32::from_ptr(self.start().add(at).cast()) }
     }
 
     #[inline(always)]
     pub fn u64(&self, at: usize) -> &AtomicU64 {
-        // SAFETY: as above.
+        // SAFETY: the layout's offsets are aligned and within the mapping, which outlives the
+        // result.
         unsafe { AtomicU64::from_ptr(self.start().add(at).cast()) }
     }
 
-    /// The file no longer holds what was mapped here.
-    pub fn give_up(&self) {
+    /// Stops writing, because the file no longer holds what was mapped here.
+    pub fn detach(&self) {
         self.backing.detach(self.entry.slot.load(SeqCst));
     }
 }
 
-impl Drop for Shared {
+impl Drop for Mapping {
     fn drop(&mut self) {
         self.entry.start.store(null_mut(), SeqCst);
         self.entry.backing.store(null_mut(), SeqCst);
     }
 }
 
-/// For a handler of SIGBUS. If `address` lies in a journal, this ends that recording and returns true,
-/// and the access that has failed then succeeds.
-pub fn rescue(address: usize) -> bool {
+/// Handles a SIGBUS. If `address` is in a journal, this ends that recording and returns true, and
+/// the faulting access succeeds when it is retried.
+pub fn recover_from_sigbus(address: usize) -> bool {
     entries().any(|entry| {
         let start = entry.start.load(SeqCst);
         if start.is_null() || address.wrapping_sub(start.addr()) >= CHUNK {
@@ -135,12 +140,14 @@ pub fn rescue(address: usize) -> bool {
     })
 }
 
+/// Replaces a mapping with anonymous memory.
+///
 /// # Safety
-/// `start` must be that of a [`Shared`].
+/// `start` must be the start of a [`Mapping`].
 unsafe fn make_private(start: *mut u8, is_header: bool) -> bool {
     let access = libc::PROT_READ | libc::PROT_WRITE;
     let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-    // SAFETY: by the caller's word, nothing else lies there.
+    // SAFETY: the caller guarantees that only the journal is mapped there.
     unsafe {
         let is_done = libc::mmap(start.cast(), CHUNK, access, flags, -1, 0) == start.cast();
         if is_done && is_header {
@@ -160,8 +167,9 @@ impl Backing {
         self.is_detached.load(SeqCst)
     }
 
-    /// The start of the header as the file has it, if that is still this recording's.
-    fn read_header(&self, file: &File) -> Result<[u8; header::TEXT], Loss> {
+    /// Reads the start of the header from the file, and checks that it still belongs to this
+    /// recording.
+    fn read_header(&self, file: &File) -> Result<[u8; header::TEXT], FileLoss> {
         let mut bytes = [0; header::TEXT];
         _ = file.read_at(&mut bytes, 0);
         if u32_at(&bytes, header::TEXT_CRC) == self.run {
@@ -169,29 +177,32 @@ impl Backing {
         } else if header::MAGIC.iter().zip(bytes).all(|(&ours, byte)| [0, ours].contains(&byte))
             && u32_at(&bytes, header::TEXT_CRC) == 0
         {
-            Err(Loss::Truncated)
+            Err(FileLoss::Truncated)
         } else {
-            Err(Loss::Overwritten)
+            Err(FileLoss::Overwritten)
         }
     }
 
-    /// Stops this process's writing, since `slot` has failed it. Safe in a signal handler.
+    /// Stops this process from writing after an access to `slot` failed. This is async-signal-safe.
     fn detach(&self, slot: u64) {
         if self.is_detached.swap(true, SeqCst) {
             return;
         }
         // SAFETY: the header outlives the mapping that has failed.
         unsafe { make_private(self.header.load(SeqCst), true) };
-        // While the header is still ours, the other writers and the reader are told. A mapping might fault again.
-        let Some(file) = self.descriptor.held() else { return };
+        // If the header is still ours, tell the other writers and the reader. Use the descriptor,
+        // because a mapping might fault again.
+        let Some(file) = self.descriptor.if_still_open() else { return };
         if self.read_header(&file).is_err() {
             return;
         }
         let (mut head, offset) = ([0; chunk::RECORDS], slot * CHUNK as u64);
         let is_there = file.read_exact_at(&mut [0], offset + CHUNK as u64 - 1).is_ok()
             && (slot == 0 || file.read_exact_at(&mut head, offset).is_ok() && is_chunk(&head));
-        // A page that is there and cannot be written is one that a copy-on-write file system has no room for.
-        let cause = if is_there { (header::ERRNO, libc::ENOSPC as u32) } else { (header::CUT, 1) };
+        // If the page exists but cannot be written, a copy-on-write file system has run out of
+        // space.
+        let cause =
+            if is_there { (header::ERRNO, libc::ENOSPC as u32) } else { (header::TRUNCATED, 1) };
         for (at, value) in [cause, (header::STATE, State::Ended as u32)] {
             _ = self.descriptor.write_at(&value.to_le_bytes(), at as u64);
         }
@@ -199,34 +210,36 @@ impl Backing {
 }
 
 impl Journal {
-    /// The header, or a private one if the file is no longer this recording.
+    /// Returns the header, or a private replacement if the file no longer belongs to this
+    /// recording.
     #[inline]
-    pub(super) fn header(&self) -> &Shared {
+    pub(super) fn header(&self) -> &Mapping {
         if self.header.u32(header::TEXT_CRC).load(Relaxed) != self.backing.run {
-            self.header.give_up();
+            self.header.detach();
         }
         &self.header
     }
 
-    fn read_header(&self) -> Option<(Result<[u8; header::TEXT], Loss>, u64)> {
+    fn read_header(&self) -> Option<(Result<[u8; header::TEXT], FileLoss>, u64)> {
         let file = self.backing.descriptor.file().ok()?;
         Some((self.backing.read_header(&file), file.metadata().ok()?.len()))
     }
 
-    /// What has been done to the file, which has ended the recording. Its counts and signs then say nothing.
-    pub fn loss(&self) -> Option<Loss> {
+    /// Whether the file was truncated or overwritten, which ends the recording. Its counters and
+    /// status flags are then meaningless.
+    pub fn file_loss(&self) -> Option<FileLoss> {
         let (bytes, length) = match self.read_header()? {
             (Ok(bytes), length) => (bytes, length),
-            (Err(loss), _) => return Some(loss),
+            (Err(file_loss), _) => return Some(file_loss),
         };
         let is_short = length < (u64_at(&bytes, header::WRITTEN) + 1) * CHUNK as u64;
-        (is_short || u32_at(&bytes, header::CUT) != 0).then_some(Loss::Truncated)
+        (is_short || u32_at(&bytes, header::TRUNCATED) != 0).then_some(FileLoss::Truncated)
     }
 
-    /// What kept the file from being written, and so ended the recording.
+    /// The write error that ended the recording, if any.
     pub fn failure(&self) -> Option<io::Error> {
         let errno = match self.header().u32(header::ERRNO).load(Relaxed) as i32 {
-            0 if self.backing.is_detached() && self.loss().is_none() => libc::ENOSPC,
+            0 if self.backing.is_detached() && self.file_loss().is_none() => libc::ENOSPC,
             errno => errno,
         };
         (errno != 0).then(|| io::Error::from_raw_os_error(errno))

@@ -7,7 +7,7 @@ mod descriptor;
 mod identity;
 mod mapping;
 mod namespace;
-mod signs;
+mod status;
 mod stream;
 
 use std::fs::{self, File, OpenOptions};
@@ -22,40 +22,42 @@ pub use self::clock::{monotonic_ns, raw_ns};
 pub use self::control::{Control, Trigger};
 use self::descriptor::Descriptor;
 pub use self::identity::Identity;
-use self::mapping::{Backing, Shared};
-pub use self::mapping::{Loss, rescue};
-pub use self::signs::{Alarm, Sign};
+use self::mapping::{Backing, Mapping};
+pub use self::mapping::{FileLoss, recover_from_sigbus};
+pub use self::status::{CrashReport, PendingCrash, StatusFlag};
 pub use self::stream::Stream;
 use crate::layout::{CHUNK, Kind, VERSION, chunk, header, u32_at};
 use crate::record::Encoder;
 use crate::{JOURNAL_VARIABLE, RUN_VARIABLE, Record, Settings, Ticks};
 
-/// Why a journal cannot be joined.
+/// Why a journal cannot be opened for writing.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     /// The file cannot be opened.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// It is something else.
+    /// The file is not a journal of this format version.
     #[error("it is no recording of this version of tracewell")]
     Foreign,
-    /// This process was started under an earlier recording of that name.
+    /// This process belongs to an earlier recording at the same path.
     #[error("another recording has taken its place")]
     Replaced,
-    /// A mapping must not span machines. These are the journal's settings.
+    /// The journal belongs to another machine, and mappings cannot be shared between machines. This
+    /// holds its settings.
     #[error("it was recorded on {}, or before this machine last started", .0.host)]
     OtherHost(Box<Settings>),
 }
 
-/// One process's hold on a journal. Once the file has been truncated, using it raises SIGBUS; see [`rescue`].
+/// One process's handle on a journal. Using it after the file was truncated raises SIGBUS; see
+/// [`recover_from_sigbus`].
 pub struct Journal {
     backing: Arc<Backing>,
-    header: Shared,
+    header: Mapping,
     settings: Settings,
 }
 
 impl Journal {
-    /// Makes a journal at `path`, where there must be no file yet.
+    /// Creates a journal at `path`, which must not exist yet.
     pub fn create(path: &Path, settings: Settings, control: Control) -> io::Result<Self> {
         let file = OpenOptions::new().read(true).write(true).create_new(true).open(path)?;
         Self::start(file, path, settings, control).inspect_err(|_| _ = fs::remove_file(path))
@@ -70,7 +72,7 @@ impl Journal {
         _ = file.try_lock_shared();
         let settings = Settings {
             host: Identity::host(),
-            boot: identity::boot(),
+            boot_id: identity::boot_id(),
             pid_namespace: namespace::current(),
             records: Record::layouts(),
             ..clock::calibrate(settings)
@@ -85,25 +87,26 @@ impl Journal {
         put(header::VERSION, &VERSION.to_le_bytes());
         put(header::TEXT_LENGTH, &(text.len() as u32).to_le_bytes());
         put(header::TEXT_CRC, &run.to_le_bytes());
-        put(header::STATE, &control.word().to_le_bytes());
+        put(header::STATE, &control.to_bits().to_le_bytes());
         put(header::SLOTS, &1u64.to_le_bytes());
         put(header::TEXT, text.as_bytes());
         descriptor::check_limit(CHUNK as u64)?;
         file.write_all(&bytes)?;
-        Self::hold(file, path, settings, run)
+        Self::from_file(file, path, settings, run)
     }
 
-    /// Joins the journal at `path`.
+    /// Opens the journal at `path` for writing.
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         Self::open_run(path, None)
     }
 
-    /// Likewise, unless this process is left over from an earlier recording at that path.
+    /// Like [`open`](Self::open), but fails if this process belongs to an earlier recording at that
+    /// path.
     pub fn open_inherited(path: &Path) -> Result<Self, OpenError> {
         Self::open_run(path, Self::inherited_run(path))
     }
 
-    /// The run that this process was started under, if that was recorded at `path`.
+    /// The run id in this process's environment, if it refers to the journal at `path`.
     pub fn inherited_run(path: &Path) -> Option<u32> {
         let inherited = std::env::var_os(JOURNAL_VARIABLE)?;
         let is_same = path == inherited
@@ -117,72 +120,74 @@ impl Journal {
         let is_ours = file.read_exact_at(&mut bytes, 0).is_ok()
             && bytes.starts_with(header::MAGIC)
             && u32_at(&bytes, header::VERSION) == VERSION;
-        let settings = Settings::of(&bytes).filter(|_| is_ours).ok_or(OpenError::Foreign)?;
+        let settings =
+            Settings::from_header(&bytes).filter(|_| is_ours).ok_or(OpenError::Foreign)?;
         let run = u32_at(&bytes, header::TEXT_CRC);
         if wanted.is_some_and(|wanted| wanted != run) {
             return Err(OpenError::Replaced);
         }
-        if settings.boot != identity::boot() {
+        if settings.boot_id != identity::boot_id() {
             return Err(OpenError::OtherHost(Box::new(settings)));
         }
         // The lock only tells readers that a writer lives.
         _ = file.try_lock_shared();
-        Ok(Self::hold(file, path, settings, run)?)
+        Ok(Self::from_file(file, path, settings, run)?)
     }
 
-    /// Joins this machine's journal beside `path`, which belongs to another machine's with these `settings`.
-    pub fn beside(path: &Path, settings: Settings) -> Result<Self, OpenError> {
+    /// Opens or creates this machine's journal next to `path`, which is another machine's journal
+    /// with these `settings`.
+    pub fn open_for_this_host(path: &Path, settings: Settings) -> Result<Self, OpenError> {
         let run = crc32fast::hash(settings.text().as_bytes());
         let own = path.with_extension(format!("{}.{run:08x}.tw", Identity::host()));
-        // Several may try at once, and each must find the file whole.
-        let draft = own.with_extension(format!("{}.new", std::process::id()));
+        // Several processes may race here, and each must see a complete file.
+        let temporary = own.with_extension(format!("{}.new", std::process::id()));
         Self::create(
-            &draft,
-            Settings { guest: None, recorder: None, ..settings },
+            &temporary,
+            Settings { ptracer: None, recorder: None, ..settings },
             Control::default(),
         )?;
-        _ = fs::hard_link(&draft, &own);
-        fs::remove_file(draft)?;
+        _ = fs::hard_link(&temporary, &own);
+        fs::remove_file(temporary)?;
         Self::open(&own)
     }
 
-    fn hold(file: File, path: &Path, settings: Settings, run: u32) -> io::Result<Self> {
+    fn from_file(file: File, path: &Path, settings: Settings, run: u32) -> io::Result<Self> {
         let backing = Backing::new(Descriptor::new(file, path)?, run);
-        let header = Shared::new(&backing, &*backing.descriptor.file()?, 0)?;
+        let header = Mapping::new(&backing, &*backing.descriptor.file()?, 0)?;
         Ok(Self { backing, header, settings })
     }
 
-    /// What tells this recording from others at the same path.
+    /// The run id, which distinguishes this recording from others at the same path.
     pub fn run(&self) -> u32 {
         self.backing.run
     }
 
-    /// Its absolute path.
+    /// The journal's absolute path.
     pub fn path(&self) -> &Path {
         &self.backing.descriptor.path
     }
 
-    /// What it was made with.
+    /// The settings that the journal was created with.
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
 
-    /// The time.
+    /// The current time on the journal's clock.
     #[inline(always)]
     pub fn now(&self) -> Ticks {
         Ticks(clock::ticks(self.settings.has_counter))
     }
 
-    /// How many ticks a second has.
+    /// The number of ticks per second.
     pub fn rate(&self) -> u64 {
         self.settings.rate
     }
 
-    /// Ends the recording, and marks the file as whole.
+    /// Ends the recording and marks the file as complete.
     pub fn finish(&self) -> io::Result<()> {
         self.change(|control| control.is_ended = true);
-        // A file that has been cut short is not whole.
-        if self.loss().is_some() {
+        // A truncated file must not be marked as complete.
+        if self.file_loss().is_some() {
             return Ok(());
         }
         let length = self.backing.descriptor.file()?.metadata()?.len();
@@ -190,7 +195,8 @@ impl Journal {
         Ok(())
     }
 
-    /// Whether other machines see only what has been [synced](Self::sync).
+    /// Whether the file is on a network file system, where other machines see only what has been
+    /// [synced](Self::sync).
     pub fn is_remote(&self) -> bool {
         self.backing.descriptor.is_remote()
     }
@@ -200,35 +206,35 @@ impl Journal {
         self.backing.descriptor.file()?.sync_data()
     }
 
-    /// Counts the programs that have hooked their calls.
-    pub fn probes(&self) -> &AtomicU32 {
+    /// The number of programs that have installed their call hooks.
+    pub fn probe_count(&self) -> &AtomicU32 {
         self.header().u32(header::PROBES)
     }
 
-    /// Writes a note, and counts it, so that the recorder tells it at the end.
-    pub fn leave_note(&self, kind: &str, message: &str) {
-        self.state_fact(Record::Note { kind, message });
-        self.notes().fetch_add(1, Relaxed);
+    /// Writes a note and counts it, so that the recorder reports it at the end.
+    pub fn write_note(&self, kind: &str, message: &str) {
+        self.write_definition(Record::Note { kind, message });
+        self.note_count().fetch_add(1, Relaxed);
     }
 
-    /// Counts the notes that programs have left.
-    pub fn notes(&self) -> &AtomicU32 {
+    /// The number of notes that programs have written.
+    pub fn note_count(&self) -> &AtomicU32 {
         self.header().u32(header::NOTES)
     }
 
     /// Writes the definition that `record` makes for a new id, and returns that id.
     pub fn define<'a>(&self, record: impl FnOnce(u64) -> Record<'a>) -> u32 {
         let id = self.header().u32(header::IDS).fetch_add(1, Relaxed).wrapping_add(1);
-        self.state_fact(record(id.into()));
+        self.write_definition(record(id.into()));
         id
     }
 
-    /// Writes a record among the definitions, twice.
-    pub fn state_fact(&self, record: Record) {
+    /// Writes a record to the definitions. Two copies are stored, in case one is damaged.
+    pub fn write_definition(&self, record: Record) {
         let mut measure = Encoder { room: &mut [], used: 0, clock: 0 };
-        record.put(&mut measure);
+        record.encode(&mut measure);
         let mut bytes = vec![0; measure.used];
-        record.put(&mut Encoder { room: &mut bytes, used: 0, clock: 0 });
+        record.encode(&mut Encoder { room: &mut bytes, used: 0, clock: 0 });
         for cursor in header::CURSORS {
             if let Err(error) = self.append(self.header().u64(cursor), &bytes) {
                 self.fail(&error);

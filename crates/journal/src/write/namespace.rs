@@ -1,7 +1,7 @@
-//! Writers in another pid namespace, whose pids mean nothing to the rest.
+//! Supports writers in another pid namespace, whose pids mean nothing to the other writers.
 //!
-//! Record locks stand in for pids: the kernel drops one with its holder, and names that holder to each asker
-//! in the asker's own namespace.
+//! File locks take the role of pids. The kernel releases a lock when its holder dies, and reports
+//! the holder's pid in the namespace of whoever asks.
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
@@ -12,24 +12,27 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use super::Journal;
-use super::mapping::Shared;
+use super::mapping::Mapping;
 use crate::layout::{State, header};
 
-/// Marks the owner of a chunk that holds a lock on it for as long as it has it mapped.
+/// This bit in a chunk's owner means that the owner holds a lock for as long as it has the chunk
+/// mapped.
 const LOCKED: u32 = 1 << 31;
-/// The owner of a chunk that could not be locked. Nobody can tell whether it lives.
+/// The owner of a chunk that could not be locked, so that nobody can tell whether it is alive.
 const UNKNOWN: u32 = u32::MAX;
-/// Where the locked bytes start, far past the end of any file: one for each slot, and one for each question.
+/// The offsets of the locked bytes, far past the end of any file. Each slot and each pid request
+/// has one byte.
 const SLOT_LOCKS: i64 = 1 << 61;
-const QUESTION_LOCKS: i64 = 1 << 62;
+const PID_REQUEST_LOCKS: i64 = 1 << 62;
 /// How many milliseconds a writer waits to be told its pid.
-const MAX_WAIT: u32 = 1000;
-/// After this many, an answer that nobody has taken is that of a writer that has died.
-const MAX_UNTAKEN: u32 = 50;
+const MAX_WAIT_MS: u32 = 1000;
+/// A response that nobody has collected after this long belongs to a writer that has died.
+const MAX_UNCLAIMED_MS: u32 = 50;
 
 /// The inode of this process's pid namespace.
 pub(super) fn current() -> Option<u64> {
-    /// A pid, and below it the answer for that process. A forked child may be in another namespace.
+    /// Caches the pid (high half) with its namespace (low half), because a forked child may be in
+    /// another namespace.
     static KNOWN: AtomicU64 = AtomicU64::new(0);
     let (pid, mut known) = (u64::from(std::process::id()), KNOWN.load(Relaxed));
     if known >> 32 != pid {
@@ -47,7 +50,7 @@ fn lock(file: &File, command: i32, kind: i32, byte: i64) -> Option<libc::flock> 
 }
 
 fn is_alive(pid: u32) -> bool {
-    // SAFETY: signal 0 only asks.
+    // SAFETY: signal 0 only checks that the process exists.
     let answer = unsafe { libc::kill(pid as i32, 0) };
     answer == 0 || io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
 }
@@ -58,13 +61,13 @@ impl Journal {
         current().filter(|&own| self.settings.pid_namespace.is_some_and(|theirs| theirs != own))
     }
 
-    /// Maps a slot for this process, and gives what to write there as its owner.
-    pub(super) fn map_as_owner(&self, file: &File, slot: u64) -> io::Result<(Shared, u32)> {
-        let (map, pid) = (|file| Shared::new(&self.backing, file, slot), std::process::id());
+    /// Maps a slot for this process, and returns the value to store as its owner.
+    pub(super) fn map_as_owner(&self, file: &File, slot: u64) -> io::Result<(Mapping, u32)> {
+        let (map, pid) = (|file| Mapping::new(&self.backing, file, slot), std::process::id());
         if self.settings.ring.is_none() || self.other_namespace().is_none() {
             return Ok((map(file)?, pid));
         }
-        // The lock belongs to this opening of the file, which only the mapping keeps.
+        // The lock belongs to this open file description, which only the mapping keeps alive.
         let path = format!("/proc/self/fd/{}", file.as_raw_fd());
         let own = OpenOptions::new().read(true).write(true).open(path).ok();
         let byte = SLOT_LOCKS + slot as i64;
@@ -75,7 +78,8 @@ impl Journal {
         }
     }
 
-    /// Whether the owner of a chunk is known to have died. `knows_pids` says that this is the recorder's namespace.
+    /// Whether the owner of a chunk is known to have died. `knows_pids` says that this is the
+    /// recorder's namespace.
     pub(super) fn is_dead(file: &File, slot: u64, owner: u32, knows_pids: bool) -> bool {
         if owner & LOCKED == 0 {
             return knows_pids && !is_alive(owner);
@@ -84,7 +88,7 @@ impl Journal {
         owner != UNKNOWN && found.is_some_and(|lock| i32::from(lock.l_type) == libc::F_UNLCK)
     }
 
-    /// Whether there may be a recorder to answer. Safe in a signal handler.
+    /// Whether a recorder may still be running. This is async-signal-safe.
     pub fn has_recorder(&self) -> bool {
         self.state() != State::Ended
             && self
@@ -93,19 +97,19 @@ impl Journal {
                 .is_some_and(|pid| self.other_namespace().is_some() || is_alive(pid))
     }
 
-    /// The pid by which the recorder knows this process. From another namespace, this waits for the
-    /// recorder's next look at the [alarm](Self::alarm). Safe in a signal handler.
-    pub fn own_pid(&self) -> Option<u32> {
+    /// The pid by which the recorder knows this process. From another namespace, this waits until
+    /// the recorder next calls [`Self::pending_crash`]. This is async-signal-safe.
+    pub fn pid_in_recorder_namespace(&self) -> Option<u32> {
         if self.other_namespace().is_none() {
             return Some(std::process::id());
         }
-        let file = self.backing.descriptor.held()?;
+        let file = self.backing.descriptor.if_still_open()?;
         let ticket = self.header().u32(header::IDS).fetch_add(1, Relaxed).wrapping_add(1);
-        let (byte, question) = (QUESTION_LOCKS + i64::from(ticket), u64::from(ticket) << 32);
+        let (byte, request) = (PID_REQUEST_LOCKS + i64::from(ticket), u64::from(ticket) << 32);
         lock(&file, libc::F_SETLK, libc::F_RDLCK, byte)?;
         let (mut seen, mut unchanged) = (0, 0);
-        let answer = (0..MAX_WAIT).take_while(|_| self.has_recorder()).find_map(|_| {
-            let word = self.header().u64(header::QUESTION);
+        let answer = (0..MAX_WAIT_MS).take_while(|_| self.has_recorder()).find_map(|_| {
+            let word = self.header().u64(header::PID_REQUEST);
             let now = word.load(SeqCst);
             unchanged = if std::mem::replace(&mut seen, now) == now { unchanged + 1 } else { 0 };
             let is_answered = now as u32 != 0;
@@ -113,8 +117,8 @@ impl Journal {
                 _ = word.compare_exchange(now, 0, SeqCst, SeqCst);
                 return Some(now as u32);
             }
-            if now == 0 || is_answered && unchanged >= MAX_UNTAKEN {
-                _ = word.compare_exchange(now, question, SeqCst, SeqCst);
+            if now == 0 || is_answered && unchanged >= MAX_UNCLAIMED_MS {
+                _ = word.compare_exchange(now, request, SeqCst, SeqCst);
             }
             std::thread::sleep(Duration::from_millis(1));
             None
@@ -123,22 +127,23 @@ impl Journal {
         answer.filter(|&pid| pid != UNKNOWN)
     }
 
-    /// Tells a writer that waits in [`Self::own_pid`] its pid, if this is the recorder.
-    pub(super) fn answer_question(&self) {
-        let word = self.header().u64(header::QUESTION);
-        let question = word.load(SeqCst);
-        if question == 0
-            || question as u32 != 0
+    /// Tells a writer that waits in [`Self::pid_in_recorder_namespace`] its pid, if this is the
+    /// recorder.
+    pub(super) fn answer_pid_request(&self) {
+        let word = self.header().u64(header::PID_REQUEST);
+        let request = word.load(SeqCst);
+        if request == 0
+            || request as u32 != 0
             || self.settings.recorder != Some(std::process::id())
             || self.other_namespace().is_some()
         {
             return;
         }
         let (file, byte) =
-            (self.backing.descriptor.held(), QUESTION_LOCKS + (question >> 32) as i64);
+            (self.backing.descriptor.if_still_open(), PID_REQUEST_LOCKS + (request >> 32) as i64);
         let holder = file.and_then(|file| lock(&file, libc::F_GETLK, libc::F_WRLCK, byte));
         let holder = holder.filter(|lock| lock.l_start == byte && lock.l_pid > 0);
         let pid = holder.map_or(UNKNOWN, |lock| lock.l_pid as u32);
-        _ = word.compare_exchange(question, question | u64::from(pid), SeqCst, SeqCst);
+        _ = word.compare_exchange(request, request | u64::from(pid), SeqCst, SeqCst);
     }
 }

@@ -18,7 +18,7 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// A new chunk, unless the recording has ended. Lack of space ends it.
+    /// Claims a new chunk unless the recording has ended. Running out of space ends the recording.
     pub fn claim(journal: &Arc<Journal>) -> Option<Self> {
         if journal.state() == State::Ended {
             return None;
@@ -27,7 +27,7 @@ impl Stream {
         Some(Self { journal: journal.clone(), claim, pid: std::process::id(), used: 0, clock: 0 })
     }
 
-    /// Whether this process claimed it, and not one that it was forked from.
+    /// Whether this process claimed the chunk, rather than inheriting it through a fork.
     pub fn is_own(&self) -> bool {
         self.pid == std::process::id()
     }
@@ -35,7 +35,7 @@ impl Stream {
     /// Whether the file still has this chunk.
     #[inline(always)]
     fn is_intact(&self) -> bool {
-        self.claim.shared.u32(chunk::CRC).load(Relaxed) == self.claim.crc
+        self.claim.mapping.u32(chunk::CRC).load(Relaxed) == self.claim.crc
     }
 
     /// Publishes a record. If that fails, the writer needs another chunk.
@@ -47,15 +47,15 @@ impl Stream {
         }
         // SAFETY: only the owner writes here, and readers look no further than the length.
         let room = unsafe {
-            std::slice::from_raw_parts_mut(self.claim.shared.start().add(chunk::RECORDS), ROOM)
+            std::slice::from_raw_parts_mut(self.claim.mapping.start().add(chunk::RECORDS), ROOM)
         };
         let mut encoder = Encoder { room, used: self.used, clock: self.clock };
-        record.put(&mut encoder);
+        record.encode(&mut encoder);
         if encoder.used > ROOM {
             return false;
         }
         (self.used, self.clock) = (encoder.used, encoder.clock);
-        self.claim.shared.u32(chunk::LENGTH).store(self.used as u32, Release);
+        self.claim.mapping.u32(chunk::LENGTH).store(self.used as u32, Release);
         true
     }
 }
@@ -66,9 +66,9 @@ impl Drop for Stream {
             return;
         }
         if self.is_intact() {
-            self.journal.seal(&self.claim.shared, self.claim.owner);
+            self.journal.seal(&self.claim.mapping, self.claim.owner);
         } else {
-            self.claim.shared.give_up();
+            self.claim.mapping.detach();
         }
     }
 }

@@ -1,11 +1,13 @@
 //! Packs a block of arguments.
 //!
-//! Most events repeat an earlier one's arguments but for an id or two, and so have the same length. Such an event
-//! is kept as an *edit*: the 8-byte words in which it differs. Only the others, the *texts*, go through LZ4,
-//! which would otherwise be a quarter of the load of a PyTorch trace.
+//! Most events repeat an earlier event's arguments except for an id or two, and so have the same
+//! length. Such an event is stored as an *edit*: the 8-byte words in which it differs from its
+//! *template*. Only the other events, the *texts*, go through LZ4, which would otherwise take a
+//! quarter of the time to load a PyTorch trace.
 //!
-//! An edit is two offsets into the texts (where it belongs, and where its model lies), a bit for each of its
-//! words, and the words whose bit is set. The last word overlaps the one before, unless the length is a multiple of 8.
+//! An edit consists of two offsets into the texts (its own position and its template's), one bit
+//! for each of its words, and the words whose bit is set. The last word overlaps the one before it
+//! unless the length is a multiple of 8.
 
 use std::ops::RangeInclusive;
 
@@ -31,9 +33,9 @@ pub(super) struct Packed {
 pub(super) struct Packer {
     texts: Vec<u8>,
     edits: Vec<u8>,
-    /// By length, where the latest such text starts.
-    models: Vec<Option<u16>>,
-    /// The size of it all, unpacked.
+    /// For each length, where the latest text of that length starts.
+    templates: Vec<Option<u16>>,
+    /// The unpacked size of all that was added.
     size: usize,
     scratch: Vec<u8>,
 }
@@ -52,23 +54,25 @@ impl Packer {
     #[inline]
     pub fn push(&mut self, json: &[u8]) {
         self.size += json.len() + 1;
-        if let Ok(place) = u16::try_from(self.texts.len())
+        if let Ok(position) = u16::try_from(self.texts.len())
             && EDITABLE.contains(&json.len())
         {
-            self.models.resize(EDITABLE.end() + 1, None);
-            if self.models[json.len()].is_some_and(|model| self.edit(json, place, model)) {
+            self.templates.resize(EDITABLE.end() + 1, None);
+            if self.templates[json.len()]
+                .is_some_and(|template| self.edit(json, position, template))
+            {
                 return;
             }
-            self.models[json.len()] = Some(place);
+            self.templates[json.len()] = Some(position);
         }
         self.texts.extend_from_slice(json);
         self.texts.push(0);
     }
 
-    /// Adds `json` as an edit, unless more than half of it differs from the model.
+    /// Adds `json` as an edit, unless more than half of it differs from the template.
     #[inline]
-    fn edit(&mut self, json: &[u8], place: u16, model: u16) -> bool {
-        let old = &self.texts[model.into()..][..json.len()];
+    fn edit(&mut self, json: &[u8], position: u16, template: u16) -> bool {
+        let old = &self.texts[template.into()..][..json.len()];
         let (words, mut changed) = (json.len().div_ceil(WORD), 0_u64);
         changed |= u64::from(json.last_chunk::<WORD>() != old.last_chunk()) << (words - 1);
         for (bit, (new, old)) in
@@ -79,7 +83,8 @@ impl Packer {
         if 2 * changed.count_ones() as usize > words + 1 {
             return false;
         }
-        self.edits.extend_from_slice(&(u32::from(place) | u32::from(model) << 16).to_le_bytes());
+        self.edits
+            .extend_from_slice(&(u32::from(position) | u32::from(template) << 16).to_le_bytes());
         let end = self.edits.len() + words.div_ceil(8);
         self.edits.extend_from_slice(&changed.to_le_bytes());
         self.edits.truncate(end);
@@ -89,7 +94,7 @@ impl Packer {
         true
     }
 
-    /// Takes out all that was added.
+    /// Packs all that was added, and resets the packer.
     pub fn finish(&mut self) -> Packed {
         let length = compress_bound(self.texts.len()).and_then(|room| {
             self.scratch.resize(room.max(self.scratch.len()), 0);
@@ -109,7 +114,7 @@ impl Packer {
     pub fn clear(&mut self) {
         self.texts.clear();
         self.edits.clear();
-        self.models.clear();
+        self.templates.clear();
         self.size = 0;
     }
 }
@@ -122,11 +127,12 @@ impl Packed {
         let texts = decompress(texts, Some(self.text_bytes as i32)).expect(OURS);
         let mut done = 0;
         while let Some(&[a, b, c, d]) = edits.split_off(..4) {
-            let [place, model] = [[a, b], [c, d]].map(|it| usize::from(u16::from_le_bytes(it)));
-            raw.extend_from_slice(&texts[done..place]);
-            done = place;
-            let (start, length) = (raw.len(), memchr::memchr(0, &texts[model..]).expect(OURS));
-            raw.extend_from_slice(&texts[model..=model + length]);
+            let [position, template] =
+                [[a, b], [c, d]].map(|bytes| usize::from(u16::from_le_bytes(bytes)));
+            raw.extend_from_slice(&texts[done..position]);
+            done = position;
+            let (start, length) = (raw.len(), memchr::memchr(0, &texts[template..]).expect(OURS));
+            raw.extend_from_slice(&texts[template..=template + length]);
             let bits = edits.split_off(..length.div_ceil(8 * WORD)).expect(OURS);
             let changed = bits.iter().rfold(0, |all, &byte| all << 8 | u64::from(byte));
             for at in word_starts(changed, length) {
@@ -161,9 +167,9 @@ mod tests {
     fn a_change_of_any_byte_at_any_length_comes_back() {
         let mut packer = Packer::default();
         for length in 1..=EDITABLE.end() + 9 {
-            let (model, mut expected) = (vec![b'a'; length], Vec::new());
+            let (template, mut expected) = (vec![b'a'; length], Vec::new());
             for at in 0..=length {
-                let mut json = model.clone();
+                let mut json = template.clone();
                 json[..at].iter_mut().rev().take(1).for_each(|byte| *byte = b'b');
                 packer.push(&json);
                 packer.skip(at % 3);

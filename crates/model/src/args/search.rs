@@ -5,8 +5,9 @@ use rayon::prelude::*;
 use super::Args;
 
 impl Args {
-    /// For each event, whether `find` finds something in its arguments as the file spelled them.
-    /// Events beyond the result's end have none. `find` gives a position, and matches no zero byte.
+    /// For each event, whether `find` matches in its raw arguments. Events past the end of the
+    /// result have no arguments. `find` returns the position of a match, and must not match a zero
+    /// byte.
     pub fn search(&self, find: impl Fn(&[u8]) -> Option<usize> + Sync) -> Vec<bool> {
         let mut found = vec![false; self.blocks.last().map_or(0, |block| block.end as usize)];
         let (mut rest, mut done) = (&mut found[..], 0);

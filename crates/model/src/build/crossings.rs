@@ -1,16 +1,17 @@
-//! Keeps an annotation together with its operators where Python calls are traced too.
+//! Keeps an annotation together with its operators when Python calls are traced too.
 //!
-//! An annotation starts within one Python call (`__enter__`) and ends within another, so the two cannot
-//! nest. Those calls go to another lane. Only if one of them holds much work does the annotation go.
+//! An annotation starts within one Python call (`__enter__`) and ends within another, so it cannot
+//! nest with them. Those calls move to another lane. The annotation moves instead only if one of
+//! the calls contains a lot of work.
 
 use foldhash::HashSet;
 
-use crate::draft::Span;
-use crate::{Kind, Names, Row, Slices};
+use crate::parsed::Span;
+use crate::{Kind, Names, Nanos, Row, Slices};
 
-/// A call that is no longer than this, or than a tenth of the annotation, holds little work.
-const MAX_BRIEF_NS: i64 = 1_000_000;
-/// How many neighbours of a slice are looked at, which bounds the time for a tangled track.
+/// A call that is no longer than this, or than a tenth of the annotation, contains little work.
+const MAX_SHORT_CALL_NS: i64 = 1_000_000;
+/// How many neighbours of a slice are examined. It bounds the time for a track with many overlaps.
 const MAX_NEIGHBOURS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,8 +25,8 @@ enum Role {
 pub(super) struct Roles(Vec<Role>);
 
 impl Roles {
-    /// None if no Python call was traced.
-    pub fn of(names: &Names) -> Option<Self> {
+    /// Returns `None` if no Python call was traced.
+    pub fn new(names: &Names) -> Option<Self> {
         let role = |label: u32| match (names.label(label).kind, names.category(label)) {
             (Kind::Host, "python_function") => Role::PythonCall,
             // JAX has no categories, and its annotations look like the runtime's own slices.
@@ -54,7 +55,7 @@ impl Roles {
             later.iter().take(MAX_NEIGHBOURS).any(|span| span.end() <= call.end())
         };
         let must_stay = |&&Crossing { annotation, call }: &&Crossing| {
-            call.dur > MAX_BRIEF_NS.max(annotation.dur / 10) && holds_work(call)
+            call.dur > MAX_SHORT_CALL_NS.max(annotation.dur / 10) && holds_work(call)
         };
         let mut displaced: HashSet<u32> =
             crossings.iter().filter(must_stay).map(|crossing| crossing.annotation.event).collect();
@@ -70,12 +71,12 @@ impl Roles {
         let (mut calls, mut annotations, mut crossings) = (Vec::new(), Vec::new(), Vec::new());
         for span in spans {
             let role = self.get(span.label);
-            let (alike, others): (&mut Vec<&Span>, _) = match role {
+            let (same_role, others): (&mut Vec<&Span>, _) = match role {
                 Role::PythonCall => (&mut calls, &mut annotations),
                 Role::Annotation => (&mut annotations, &mut calls),
                 Role::Other => continue,
             };
-            for open in [&mut *alike, &mut *others] {
+            for open in [&mut *same_role, &mut *others] {
                 while open.pop_if(|top| top.end() <= span.ts).is_some() {}
             }
             let innermost = others.iter().rev().take(MAX_NEIGHBOURS);
@@ -86,7 +87,7 @@ impl Roles {
                     _ => Crossing { annotation: span, call: other },
                 },
             ));
-            alike.push(span);
+            same_role.push(span);
         }
         crossings
     }
@@ -98,23 +99,24 @@ struct Crossing<'a> {
     call: &'a Span,
 }
 
-/// An annotation that lies beside a thread's Python calls has no self time: its time is theirs.
+/// Zeroes the self time of annotations on an extra lane of a thread with Python calls. Those calls
+/// already account for that time.
 pub(super) fn clear_self_times(slices: &mut Slices, rows: &[Row], names: &Names) {
     let has_lanes = |track: &&[Row]| track.iter().any(|row| row.lane > 0);
     let mut tracks = rows.chunk_by(|a, b| a.track == b.track).filter(has_lanes).peekable();
-    let Some(roles) = tracks.peek().and_then(|_| Roles::of(names)) else { return };
-    let is_call = |slice: usize| roles.get(slices.label[slice]) == Role::PythonCall;
+    let Some(roles) = tracks.peek().and_then(|_| Roles::new(names)) else { return };
+    let is_call = |slice: usize| roles.get(slices.label[slice].raw()) == Role::PythonCall;
     let is_annotation = |&slice: &usize| {
-        matches!(names.label(slices.label[slice]).kind, Kind::Annotation | Kind::Step)
+        matches!(names.label(slices.label[slice].raw()).kind, Kind::Annotation | Kind::Step)
     };
-    let beside: Vec<usize> = tracks
-        .filter(|track| track.iter().flat_map(Row::ids).any(is_call))
-        .flat_map(|track| track.iter().filter(|row| row.lane > 0).flat_map(Row::ids))
+    let displaced: Vec<usize> = tracks
+        .filter(|track| track.iter().flat_map(Row::indexes).any(is_call))
+        .flat_map(|track| track.iter().filter(|row| row.lane > 0).flat_map(Row::indexes))
         .filter(is_annotation)
         .collect();
-    if !beside.is_empty() {
+    if !displaced.is_empty() {
         let mut self_dur = slices.self_dur.to_vec();
-        beside.into_iter().for_each(|slice| self_dur[slice] = 0);
+        displaced.into_iter().for_each(|slice| self_dur[slice] = Nanos::ZERO);
         slices.self_dur = self_dur.into();
     }
 }

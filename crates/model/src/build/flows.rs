@@ -2,10 +2,10 @@
 
 use rayon::prelude::*;
 
-use crate::draft::{Binding, Correlation, FlowPhase, FlowPoint, Span};
-use crate::{FlowKind, Flows, Kind, Names, Slices};
+use crate::parsed::{Binding, Correlation, FlowPhase, FlowPoint, Span};
+use crate::{FlowKind, Flows, Kind, Names, SliceId, Slices};
 
-/// A flow's edge: from, to and meaning. The ends are event numbers until slices have ids.
+/// A flow's start, end and kind. The two slices are event numbers until slices have ids.
 pub(super) type Link = (u32, u32, FlowKind);
 
 /// Replaces each point's binding by the event number of its slice among the sorted `spans`, where
@@ -16,7 +16,7 @@ pub(super) fn bind(points: &mut [FlowPoint], spans: &[Span]) {
     let mut started = 0;
     for point in points {
         while let Some(span) = spans.get(started).filter(|span| span.ts <= point.ts) {
-            // An instant yields to a slice that starts with it.
+            // A slice is preferred to an instant that starts at the same time.
             let hidden = span.dur == 0 && open.last().is_some_and(|top| top.ts == span.ts);
             if span.end() >= point.ts && !hidden {
                 open.push(span);
@@ -38,20 +38,21 @@ pub(super) fn bind(points: &mut [FlowPoint], spans: &[Span]) {
     }
 }
 
-/// Chains bound points into links, and counts those that were expected in one and are in none.
+/// Chains bound points into links. Also counts the points that should be in a link and are not.
 pub(super) fn chain(mut points: Vec<FlowPoint>, name_of: impl Fn(u32) -> u32) -> (Vec<Link>, u64) {
     points.par_sort_unstable_by_key(|point| point.key);
     let (mut links, mut loose) = (Vec::new(), 0);
-    for alike in points.chunk_by_mut(|a, b| a.key == b.key) {
-        if alike.iter().filter(|point| point.phase == FlowPhase::Start).count() <= 1 {
+    for same_key in points.chunk_by_mut(|a, b| a.key == b.key) {
+        if same_key.iter().filter(|point| point.phase == FlowPhase::Start).count() <= 1 {
             // A lone start comes first even if the clocks disagree.
-            alike.sort_by_key(|point| (point.phase, point.ts, point.binding, point.kind));
-            loose += chain_one(alike, &mut links);
+            same_key.sort_by_key(|point| (point.phase, point.ts, point.binding, point.kind));
+            loose += chain_one(same_key, &mut links);
             continue;
         }
         let name = |point: &FlowPoint| name_of(point.label);
-        alike.sort_by_key(|point| (name(point), point.ts, point.phase, point.binding, point.kind));
-        for flow in alike.chunk_by(|a, b| name(a) == name(b)) {
+        same_key
+            .sort_by_key(|point| (name(point), point.ts, point.phase, point.binding, point.kind));
+        for flow in same_key.chunk_by(|a, b| name(a) == name(b)) {
             loose += chain_one(flow, &mut links);
         }
     }
@@ -75,7 +76,7 @@ fn chain_one(points: &[FlowPoint], links: &mut Vec<Link>) -> u64 {
             links.push((*out, event, point.kind));
             *linked = true;
         }
-        // An end is no stop on the way: a second end fans out from the same place as the first.
+        // An end does not continue the flow, so a second end links from the same slice.
         match point.phase {
             FlowPhase::End => loose += u64::from(from.is_none() && !optional),
             _ => from = Some((event, from.is_some() || optional)),
@@ -84,7 +85,8 @@ fn chain_one(points: &[FlowPoint], links: &mut Vec<Link>) -> u64 {
     loose + u64::from(matches!(from, Some((_, false))))
 }
 
-/// The links of one source between slice ids. `slice_of` maps its event numbers to those.
+/// Converts one source's links to slice ids, and adds its launches. `slice_of` maps its event
+/// numbers to slice ids.
 pub(super) fn resolve(
     links: Vec<Link>,
     correlations: &[Correlation],
@@ -92,7 +94,7 @@ pub(super) fn resolve(
     slices: &Slices,
     names: &Names,
 ) -> Vec<Link> {
-    let kind = |slice: u32| names.label(slices.label[slice as usize]).kind;
+    let kind = |slice: u32| names.label(slices.label[slice as usize].raw()).kind;
     let (mut calls, mut work) = (Vec::new(), Vec::new());
     for correlation in correlations {
         let slice = slice_of[correlation.event as usize];
@@ -109,7 +111,7 @@ pub(super) fn resolve(
         // The latest call with this id before the work or, if the clocks disagree, the first after.
         let after = calls.partition_point(|&(other, start, _)| (other, start) <= (id, ts));
         let (_, _, call) =
-            calls[after.saturating_sub(1)..].iter().take(2).find(|call| call.0 == id)?;
+            calls[after.saturating_sub(1)..].iter().take(2).find(|&&(other, _, _)| other == id)?;
         Some((*call, slice, FlowKind::Launch))
     };
     let launches: Vec<Link> = work.into_par_iter().filter_map(launch).collect();
@@ -135,16 +137,19 @@ pub(super) fn resolve(
     links
 }
 
+/// Sorts the links, and keeps the most specific kind among duplicates.
 pub(super) fn columns(mut links: Vec<Link>) -> Flows {
     links.par_sort_unstable_by_key(|&(out, into, _)| u64::from(out) << 32 | u64::from(into));
-    links.dedup_by(|next, kept| {
-        let is_same = (next.0, next.1) == (kept.0, kept.1);
-        kept.2 = if is_same { kept.2.min(next.2) } else { kept.2 };
+    links.dedup_by(|&mut (out, into, kind), (kept_out, kept_into, kept_kind)| {
+        let is_same = (out, into) == (*kept_out, *kept_into);
+        if is_same {
+            *kept_kind = kind.min(*kept_kind);
+        }
         is_same
     });
     Flows {
-        slice_out: links.iter().map(|link| link.0).collect(),
-        slice_in: links.iter().map(|link| link.1).collect(),
-        kind: links.iter().map(|link| link.2).collect(),
+        slice_out: links.iter().map(|&(out, _, _)| SliceId::new(out)).collect(),
+        slice_in: links.iter().map(|&(_, into, _)| SliceId::new(into)).collect(),
+        kind: links.iter().map(|&(_, _, kind)| kind).collect(),
     }
 }

@@ -1,21 +1,21 @@
-//! Writes nested slices into the final columns, ordered by track, row and time.
+//! Writes nested slices into the final columns, sorted by track, row and time.
 //!
-//! The drafts' slices are freed before the derived columns are made, which keeps the peak at 52
-//! bytes a slice.
+//! The parsed slices are freed before the derived columns are made, which keeps peak memory at 52
+//! bytes for each slice.
 
 use std::ops::Range;
 
 use arrow_buffer::BooleanBuffer;
 use rayon::prelude::*;
 
-use super::BLOCK;
+use super::SLICES_PER_JOB;
 use super::nest::Nesting;
-use crate::draft::{RowSize, Span};
-use crate::{NONE, Row, Slices};
+use crate::parsed::{RowSize, Span};
+use crate::{Column, IdRange, NONE, Row, SliceId, Slices, TrackId};
 
-/// One track's slices, with what turns its source's numbers into the trace's.
-pub(super) struct Part<'a> {
-    pub track: u32,
+/// One track's slices, with what is needed to convert its source's numbers to the trace's.
+pub(super) struct TrackSlices<'a> {
+    pub track: TrackId,
     pub spans: Vec<Span>,
     pub nesting: Nesting,
     pub base_ns: i64,
@@ -23,33 +23,34 @@ pub(super) struct Part<'a> {
     pub labels: &'a [u32],
 }
 
-/// The columns (with no slice marked unfinished) and the rows.
-pub(super) fn lay_out(parts: Vec<Part>) -> (Slices, Vec<Row>) {
+/// Returns the columns, with no slice marked unfinished yet, and the rows.
+pub(super) fn lay_out(tracks: Vec<TrackSlices>) -> (Slices, Vec<Row>) {
     let mut rows = Vec::new();
-    let row_starts: Vec<Vec<u32>> = parts.iter().map(|part| place_rows(part, &mut rows)).collect();
-    let count = rows.last().map_or(0, |row| row.slices.end as usize);
+    let row_starts: Vec<Vec<u32>> =
+        tracks.iter().map(|slices| place_rows(slices, &mut rows)).collect();
+    let count = rows.last().map_or(0, |row| row.slices.end.index());
 
     let (mut ts, mut dur, mut label, mut event) =
         (vec![0; count], vec![0; count], vec![0; count], vec![0; count]);
     let pieces = (
-        split(&mut ts, &parts),
-        split(&mut dur, &parts),
-        split(&mut label, &parts),
-        split(&mut event, &parts),
+        split(&mut ts, &tracks),
+        split(&mut dur, &tracks),
+        split(&mut label, &tracks),
+        split(&mut event, &tracks),
     );
-    (parts, row_starts, pieces).into_par_iter().for_each(
-        |(part, starts, (ts, dur, label, event))| {
+    (tracks, row_starts, pieces).into_par_iter().for_each(
+        |(slices, starts, (ts, dur, label, event))| {
             rayon::join(
                 || {
-                    scatter(&part, &starts, |at, span| {
-                        ts[at] = span.ts + part.base_ns;
-                        label[at] = part.labels[span.label as usize];
+                    scatter(&slices, &starts, |at, span| {
+                        ts[at] = span.ts + slices.base_ns;
+                        label[at] = slices.labels[span.label as usize];
                     })
                 },
                 || {
-                    scatter(&part, &starts, |at, span| {
+                    scatter(&slices, &starts, |at, span| {
                         dur[at] = span.dur;
-                        event[at] = span.event + part.first_event;
+                        event[at] = span.event + slices.first_event;
                     })
                 },
             );
@@ -59,79 +60,84 @@ pub(super) fn lay_out(parts: Vec<Part>) -> (Slices, Vec<Row>) {
     let (mut self_dur, mut parent, mut track, mut depth) =
         (vec![0; count], vec![0; count], vec![0; count], vec![0; count]);
     let blocks = (
-        self_dur.par_chunks_mut(BLOCK),
-        parent.par_chunks_mut(BLOCK),
-        track.par_chunks_mut(BLOCK),
-        depth.par_chunks_mut(BLOCK),
+        self_dur.par_chunks_mut(SLICES_PER_JOB),
+        parent.par_chunks_mut(SLICES_PER_JOB),
+        track.par_chunks_mut(SLICES_PER_JOB),
+        depth.par_chunks_mut(SLICES_PER_JOB),
     );
     blocks.into_par_iter().enumerate().for_each(|(index, (self_dur, parent, track, depth))| {
-        let block = index * BLOCK..index * BLOCK + parent.len();
-        let first_row = rows.partition_point(|row| row.ids().end <= block.start);
+        let block = index * SLICES_PER_JOB..index * SLICES_PER_JOB + parent.len();
+        let first_row = rows.partition_point(|row| row.indexes().end <= block.start);
         for (at, row) in rows
             .iter()
             .enumerate()
             .skip(first_row)
-            .take_while(|(_, row)| row.ids().start < block.end)
+            .take_while(|(_, row)| row.indexes().start < block.end)
         {
-            let ids = row.ids().start.max(block.start)..row.ids().end.min(block.end);
+            let ids = row.indexes().start.max(block.start)..row.indexes().end.min(block.end);
             let local = || ids.start - block.start..ids.end - block.start;
-            track[local()].fill(row.track);
+            track[local()].fill(row.track.raw());
             depth[local()].fill(row.depth);
             match row.depth {
                 0 => parent[local()].fill(NONE),
-                _ => find_parents(&ts[ids.clone()], &ts, rows[at - 1].ids(), &mut parent[local()]),
+                _ => find_parents(
+                    &ts[ids.clone()],
+                    &ts,
+                    rows[at - 1].indexes(),
+                    &mut parent[local()],
+                ),
             }
-            let below = rows.get(at + 1).filter(|next| next.depth > 0).map_or(0..0, Row::ids);
+            let below = rows.get(at + 1).filter(|next| next.depth > 0).map_or(0..0, Row::indexes);
             subtract_children(ids.clone(), below, &ts, &dur, &mut self_dur[local()]);
         }
     });
 
     let slices = Slices {
-        ts: ts.into(),
-        dur: dur.into(),
-        self_dur: self_dur.into(),
-        label: label.into(),
-        track: track.into(),
-        depth: depth.into(),
-        parent: parent.into(),
-        event: event.into(),
-        unfinished: BooleanBuffer::new_unset(count),
+        ts: Column::from_raw(ts),
+        dur: Column::from_raw(dur),
+        self_dur: Column::from_raw(self_dur),
+        label: Column::from_raw(label),
+        track: Column::from_raw(track),
+        depth: Column::from_raw(depth),
+        parent: Column::from_raw(parent),
+        event: Column::from_raw(event),
+        unfinished: BooleanBuffer::new_unset(count).into(),
     };
     (slices, rows)
 }
 
-/// Appends a part's rows by lane and depth. Returns where each starts among the part's slices.
-fn place_rows(part: &Part, rows: &mut Vec<Row>) -> Vec<u32> {
-    let sizes = &part.nesting.rows;
+/// Appends a track's rows by lane and depth. Returns where each starts among the track's slices.
+fn place_rows(slices: &TrackSlices, rows: &mut Vec<Row>) -> Vec<u32> {
+    let sizes = &slices.nesting.rows;
     let mut order: Vec<usize> = (0..sizes.len()).collect();
     order.sort_by_key(|&row| (sizes[row].lane, sizes[row].depth));
-    let first = rows.last().map_or(0, |row| row.slices.end);
+    let first = rows.last().map_or(0, |row| row.slices.end.raw());
     let (mut starts, mut count) = (vec![0; sizes.len()], 0);
     for row in order {
-        let RowSize { lane, depth, slices } = sizes[row];
+        let RowSize { lane, depth, slices: size } = sizes[row];
         starts[row] = count;
         rows.push(Row {
-            track: part.track,
+            track: slices.track,
             lane,
             depth,
-            slices: first + count..first + count + slices,
+            slices: IdRange::new(SliceId::new(first + count), SliceId::new(first + count + size)),
         });
-        count += slices;
+        count += size;
     }
     starts
 }
 
-fn split<'a, T>(mut column: &'a mut [T], parts: &[Part]) -> Vec<&'a mut [T]> {
-    parts.iter().filter_map(|part| column.split_off_mut(..part.spans.len())).collect()
+fn split<'a, T>(mut column: &'a mut [T], tracks: &[TrackSlices]) -> Vec<&'a mut [T]> {
+    tracks.iter().filter_map(|slices| column.split_off_mut(..slices.spans.len())).collect()
 }
 
 /// Calls `write` with each slice and its index among those of its track.
-fn scatter(part: &Part, row_starts: &[u32], mut write: impl FnMut(usize, &Span)) {
-    if part.nesting.row_of.is_empty() {
-        return part.spans.iter().enumerate().for_each(|(at, span)| write(at, span));
+fn scatter(slices: &TrackSlices, row_starts: &[u32], mut write: impl FnMut(usize, &Span)) {
+    if slices.nesting.row_of.is_empty() {
+        return slices.spans.iter().enumerate().for_each(|(at, span)| write(at, span));
     }
     let mut next = row_starts.to_vec();
-    for (span, &row) in part.spans.iter().zip(&part.nesting.row_of) {
+    for (span, &row) in slices.spans.iter().zip(&slices.nesting.row_of) {
         let at = &mut next[row as usize];
         write(*at as usize, span);
         *at += 1;
@@ -159,11 +165,11 @@ fn subtract_children(
 ) {
     let mut child = below.start + ts[below.clone()].partition_point(|&start| start < ts[ids.start]);
     for (id, self_dur) in ids.zip(self_dur) {
-        let mut own = dur[id];
+        let mut rest = dur[id];
         while child < below.end && ts[child] < ts[id] + dur[id] {
-            own -= dur[child];
+            rest -= dur[child];
             child += 1;
         }
-        *self_dur = own;
+        *self_dur = rest;
     }
 }

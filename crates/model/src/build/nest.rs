@@ -9,18 +9,18 @@ use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 
-use crate::draft::{RowSize, Span};
+use crate::parsed::{RowSize, Span};
 
 /// The rows of one track.
 #[derive(Default)]
 pub(super) struct Nesting {
-    /// For each slice, an index into `rows`. Empty if the slices are in the order of those.
+    /// For each slice, an index into `rows`. It is empty if the slices are already sorted by row.
     pub row_of: Vec<u32>,
-    /// In order of first use.
+    /// The rows, in order of first use.
     pub rows: Vec<RowSize>,
 }
 
-/// Whether `spans` are laid out in `rows` as nesting would leave them. A file's word is not enough.
+/// Checks that `spans` are laid out in `rows` as nesting would leave them. A file may be wrong.
 pub(super) fn is_laid_out(mut spans: &[Span], rows: &[RowSize]) -> bool {
     let mut pairs: Vec<(&[Span], Option<&[Span]>)> = Vec::new();
     for (at, row) in rows.iter().enumerate() {
@@ -30,21 +30,21 @@ pub(super) fn is_laid_out(mut spans: &[Span], rows: &[RowSize]) -> bool {
             }
             before => row.depth == 0 && before.is_none_or(|before| before.lane < row.lane),
         };
-        let Some(own) = spans.split_off(..row.slices as usize).filter(|_| follows) else {
+        let Some(row_spans) = spans.split_off(..row.slices as usize).filter(|_| follows) else {
             return false;
         };
-        pairs.push((own, pairs.last().filter(|_| row.depth > 0).map(|&(above, _)| above)));
+        pairs.push((row_spans, pairs.last().filter(|_| row.depth > 0).map(|&(above, _)| above)));
     }
-    let fits = |(own, above): (&[Span], Option<&[Span]>)| {
+    let fits = |(row_spans, above): (&[Span], Option<&[Span]>)| {
         let is_enclosed = |mut above: &[Span]| {
-            own.iter().all(|span| {
+            row_spans.iter().all(|span| {
                 while above.get(1).is_some_and(|next| next.ts <= span.ts) {
                     above = &above[1..];
                 }
                 above.first().is_some_and(|top| top.ts <= span.ts && span.end() <= top.end())
             })
         };
-        own.is_sorted_by(|a, b| a.end() <= b.ts) && above.is_none_or(is_enclosed)
+        row_spans.is_sorted_by(|a, b| a.end() <= b.ts) && above.is_none_or(is_enclosed)
     };
     spans.is_empty() && pairs.into_par_iter().all(fits)
 }
@@ -67,15 +67,19 @@ pub(super) fn sort(spans: &mut [Span]) {
     }
     spans[..write].copy_from_slice(&stack);
     drop(stack);
-    if spans.par_windows(2).with_min_len(super::BLOCK).any(|pair| is_after(&pair[0], &pair[1])) {
+    if spans
+        .par_windows(2)
+        .with_min_len(super::SLICES_PER_JOB)
+        .any(|pair| is_after(&pair[0], &pair[1]))
+    {
         spans.sort_by_key(key);
     }
 }
 
-/// The family of slices that never go to lane 0.
+/// The nesting group of slices that never go to lane 0.
 pub(super) const DISPLACED: u32 = u32::MAX;
 
-/// Nests sorted slices. One may enclose another only if `family` is the same for both.
+/// Nests sorted slices. One may enclose another only if `family` gives both the same group.
 pub(super) fn nest(spans: &[Span], family: impl Fn(&Span) -> u32) -> Nesting {
     let mut rows = Vec::new();
     let mut row_of = vec![0; spans.len()];

@@ -3,17 +3,18 @@
 use foldhash::HashMap;
 
 use super::pair::{Paired, pair};
-use crate::draft::{AsyncEvent, DraftTrack, Edge, Span};
-use crate::{Draft, TrackKind};
+use crate::parsed::{AsyncEvent, Edge, ParsedTrack, Span};
+use crate::{ParsedFile, TrackKind};
 
-/// The slices under one outermost slice make a family.
-pub(super) fn place(draft: &mut Draft) -> Paired {
-    let mut events = std::mem::take(&mut draft.async_events);
+/// Pairs the asynchronous events and moves them to tracks. The slices under one outermost slice
+/// form a nesting group.
+pub(super) fn assign_tracks(file: &mut ParsedFile) -> Paired {
+    let mut events = std::mem::take(&mut file.async_events);
     events.sort_by_key(|event| (event.key, event.process));
     let mut paired = Paired::default();
     let mut tracks = HashMap::default();
     for operation in events.chunk_by(|a, b| a.key == b.key) {
-        let (mut spans, rest) = pair_operation(operation, draft);
+        let (mut spans, rest) = pair_operation(operation, file);
         paired = paired.join(rest);
         let end = |span: &Span| if span.dur < 0 { i64::MAX } else { span.end() };
         spans.sort_by_key(|(process, span)| (*process, span.ts, -end(span), span.event));
@@ -24,25 +25,25 @@ pub(super) fn place(draft: &mut Draft) -> Paired {
                 .filter(|(owner, root)| *owner == process && span.ts < end(root))
                 .unwrap_or((process, span));
             outermost = Some((process, root));
-            let name = draft.names.label(root.label).name;
+            let name = file.names.label(root.label).name;
             let track = *tracks.entry((process, name)).or_insert_with(|| {
-                draft.tracks.push(DraftTrack {
+                file.tracks.push(ParsedTrack {
                     process,
                     kind: TrackKind::Async,
-                    name: Some(draft.names.strings.get(name).to_owned()),
+                    name: Some(file.names.strings.get(name).to_owned()),
                     ..Default::default()
                 });
-                draft.tracks.len() - 1
+                file.tracks.len() - 1
             });
-            draft.tracks[track].spans.push(span);
-            draft.families.insert(span.event, root.event);
+            file.tracks[track].spans.push(span);
+            file.families.insert(span.event, root.event);
         }
     }
     paired
 }
 
-/// Pairs within each process first, since processes often count their ids alike, and then across.
-fn pair_operation(operation: &[AsyncEvent], draft: &Draft) -> (Vec<(u32, Span)>, Paired) {
+/// Pairs within each process first, since processes often count their ids same_role, and then across.
+fn pair_operation(operation: &[AsyncEvent], file: &ParsedFile) -> (Vec<(u32, Span)>, Paired) {
     let (mut spans, mut processes) = (Vec::new(), Vec::new());
     let mut paired = Paired::default();
     for events in operation.chunk_by(|a, b| a.process == b.process) {
@@ -54,8 +55,8 @@ fn pair_operation(operation: &[AsyncEvent], draft: &Draft) -> (Vec<(u32, Span)>,
             }
         }
         processes.resize(spans.len(), events[0].process);
-        paired = paired.join(pair(&mut spans[first..], ends, &draft.names));
+        paired = paired.join(pair(&mut spans[first..], ends, &file.names));
     }
-    let across = pair(&mut spans, std::mem::take(&mut paired.strays), &draft.names);
+    let across = pair(&mut spans, std::mem::take(&mut paired.unmatched_ends), &file.names);
     (processes.into_iter().zip(spans).collect(), paired.join(across))
 }

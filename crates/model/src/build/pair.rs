@@ -2,35 +2,35 @@
 
 use foldhash::HashMap;
 
-use crate::draft::{End, Span};
+use crate::parsed::{End, Span};
 use crate::{Names, Strings};
 
 /// What pairing leaves for the caller.
 #[derive(Default)]
 pub(super) struct Paired {
     /// Ends that closed nothing.
-    pub strays: Vec<End>,
+    pub unmatched_ends: Vec<End>,
     /// The event numbers of each begin and end whose arguments must be joined.
     pub with_args: Vec<(u32, u32)>,
 }
 
 impl Paired {
     pub fn join(mut self, mut other: Self) -> Self {
-        self.strays.append(&mut other.strays);
+        self.unmatched_ends.append(&mut other.unmatched_ends);
         self.with_args.append(&mut other.with_args);
         self
     }
 }
 
-/// Gives each begin among `spans` the length that its end implies.
+/// Gives each begin among `spans` the duration that its end implies.
 ///
 /// A named end closes the latest open begin of that name, so named slices may cross. Some producers
 /// name their ends freely; those are matched afterwards, by order alone, to the begins left open.
 pub(super) fn pair(spans: &mut [Span], ends: Vec<End>, names: &Names) -> Paired {
     let mut with_args = Vec::new();
-    let strays = sweep(spans, ends, |label| names.label(label).name, &mut with_args);
-    let strays = sweep(spans, strays, |_| Strings::EMPTY, &mut with_args);
-    Paired { strays, with_args }
+    let unmatched_ends = sweep(spans, ends, |label| names.label(label).name, &mut with_args);
+    let unmatched_ends = sweep(spans, unmatched_ends, |_| Strings::EMPTY, &mut with_args);
+    Paired { unmatched_ends, with_args }
 }
 
 fn sweep(

@@ -1,4 +1,4 @@
-//! Everything that can be done to one source without knowing the others.
+//! The build steps that need only one source.
 
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -9,96 +9,98 @@ use super::nest::{self, Nesting};
 use super::operations;
 use super::outliers::{self, Coverage};
 use super::pair::{Paired, pair};
-use crate::draft::{DraftTrack, FlowPoint, Span};
 use crate::names::Renumbering;
-use crate::{Draft, MAX_TIME, NO_TIME, Names, Problems, Severity, TimeSpan, TrackKind};
+use crate::parsed::{FlowPoint, ParsedTrack, Span};
+use crate::{
+    MAX_TIME, NO_TIME, Names, Nanos, ParsedFile, Problems, Severity, TimeSpan, Timestamp, TrackKind,
+};
 
-/// A draft whose slices all have a length and a row, and whose tracks are in time order.
+/// A parsed file whose slices all have a duration and a row, and whose tracks are sorted by time.
 pub(super) struct Prepared {
-    pub draft: Draft,
-    /// One for each of the draft's tracks.
+    pub file: ParsedFile,
+    /// The nesting of each of the file's tracks.
     pub nestings: Vec<Nesting>,
     /// The event numbers of the slices whose end was never seen.
     pub unfinished: Vec<u32>,
     /// The bound flow points of each track.
     points: Vec<Vec<FlowPoint>>,
-    /// With the base time added.
+    /// The times that the file covers, with the base time added.
     pub coverage: Option<Coverage>,
 }
 
-pub(super) fn prepare(mut draft: Draft) -> Prepared {
-    let paired = draft
+pub(super) fn prepare(mut file: ParsedFile) -> Prepared {
+    let paired = file
         .tracks
         .par_iter_mut()
-        .map(|track| pair(&mut track.spans, std::mem::take(&mut track.ends), &draft.names))
+        .map(|track| pair(&mut track.spans, std::mem::take(&mut track.ends), &file.names))
         .reduce(Paired::default, Paired::join);
-    let paired_async = operations::place(&mut draft);
-    let Paired { strays, with_args } = paired.join(paired_async);
-    draft.args.set_ends(with_args);
-    if let Some(first) = strays.iter().min_by_key(|end| end.offset) {
-        draft.problems.add(
+    let paired_async = operations::assign_tracks(&mut file);
+    let Paired { unmatched_ends, with_args } = paired.join(paired_async);
+    file.args.set_ends(with_args);
+    if let Some(first) = unmatched_ends.iter().min_by_key(|end| end.offset) {
+        file.problems.add(
             Severity::Loss,
             "end_without_begin",
-            strays.len() as u64,
+            unmatched_ends.len() as u64,
             Some(first.offset),
             || {
-                let name = draft.names.name(first.label);
+                let name = file.names.name(first.label);
                 format!("an end (\"{name:.80}\") has no begin, so its slice is missing")
             },
         );
     }
 
-    let coverage = outliers::coverage(&draft.tracks);
-    let source_end = coverage.map_or(0, |coverage| coverage.span.end);
-    let roles = Roles::of(&draft.names);
-    let (nestings, unfinished): (Vec<Nesting>, Vec<Vec<u32>>) = draft
+    let coverage = outliers::coverage(&file.tracks);
+    let source_end = coverage.map_or(0, |coverage| coverage.span.end.ns());
+    let roles = Roles::new(&file.names);
+    let (nestings, unfinished): (Vec<Nesting>, Vec<Vec<u32>>) = file
         .tracks
         .par_iter_mut()
         .map(|track| {
             let unfinished = finish_open(&mut track.spans, source_end);
-            let keeps_families = track.kind == TrackKind::Async || draft.window.span.is_some();
-            let families = keeps_families.then_some(&draft.families);
+            let keeps_families = track.kind == TrackKind::Async || file.window.span.is_some();
+            let families = keeps_families.then_some(&file.families);
             (arrange(track, families, roles.as_ref()), unfinished)
         })
         .unzip();
     let mut unfinished = unfinished.concat();
 
     let points =
-        draft.tracks.iter_mut().map(|track| std::mem::take(&mut track.flow_points)).collect();
+        file.tracks.iter_mut().map(|track| std::mem::take(&mut track.flow_points)).collect();
 
-    let problems = &mut draft.problems;
+    let problems = &mut file.problems;
     problems.add(Severity::Repair, "unfinished", unfinished.len() as u64, None, || {
         "a slice has no end; it is marked unfinished and runs to the end of the trace".into()
     });
-    let coverage = coverage.map(|coverage| rebase(coverage, &mut draft.base_ns, problems));
-    unfinished.append(&mut draft.unfinished);
+    let coverage = coverage.map(|coverage| rebase(coverage, &mut file.base_ns, problems));
+    unfinished.append(&mut file.unfinished);
     if let Some(Coverage { extent, .. }) = coverage {
-        drop_impossible_offsets(&mut draft, extent);
+        drop_impossible_offsets(&mut file, extent);
     }
-    let coverage = coverage.map(|coverage| match draft.window.span {
+    let coverage = coverage.map(|coverage| match file.window.span {
         Some(span) if span.start <= span.end && span.union(coverage.extent) == coverage.extent => {
             Coverage { span, extent: span, ..coverage }
         }
         _ => coverage,
     });
-    Prepared { draft, nestings, unfinished, points, coverage }
+    Prepared { file, nestings, unfinished, points, coverage }
 }
 
 impl Prepared {
-    /// Turns `points` into links, once the draft's names have moved into the trace's.
+    /// Turns `points` into links. The file's names must already be merged into `names`.
     pub fn chain_flows(&mut self, names: &Names, ids: &Renumbering) {
         let name_of = |label: u32| names.label(ids.labels[label as usize]).name;
         let (links, loose) = flows::chain(std::mem::take(&mut self.points).concat(), name_of);
-        self.draft.links.extend(links);
-        self.draft.problems.add(Severity::Note, "loose_flow", loose, None, || {
+        self.file.links.extend(links);
+        self.file.problems.add(Severity::Note, "loose_flow", loose, None, || {
             "a flow event has no partner, or no slice at its time, so it links nothing".into()
         });
     }
 }
 
-/// Runs the slices without an end to `source_end`, and returns their event numbers.
+/// Extends the slices without an end to `source_end`, and returns their event numbers.
 fn finish_open(spans: &mut [Span], source_end: i64) -> Vec<u32> {
-    let open = spans.par_iter_mut().with_min_len(super::BLOCK).filter(|span| span.dur < 0);
+    let open = spans.par_iter_mut().with_min_len(super::SLICES_PER_JOB).filter(|span| span.dur < 0);
     open.map(|span| {
         span.dur = (source_end - span.ts).max(0);
         span.event
@@ -106,14 +108,15 @@ fn finish_open(spans: &mut [Span], source_end: i64) -> Vec<u32> {
     .collect()
 }
 
+/// Sorts a track's events, nests its slices and binds its flow points.
 fn arrange(
-    track: &mut DraftTrack,
+    track: &mut ParsedTrack,
     families: Option<&HashMap<u32, u32>>,
     roles: Option<&Roles>,
 ) -> Nesting {
     track.values.sort_by_key(|&(ts, _)| ts);
     track.samples.sort_by_key(|sample| sample.ts);
-    // Weights are matched to samples by their place, which a lost sample would upset.
+    // Weights are matched to samples by position, so they are dropped if a sample was lost.
     let untimed = track.samples.partition_point(|sample| sample.ts == NO_TIME);
     let is_untimed = untimed > 0 && untimed == track.samples.len();
     track.measures.retain(|measure| is_untimed && measure.weights.len() == untimed);
@@ -121,7 +124,7 @@ fn arrange(
         return Nesting { row_of: Vec::new(), rows: std::mem::take(&mut track.rows) };
     }
     nest::sort(&mut track.spans);
-    let DraftTrack { spans, flow_points, .. } = track;
+    let ParsedTrack { spans, flow_points, .. } = track;
     let displaced =
         |roles: &Roles| Some(roles.displaced(spans)).filter(|events| !events.is_empty());
     let nest = || match families {
@@ -138,27 +141,30 @@ fn arrange(
     rayon::join(nest, || flows::bind(flow_points, spans)).0
 }
 
+/// Adds the base time to `coverage`, or resets the base time if it is out of range.
 fn rebase(coverage: Coverage, base_ns: &mut i64, problems: &mut Problems) -> Coverage {
     problems.add(Severity::Note, "outlier", coverage.outliers, None, || {
         "an event's time is far from all others; it is kept, but the trace's start and end ignore it".into()
     });
-    let extent = coverage.extent.shifted(*base_ns);
-    if extent.start < -MAX_TIME || extent.end > MAX_TIME {
+    let extent = coverage.extent.shifted(Nanos(*base_ns));
+    if extent.start.ns() < -MAX_TIME || extent.end.ns() > MAX_TIME {
         problems.add(Severity::Repair, "base_time", 1, None, || {
             format!("the base time {base_ns} would put events out of range, and is not added")
         });
         *base_ns = 0;
         return coverage;
     }
-    Coverage { span: coverage.span.shifted(*base_ns), extent, ..coverage }
+    Coverage { span: coverage.span.shifted(Nanos(*base_ns)), extent, ..coverage }
 }
 
-/// `extent` includes the clock offsets, which the trace's own times will not.
-fn drop_impossible_offsets(draft: &mut Draft, extent: TimeSpan) {
-    for offset in draft.processes.iter_mut().map(|process| &mut process.clock_offset_ns) {
-        let fits = |ts: i64| (-MAX_TIME..=MAX_TIME).contains(&ts.saturating_sub(*offset));
+/// Resets each clock offset that is out of range. `extent` includes the offsets, and the trace's
+/// own times will not.
+fn drop_impossible_offsets(file: &mut ParsedFile, extent: TimeSpan) {
+    for offset in file.processes.iter_mut().map(|process| &mut process.clock_offset_ns) {
+        let fits =
+            |ts: Timestamp| (-MAX_TIME..=MAX_TIME).contains(&ts.ns().saturating_sub(*offset));
         if !(fits(extent.start) && fits(extent.end)) {
-            draft.problems.add(Severity::Repair, "clock_offset", 1, None, || {
+            file.problems.add(Severity::Repair, "clock_offset", 1, None, || {
                 format!("the clock offset {offset} would put events out of range, and is left out")
             });
             *offset = 0;

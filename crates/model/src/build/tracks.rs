@@ -1,47 +1,100 @@
 //! Numbers the processes and tracks of all sources in display order, and gathers their content.
 
-use super::layout::Part;
+use std::ops::Range;
+
+use super::layout::TrackSlices;
 use super::prepare::Prepared;
-use crate::draft::{Draft, DraftTrack};
 use crate::names::Renumbering;
-use crate::{Counters, Frame, NO_TIME, NONE, Process, Samples, Source, Track, TrackKind, Unit};
+use crate::parsed::{ParsedFile, ParsedTrack, Sample};
+use crate::{
+    Column, Counters, Frame, FrameId, IdVec, NO_TIME, NONE, Nanos, OptionalId, Process, ProcessId,
+    Samples, Source, SourceId, StringId, Track, TrackId, TrackKind, Unit,
+};
 
 /// The tables that grow as sources are added.
 #[derive(Default)]
 pub(super) struct Tables<'a> {
-    pub sources: Vec<Source>,
-    pub processes: Vec<Process>,
-    pub tracks: Vec<Track>,
-    pub frames: Vec<Frame>,
-    pub parts: Vec<Part<'a>>,
-    pub points: Points,
+    pub sources: IdVec<SourceId, Source>,
+    pub processes: IdVec<ProcessId, Process>,
+    pub tracks: IdVec<TrackId, Track>,
+    pub frames: IdVec<FrameId, Frame>,
+    pub slices: Vec<TrackSlices<'a>>,
+    pub counters: CounterColumns,
+    pub samples: SampleColumns,
     rows: usize,
 }
 
-/// The columns of counters and samples.
+/// The columns of [`Counters`] while they grow.
 #[derive(Default)]
-pub(super) struct Points {
-    counters: (Vec<i64>, Vec<u32>, Vec<f64>),
-    samples: SampleColumns,
+pub(super) struct CounterColumns {
+    ts: Vec<i64>,
+    track: Vec<TrackId>,
+    value: Vec<f64>,
 }
 
-/// Time, track, frame, weight and unit.
-type SampleColumns = (Vec<i64>, Vec<u32>, Vec<u32>, Vec<i64>, Vec<Unit>);
-
-impl Points {
-    pub fn into_columns(self) -> (Counters, Samples) {
-        let (ts, track, value) = self.counters;
-        let counters = Counters { ts: ts.into(), track: track.into(), value: value.into() };
-        let (ts, track, frame, weight, unit) = self.samples;
-        let samples = Samples {
-            ts: ts.into(),
-            track: track.into(),
-            frame: frame.into(),
-            weight: weight.into(),
-            unit,
-        };
-        (counters, samples)
+impl CounterColumns {
+    /// Appends a track's values, and returns their range.
+    fn append(&mut self, track: TrackId, values: &[(i64, f64)], base_ns: i64) -> Range<usize> {
+        let start = self.ts.len();
+        self.ts.extend(values.iter().map(|&(ts, _)| ts + base_ns));
+        self.track.resize(self.ts.len(), track);
+        self.value.extend(values.iter().map(|&(_, value)| value));
+        start..self.ts.len()
     }
+
+    pub fn finish(self) -> Counters {
+        Counters {
+            ts: Column::from_raw(self.ts),
+            track: self.track.into(),
+            value: self.value.into(),
+        }
+    }
+}
+
+/// The columns of [`Samples`] while they grow.
+#[derive(Default)]
+pub(super) struct SampleColumns {
+    ts: Vec<i64>,
+    track: Vec<TrackId>,
+    frame: Vec<OptionalId<FrameId>>,
+    weight: Vec<i64>,
+    unit: Vec<Unit>,
+}
+
+impl SampleColumns {
+    /// Appends a track's samples, and returns their range.
+    fn append(
+        &mut self,
+        track: TrackId,
+        samples: &[Sample],
+        base_ns: i64,
+        first_frame: u32,
+    ) -> Range<usize> {
+        let start = self.ts.len();
+        let time =
+            |sample: &Sample| if sample.ts == NO_TIME { NO_TIME } else { sample.ts + base_ns };
+        self.ts.extend(samples.iter().map(time));
+        self.track.resize(self.ts.len(), track);
+        self.frame.extend(samples.iter().map(|sample| frame_id(sample.frame, first_frame)));
+        self.weight.extend(samples.iter().map(|sample| sample.weight));
+        self.unit.extend(samples.iter().map(|sample| sample.unit));
+        start..self.ts.len()
+    }
+
+    pub fn finish(self) -> Samples {
+        Samples {
+            ts: Column::from_raw(self.ts),
+            track: self.track.into(),
+            frame: self.frame.into(),
+            weight: self.weight.into(),
+            unit: self.unit.into(),
+        }
+    }
+}
+
+/// The trace's id for a frame of a source whose frames start at `first_frame`.
+fn frame_id(frame: u32, first_frame: u32) -> OptionalId<FrameId> {
+    (frame != NONE).then(|| FrameId::new(frame + first_frame)).into()
 }
 
 impl<'a> Tables<'a> {
@@ -49,27 +102,27 @@ impl<'a> Tables<'a> {
     pub fn add(
         &mut self,
         prepared: &mut Prepared,
-        clock_offset_ns: i64,
+        clock_offset_ns: Nanos,
         ids: &'a Renumbering,
         first_event: u32,
     ) {
-        let draft = &mut prepared.draft;
+        let file = &mut prepared.file;
         let first_source = self.sources.len() as u32;
-        self.sources.extend(sources(draft));
+        self.sources.extend(sources(file));
         let first_frame = self.frames.len() as u32;
-        let frame_id = |frame: u32| if frame == NONE { NONE } else { frame + first_frame };
-        self.frames.extend(draft.frames.drain(..).map(|frame| Frame {
-            parent: frame_id(frame.parent),
-            name: ids.strings[frame.name as usize],
-            file: ids.strings[frame.file as usize],
+
+        self.frames.extend(file.frames.drain(..).map(|frame| Frame {
+            parent: frame_id(frame.parent, first_frame),
+            name: StringId::new(ids.strings[frame.name as usize]),
+            file: StringId::new(ids.strings[frame.file as usize]),
             line: frame.line,
         }));
 
         let mut order: Vec<usize> =
-            (0..draft.tracks.len()).filter(|&at| has_events(&draft.tracks[at])).collect();
+            (0..file.tracks.len()).filter(|&at| has_events(&file.tracks[at])).collect();
         order.sort_by_cached_key(|&at| {
-            let track = &draft.tracks[at];
-            let process = &draft.processes[track.process as usize];
+            let track = &file.tracks[at];
+            let process = &file.processes[track.process as usize];
             let of_thread = matches!(track.kind, TrackKind::Thread | TrackKind::Samples);
             (
                 (process.sort_index, id_order(&process.pid), track.process),
@@ -79,41 +132,32 @@ impl<'a> Tables<'a> {
 
         let (mut last_process, mut base_ns) = (NONE, 0);
         for at in order {
-            let track = std::mem::take(&mut draft.tracks[at]);
+            let track = std::mem::take(&mut file.tracks[at]);
             if std::mem::replace(&mut last_process, track.process) != track.process {
-                let process = std::mem::take(&mut draft.processes[track.process as usize]);
-                base_ns = draft.base_ns.saturating_sub(process.clock_offset_ns);
+                let process = std::mem::take(&mut file.processes[track.process as usize]);
+                base_ns = file.base_ns.saturating_sub(process.clock_offset_ns);
                 self.processes.push(Process {
-                    source: (first_source + process.source).min(self.sources.len() as u32 - 1),
-                    host: process.host.or_else(|| draft.host.clone()),
-                    rank: process.rank.or(draft.rank),
-                    clock_offset_ns: clock_offset_ns.saturating_add(process.clock_offset_ns),
+                    source: SourceId::new(
+                        (first_source + process.source).min(self.sources.len() as u32 - 1),
+                    ),
+                    host: process.host.or_else(|| file.host.clone()),
+                    rank: process.rank.or(file.rank),
+                    clock_offset_ns: clock_offset_ns.saturating_add(Nanos(process.clock_offset_ns)),
                     pid: process.pid,
                     name: process.name,
                     labels: process.labels,
                 });
             }
-            let id = self.tracks.len() as u32;
-            let Points { counters, samples } = &mut self.points;
-            let (end, length) = match track.kind {
-                TrackKind::Counter => {
-                    counters
-                        .extend(track.values.iter().map(|&(ts, value)| (ts + base_ns, id, value)));
-                    (counters.0.len(), track.values.len())
-                }
-                TrackKind::Samples => {
-                    let (rows, time) =
-                        (track.samples.iter(), |ts| if ts == NO_TIME { ts } else { ts + base_ns });
-                    samples.extend(
-                        rows.map(|s| (time(s.ts), id, frame_id(s.frame), s.weight, s.unit)),
-                    );
-                    (samples.0.len(), track.samples.len())
-                }
+            let id = TrackId::from_index(self.tracks.len());
+            let content = match track.kind {
+                TrackKind::Counter => self.counters.append(id, &track.values, base_ns),
+                TrackKind::Samples => self.samples.append(id, &track.samples, base_ns, first_frame),
                 TrackKind::Thread | TrackKind::Async => {
                     let nesting = std::mem::take(&mut prepared.nestings[at]);
-                    let rows = nesting.rows.len();
+                    let first_row = self.rows;
+                    self.rows += nesting.rows.len();
                     let (spans, labels) = (track.spans, &ids.labels[..]);
-                    self.parts.push(Part {
+                    self.slices.push(TrackSlices {
                         track: id,
                         spans,
                         nesting,
@@ -121,12 +165,11 @@ impl<'a> Tables<'a> {
                         first_event,
                         labels,
                     });
-                    self.rows += rows;
-                    (self.rows, rows)
+                    first_row..self.rows
                 }
             };
             self.tracks.push(Track {
-                process: self.processes.len() as u32 - 1,
+                process: ProcessId::from_index(self.processes.len() - 1),
                 kind: track.kind,
                 tid: track.tid,
                 name: track.name,
@@ -134,34 +177,35 @@ impl<'a> Tables<'a> {
                 stream: track.stream,
                 measure: track.measure,
                 measures: track.measures,
-                content: end - length..end,
+                content,
             });
         }
-        draft.tracks = Vec::new();
+        file.tracks = Vec::new();
     }
 }
 
-fn sources(draft: &mut Draft) -> Vec<Source> {
-    if !draft.origins.is_empty() {
-        return std::mem::take(&mut draft.origins);
+fn sources(file: &mut ParsedFile) -> Vec<Source> {
+    if !file.origins.is_empty() {
+        return std::mem::take(&mut file.origins);
     }
-    let ranks = || draft.processes.iter().filter_map(|process| process.rank).chain(draft.rank);
-    let rank = ranks().min().filter(|&least| ranks().all(|rank| rank == least));
-    let endings = std::mem::take(&mut draft.endings);
+    let ranks = || file.processes.iter().filter_map(|process| process.rank).chain(file.rank);
+    let rank = ranks().min().filter(|&min| ranks().all(|rank| rank == min));
+    let exits = std::mem::take(&mut file.exits);
     vec![Source {
-        path: draft.path.clone(),
-        format: draft.format.into(),
+        path: file.path.clone(),
+        format: file.format.into(),
         rank,
-        endings,
+        exits,
         ..Source::default()
     }]
 }
 
-fn has_events(track: &DraftTrack) -> bool {
+fn has_events(track: &ParsedTrack) -> bool {
     !(track.spans.is_empty() && track.values.is_empty() && track.samples.is_empty())
 }
 
-/// Numbers by value, then texts, then no id. Shorter texts come first, so `stream 7` is above `stream 20`.
+/// The sort key of a pid or tid: numbers by value, then text, then missing ids. Shorter text comes
+/// first, so `stream 7` is above `stream 20`.
 fn id_order(id: &Option<String>) -> (i128, usize, Option<&str>) {
     match id {
         Some(text) => (text.parse().unwrap_or(i128::MAX - 1), text.len(), Some(text)),

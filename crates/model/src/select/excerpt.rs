@@ -1,68 +1,52 @@
-//! A selection that leaves the trace as it is.
+//! Copies a part of a trace, and leaves the trace unchanged.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::{Kept, Periods, Selection, Unselectable, subset, words};
-use crate::Trace;
+use super::kept::Kept;
+use super::subset;
 use crate::args::{Args, Writer};
+use crate::selection::join_present;
+use crate::{Selection, Timestamp, Trace};
 
 impl Trace {
-    /// A copy of what touches `window`, on the corrected clock, on the tracks that are chosen.
-    pub fn excerpt(&self, window: Range<i64>, tracks: &[bool]) -> Self {
-        let is_timed = window != (i64::MIN..i64::MAX);
-        let periods = Arc::new(Periods::new(vec![window.clone()]));
-        let is_kept = |at: usize| {
-            let Range { start, end } = self.corrected(at);
-            tracks[self.slices.track[at] as usize]
-                && start < window.end
-                && (end > window.start || start >= window.start)
-        };
-        let kept = Kept {
-            slices: (0..self.slices.ts.len()).map(is_kept).collect(),
-            periods: tracks.iter().map(|&is_chosen| is_chosen.then(|| periods.clone())).collect(),
-        };
-        let clipped = self.clip(&kept);
-        let span = self.span_of(&kept, &clipped);
-        let mut part = subset::of(self.without_args(), &kept, is_timed, clipped);
-        part.note_selection(self.describe_area(&window, tracks));
-        self.lend_args(Self { span, extent: span, ..part })
+    /// Copies what touches `window`, on the corrected clock, from the chosen `tracks`.
+    pub fn excerpt(&self, window: Range<Timestamp>, tracks: &[bool]) -> Self {
+        let mut kept = Kept::window(self, window.clone(), tracks.iter().copied());
+        kept.drop_outside(self, &window);
+        let is_timed = window != Timestamp::ALL;
+        let mut excerpt = subset::copy_kept(self.clone_without_args(), &kept, is_timed);
+        excerpt.record_selection(self.describe_area(&window, tracks));
+        excerpt.with_args_from(self)
     }
 
-    /// A copy of what [`Self::select`] would leave.
-    pub fn selected(&self, selection: &Selection) -> Result<Self, Unselectable> {
-        let (kept, window) = self.kept_by(selection)?;
-        Ok(self.lend_args(self.without_args().narrow(selection, kept, &window)))
-    }
-
-    fn describe_area(&self, window: &Range<i64>, tracks: &[bool]) -> Option<String> {
-        let since_start = |time: i64| {
-            let span = self.span.filter(|_| time != i64::MIN && time != i64::MAX)?;
-            Some(time.saturating_sub(span.start))
+    fn describe_area(&self, window: &Range<Timestamp>, tracks: &[bool]) -> Option<String> {
+        let since_start = |time: Timestamp| {
+            let span = self.span.filter(|_| time != Timestamp::MIN && time != Timestamp::MAX)?;
+            Some(time.saturating_since(span.start))
         };
         let (from, until) = (since_start(window.start), since_start(window.end));
         let chosen = tracks.iter().filter(|&&is_chosen| is_chosen).count();
         let tracks =
             (chosen < tracks.len()).then(|| format!("{chosen} of {} tracks", tracks.len()));
-        words::joined([Selection { from, until, ..Selection::default() }.describe(), tracks], ", ")
+        join_present([Selection { from, until, ..Selection::default() }.describe(), tracks], ", ")
     }
 
-    /// Gives a part of this trace a copy of its slices' arguments.
-    fn lend_args(&self, part: Self) -> Self {
-        let mut events = part.slices.event.to_vec();
+    /// Copies the arguments of this trace's slices from the trace that it was cut from.
+    pub(super) fn with_args_from(self, whole: &Self) -> Self {
+        let mut events = self.slices.event.to_vec();
         events.sort_unstable();
         events.dedup();
-        let (mut reader, mut writer) = (self.args.reader(), Writer::default());
+        let (mut reader, mut writer) = (whole.args.reader(), Writer::default());
         for event in events {
             if let Some(json) = reader.json(event) {
                 writer.push(event, json.as_bytes());
             }
         }
-        Self { args: std::mem::take(writer.finish()), ..part }
+        Self { args: std::mem::take(writer.finish()), ..self }
     }
 
-    /// Shares the columns, and copies the small tables.
-    fn without_args(&self) -> Self {
+    /// Shares the columns, copies the small tables, and leaves out the arguments.
+    pub(super) fn clone_without_args(&self) -> Self {
         Self {
             sources: self.sources.clone(),
             processes: self.processes.clone(),

@@ -1,53 +1,42 @@
-//! Chooses among the values that samples have.
+//! Switches samples to another of their measures, such as a pprof file's `alloc_space`.
 
 use std::collections::BTreeSet;
 
-use super::{Kept, Selection, Unselectable};
+use super::kept::Kept;
 use crate::{Trace, TrackKind};
 
-impl Selection {
-    pub(super) fn check_measure(&self, present: BTreeSet<&str>) -> Result<(), Unselectable> {
-        let Some(name) = self.measure.as_deref().filter(|name| !present.contains(name)) else {
-            return Ok(());
-        };
-        Err(Unselectable(match Vec::from_iter(present).join(", ") {
-            names if names.is_empty() => {
-                format!("the trace names no measures, so {name} cannot be selected")
-            }
-            names => format!("the trace has no measure {name}; it has {names}"),
-        }))
-    }
-}
-
 impl Trace {
-    /// The names of all that its samples measure, in use or not.
+    /// The names of all measures that the samples have, whether in use or not.
     pub fn measures(&self) -> BTreeSet<&str> {
         let all = self.tracks.iter().flat_map(|track| &track.measures);
         all.map(|measure| measure.name.as_str()).chain(self.measures_in_use()).collect()
     }
 
-    /// The names of what the samples' weights measure.
+    /// The names of the measures that currently give the samples their weights.
     pub fn measures_in_use(&self) -> BTreeSet<&str> {
         self.tracks.iter().filter_map(|track| track.measure.as_deref()).collect()
     }
 
+    /// Takes the samples' weights from the measure `name`, and drops sample tracks without it.
     pub(super) fn choose_measure(&mut self, name: &str, kept: &mut Kept) {
         let mut weights = self.samples.weight.to_vec();
-        for (track, periods) in self.tracks.iter_mut().zip(&mut kept.periods) {
+        let mut units = self.samples.unit.to_vec();
+        for (track, intervals) in self.tracks.iter_mut().zip(&mut kept.intervals) {
             if track.kind != TrackKind::Samples || track.measure.as_deref() == Some(name) {
                 continue;
             }
             let Some(measure) = track.measures.iter().find(|measure| measure.name == name) else {
-                *periods = None;
+                *intervals = None;
                 continue;
             };
             weights[track.content.clone()].copy_from_slice(&measure.weights);
-            self.samples.unit[track.content.clone()].fill(measure.unit);
+            units[track.content.clone()].fill(measure.unit);
             if track.name == track.measure {
                 track.name = Some(name.to_owned());
             }
             track.measure = Some(name.to_owned());
         }
         self.samples.weight = weights.into();
+        self.samples.unit = units.into();
     }
 }

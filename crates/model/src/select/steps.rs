@@ -1,4 +1,4 @@
-//! What belongs to some steps: their host slices, those that enclose them, and the device work that
+//! Selects by step: the steps' host slices, the slices that enclose them, and the device work that
 //! they launched.
 
 use std::ops::{Range, RangeInclusive};
@@ -6,114 +6,127 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Kept, Periods, Unselectable, absent};
-use crate::steps::Step;
-use crate::{Kind, NONE, Process, Trace};
+use super::kept::{Intervals, Kept, corrected_times};
+use crate::{Kind, Nanos, Process, SliceId, SourceId, Timestamp, Trace};
 
-/// The processes of one rank of one source go through their steps together.
-fn team(process: &Process) -> (u32, Option<i32>) {
-    (process.source, process.rank)
+/// Processes with the same source and rank share their steps.
+#[derive(PartialEq, Eq, Hash)]
+struct RankKey {
+    source: SourceId,
+    rank: Option<i32>,
 }
 
-/// Those of the slice that marks a step. An instant takes a nanosecond.
-pub(super) fn times(trace: &Trace, slice: u32) -> Range<i64> {
-    let Range { start, end } = trace.corrected(slice as usize);
-    start..end.max(start.saturating_add(1))
+impl RankKey {
+    fn new(process: &Process) -> Self {
+        Self { source: process.source, rank: process.rank }
+    }
 }
 
+/// When the selected steps of one rank run.
+struct StepIntervals {
+    all: Intervals,
+    in_window: Arc<Intervals>,
+}
+
+impl StepIntervals {
+    fn new(times: Vec<Range<Timestamp>>, window: &Range<Timestamp>) -> Self {
+        let all = Intervals::new(times);
+        Self { in_window: Arc::new(Intervals(all.within(window.clone()).collect())), all }
+    }
+}
+
+/// The corrected times of the slice that marks a step. An instant counts as one nanosecond.
+pub(super) fn step_times(trace: &Trace, slice: SliceId) -> Range<Timestamp> {
+    let Range { start, end } = corrected_times(trace, slice);
+    start..end.max(start.saturating_add(Nanos(1)))
+}
+
+/// What belongs to the steps with these `numbers` in the chosen `processes`.
+///
+/// A rank that marks no steps uses `fallback`, the times of the selected steps of all ranks.
 pub(super) fn keep(
     trace: &Trace,
     numbers: &RangeInclusive<i64>,
     processes: &[bool],
-    window: &Range<i64>,
-) -> Result<Kept, Unselectable> {
-    let mut steps = trace.steps();
-    steps.retain(|step| {
-        processes[trace.tracks[trace.slices.track[step.slice as usize] as usize].process as usize]
-    });
-    let chosen = steps.iter().filter(|step| numbers.contains(&step.number));
-    let of_any: Vec<_> = chosen.map(|step| times(trace, step.slice)).collect();
-    if of_any.is_empty() {
-        return Err(absent("step", *numbers.start(), steps.iter().map(|step| step.number)));
-    }
-    Ok(keep_among(trace, &steps, numbers, processes, window, &of_any))
-}
-
-/// A source that marks no steps goes by the times `of_any` other.
-pub(super) fn keep_among(
-    trace: &Trace,
-    steps: &[Step],
-    numbers: &RangeInclusive<i64>,
-    processes: &[bool],
-    window: &Range<i64>,
-    of_any: &[Range<i64>],
+    window: &Range<Timestamp>,
+    fallback: &[Range<Timestamp>],
 ) -> Kept {
-    let slices = &trace.slices;
-    let track_of = |slice: u32| &trace.tracks[slices.track[slice as usize] as usize];
-    let mut times: HashMap<_, Vec<Range<i64>>> = HashMap::default();
-    for step in steps.iter().filter(|step| processes[track_of(step.slice).process as usize]) {
-        let times =
-            times.entry(team(trace.process_of(slices.track[step.slice as usize]))).or_default();
-        if numbers.contains(&step.number) {
-            times.push(self::times(trace, step.slice));
-        }
-    }
-    let with_window = |times| {
-        let periods = Periods::new(times);
-        (Arc::new(Periods(periods.within(window.clone()).collect())), periods)
-    };
-    let of_any = with_window(of_any.to_vec());
-    let of_team: HashMap<_, _> =
-        times.into_iter().map(|(team, times)| (team, with_window(times))).collect();
+    let by_rank = intervals_by_rank(trace, numbers, processes, window);
+    let fallback = StepIntervals::new(fallback.to_vec(), window);
+    let whole_window = Arc::new(Intervals::new(vec![window.clone()]));
 
-    // Launches say what belongs on a device, whenever it ran. Everywhere else, time does.
-    let (flows, on_device) = (&trace.flows, |slice: u32| {
-        track_of(slice).device.is_some() || trace.label(slice).kind.is_device_work()
-    });
-    let launches = || {
-        flows
-            .slice_out
-            .iter()
-            .zip(&flows.slice_in)
-            .filter(|&(&out, &into)| !on_device(out) && on_device(into))
-    };
-    let mut is_launched = vec![false; trace.tracks.len()];
-    for (_, &into) in launches() {
-        is_launched[slices.track[into as usize] as usize] = true;
-    }
-
-    let any_time = Arc::new(Periods::new(vec![window.clone()]));
-    let mut kept = Kept { slices: vec![false; slices.ts.len()], periods: Vec::new() };
+    let mut kept = Kept { slices: vec![false; trace.slices.len()], intervals: Vec::new() };
     let mut enclosing = Vec::new();
-    for (track, is_launched) in trace.tracks.iter().zip(is_launched) {
-        let is_hosts =
-            |at: usize| matches!(trace.label(at as u32).kind, Kind::Host | Kind::Api | Kind::Step);
-        let is_launched =
-            is_launched && (track.device.is_some() || !trace.slices_on(track).any(is_hosts));
-        let (in_window, periods) =
-            of_team.get(&team(&trace.processes[track.process as usize])).unwrap_or(&of_any);
-        let counted = if is_launched { &any_time } else { in_window };
-        kept.periods.push(processes[track.process as usize].then(|| counted.clone()));
-        for at in trace.slices_on(track).filter(|_| !is_launched) {
-            let times = trace.corrected(at);
-            kept.slices[at] = periods.contains(times.start);
-            let next =
-                periods.0.get(periods.0.partition_point(|period| period.start < times.start));
-            if next.is_some_and(|period| period.end <= times.end) {
-                enclosing.push(at);
+    for ((id, track), is_launched) in trace.tracks.with_ids().zip(launched_tracks(trace)) {
+        let steps = by_rank.get(&RankKey::new(trace.process_of(id))).unwrap_or(&fallback);
+        // Device work belongs to the step that launched it, whenever it ran.
+        let counted = if is_launched { &whole_window } else { &steps.in_window };
+        kept.intervals.push(processes[track.process].then(|| counted.clone()));
+        if is_launched {
+            continue;
+        }
+        for slice in trace.slices_on(track) {
+            let times = corrected_times(trace, slice);
+            kept.slices[slice] = steps.all.contains(times.start);
+            if steps.all.has_one_within(&times) {
+                enclosing.push(slice);
             }
         }
     }
-    for (&out, &into) in launches() {
-        kept.slices[into as usize] |= kept.slices[out as usize];
+    for (call, work) in launches(trace) {
+        kept.slices[work] |= kept.slices[call];
     }
-    for at in enclosing {
-        kept.slices[at] = true;
+    // A slice that merely encloses a step is added only now, so that its launches are not kept.
+    for slice in enclosing {
+        kept.slices[slice] = true;
     }
-    for at in (0..slices.ts.len()).rev() {
-        if kept.slices[at] && slices.parent[at] != NONE {
-            kept.slices[slices.parent[at] as usize] = true;
+    for slice in trace.slices.ids().rev() {
+        if kept.slices[slice]
+            && let Some(parent) = trace.parent(slice)
+        {
+            kept.slices[parent] = true;
         }
     }
     kept
+}
+
+/// Has an entry for each chosen rank that marks steps, even if none of them is selected.
+fn intervals_by_rank(
+    trace: &Trace,
+    numbers: &RangeInclusive<i64>,
+    processes: &[bool],
+    window: &Range<Timestamp>,
+) -> HashMap<RankKey, StepIntervals> {
+    let mut times: HashMap<RankKey, Vec<Range<Timestamp>>> = HashMap::default();
+    for step in trace.steps() {
+        let process = trace.track_of(step.slice).process;
+        if processes[process] {
+            let times = times.entry(RankKey::new(&trace.processes[process])).or_default();
+            times.extend(numbers.contains(&step.number).then(|| step_times(trace, step.slice)));
+        }
+    }
+    times.into_iter().map(|(rank, times)| (rank, StepIntervals::new(times, window))).collect()
+}
+
+/// Each flow from the host to a device, as the host's call and the device's work.
+fn launches(trace: &Trace) -> impl Iterator<Item = (SliceId, SliceId)> {
+    let on_device = |slice: SliceId| {
+        trace.track_of(slice).device.is_some() || trace.label(slice).kind.is_device_work()
+    };
+    let flows = trace.flows.slice_out.iter().copied().zip(trace.flows.slice_in.iter().copied());
+    flows.filter(move |&(call, work)| !on_device(call) && on_device(work))
+}
+
+/// For each track, whether it holds launched work and is not a host thread.
+fn launched_tracks(trace: &Trace) -> Vec<bool> {
+    let mut is_launched = vec![false; trace.tracks.len()];
+    for (_, work) in launches(trace) {
+        is_launched[trace.slices.track[work]] = true;
+    }
+    let is_on_host = |slice| matches!(trace.label(slice).kind, Kind::Host | Kind::Api | Kind::Step);
+    for (track, is_launched) in trace.tracks.iter().zip(&mut is_launched) {
+        *is_launched =
+            *is_launched && (track.device.is_some() || !trace.slices_on(track).any(is_on_host));
+    }
+    is_launched
 }

@@ -1,42 +1,49 @@
-//! Copies the kept rows of every table, and points them at one another's new places.
+//! Copies the kept rows of every table, and renumbers the ids that refer to them.
 
-use arrow_buffer::{ArrowNativeType, BooleanBuffer, ScalarBuffer};
+use arrow_buffer::BooleanBuffer;
 
-use super::{Clipped, Kept};
+use super::clip::{clip_slices, clip_span};
+use super::kept::{Kept, corrected};
 use crate::{
-    Counters, Flows, Frame, Ids, NO_TIME, NONE, Row, Samples, Slices, Trace, Track, TrackKind,
+    Column, ColumnValue, Counters, Flows, Frame, Id, IdRange, Ids, OptionalId, Row, Samples,
+    Slices, Timestamp, Trace, Track, TrackId, TrackKind,
 };
 
-/// The old indexes of the kept rows of one table, ascending.
-struct Rows(Vec<u32>);
+/// The old indexes of the kept rows of one table, in ascending order.
+struct KeptRows(Vec<u32>);
 
-impl Rows {
+impl KeptRows {
     fn new(count: usize, keep: impl Fn(usize) -> bool) -> Self {
-        Self((0..count as u32).filter(|&at| keep(at as usize)).collect())
+        Self((0..count as u32).filter(|&index| keep(index as usize)).collect())
     }
 
-    /// How many kept rows precede an old index, which is the new index of a kept one.
+    /// How many kept rows precede an old index. For a kept row, that is its new index.
     fn before(&self, old: usize) -> usize {
-        self.0.partition_point(|&at| (at as usize) < old)
+        self.0.partition_point(|&index| (index as usize) < old)
     }
 
-    fn index(&self, old: u32) -> u32 {
-        if old == NONE { NONE } else { self.before(old as usize) as u32 }
+    fn renumber<I: Id>(&self, old: I) -> I {
+        I::from_index(self.before(old.index()))
+    }
+
+    fn renumber_optional<I: Id>(&self, old: OptionalId<I>) -> OptionalId<I> {
+        old.get().map(|old| self.renumber(old)).into()
     }
 
     fn each<'a, T>(&'a self, table: &'a [T]) -> impl Iterator<Item = &'a T> {
-        self.0.iter().map(|&at| &table[at as usize])
+        self.0.iter().map(|&index| &table[index as usize])
     }
 
-    fn column<T: ArrowNativeType>(&self, column: &[T]) -> ScalarBuffer<T> {
+    fn column<T: ColumnValue>(&self, column: &[T]) -> Column<T> {
         self.each(column).copied().collect()
     }
 
-    fn references(&self, column: &[u32], into: &Self) -> ScalarBuffer<u32> {
-        self.each(column).map(|&old| into.index(old)).collect()
+    /// The kept rows of a column of ids, each renumbered.
+    fn references<T: ColumnValue>(&self, column: &[T], renumber: impl Fn(T) -> T) -> Column<T> {
+        self.each(column).map(|&old| renumber(old)).collect()
     }
 
-    /// The ids that users see, given those that they saw.
+    /// The shown ids of the kept rows, given those of an `earlier` selection.
     fn ids(self, earlier: Option<&Vec<u32>>) -> Vec<u32> {
         match earlier {
             Some(ids) => self.each(ids).copied().collect(),
@@ -45,22 +52,25 @@ impl Rows {
     }
 }
 
-/// Samples without a time are left out if the selection `is_timed`.
-pub(super) fn of(trace: Trace, kept: &Kept, is_timed: bool, mut clipped: Vec<Clipped>) -> Trace {
-    let points = |times: &[i64], tracks: &[u32]| {
-        Rows::new(times.len(), |at| {
-            kept.periods[tracks[at] as usize].as_ref().is_some_and(|periods| match times[at] {
-                NO_TIME => !is_timed,
-                ts => periods
-                    .contains(ts.saturating_add(trace.process_of(tracks[at]).clock_offset_ns)),
+/// Drops all that is not `kept`. If the selection `is_timed`, samples without a timestamp go too.
+pub(super) fn copy_kept(trace: Trace, kept: &Kept, is_timed: bool) -> Trace {
+    let mut clipped = clip_slices(&trace, kept);
+    let span = clip_span(&trace, kept, &clipped);
+    let points = |times: &[Timestamp], tracks: &[TrackId]| {
+        KeptRows::new(times.len(), |index| {
+            kept.intervals_on(tracks[index]).is_some_and(|intervals| match times[index] {
+                Timestamp::NONE => !is_timed,
+                ts => intervals.contains(corrected(&trace, tracks[index], ts)),
             })
         })
     };
-    let slices = Rows::new(kept.slices.len(), |at| kept.slices[at]);
+    let slices = KeptRows::new(kept.slices.len(), |index| kept.slices[index]);
     let counters = points(&trace.counters.ts, &trace.counters.track);
     let samples = points(&trace.samples.ts, &trace.samples.track);
-    let row_slices = |row: &Row| slices.index(row.slices.start)..slices.index(row.slices.end);
-    let rows = Rows::new(trace.rows.len(), |at| !row_slices(&trace.rows[at]).is_empty());
+    let row_slices = |row: &Row| {
+        IdRange::new(slices.renumber(row.slices.start), slices.renumber(row.slices.end))
+    };
+    let rows = KeptRows::new(trace.rows.len(), |index| !row_slices(&trace.rows[index]).is_empty());
     let content = |track: &Track| {
         let table = match track.kind {
             TrackKind::Thread | TrackKind::Async => &rows,
@@ -69,20 +79,21 @@ pub(super) fn of(trace: Trace, kept: &Kept, is_timed: bool, mut clipped: Vec<Cli
         };
         table.before(track.content.start)..table.before(track.content.end)
     };
-    let tracks = Rows::new(trace.tracks.len(), |at| !content(&trace.tracks[at]).is_empty());
-    let mut processes = Rows(tracks.each(&trace.tracks).map(|track| track.process).collect());
+    let tracks =
+        KeptRows::new(trace.tracks.len(), |index| !content(&trace.tracks[index]).is_empty());
+    let mut processes =
+        KeptRows(tracks.each(&trace.tracks).map(|track| track.process.raw()).collect());
     processes.0.dedup();
     let mut is_used = vec![false; trace.frames.len()];
     for &leaf in samples.each(&trace.samples.frame) {
-        trace.stack(leaf).find(|&frame| std::mem::replace(&mut is_used[frame as usize], true));
+        trace.stack(leaf).find(|&frame| std::mem::replace(&mut is_used[frame], true));
     }
-    let frames = Rows::new(is_used.len(), |at| is_used[at]);
-    let flows = Rows::new(trace.flows.kind.len(), |at| {
-        kept.slices[trace.flows.slice_out[at] as usize]
-            && kept.slices[trace.flows.slice_in[at] as usize]
+    let frames = KeptRows::new(is_used.len(), |index| is_used[index]);
+    let flows = KeptRows::new(trace.flows.kind.len(), |index| {
+        kept.slices[trace.flows.slice_out[index]] && kept.slices[trace.flows.slice_in[index]]
     });
-    for part in &mut clipped {
-        part.slice = slices.index(part.slice);
+    for clip in &mut clipped {
+        clip.slice = slices.renumber(clip.slice);
     }
 
     let (old, earlier) = (&trace.slices, trace.ids.as_ref());
@@ -90,49 +101,53 @@ pub(super) fn of(trace: Trace, kept: &Kept, is_timed: bool, mut clipped: Vec<Cli
         processes: processes.each(&trace.processes).cloned().collect(),
         tracks: (tracks.each(&trace.tracks))
             .map(|track| Track {
-                process: processes.index(track.process),
+                process: processes.renumber(track.process),
                 content: content(track),
                 ..track.clone()
             })
             .collect(),
         rows: (rows.each(&trace.rows))
-            .map(|row| Row { track: tracks.index(row.track), slices: row_slices(row), ..*row })
+            .map(|row| Row { track: tracks.renumber(row.track), slices: row_slices(row), ..*row })
             .collect(),
         slices: Slices {
             ts: slices.column(&old.ts),
             dur: slices.column(&old.dur),
             self_dur: slices.column(&old.self_dur),
             label: slices.column(&old.label),
-            track: slices.references(&old.track, &tracks),
+            track: slices.references(&old.track, |track| tracks.renumber(track)),
             depth: slices.column(&old.depth),
-            parent: slices.references(&old.parent, &slices),
+            parent: slices.references(&old.parent, |parent| slices.renumber_optional(parent)),
             event: slices.column(&old.event),
-            unfinished: BooleanBuffer::collect_bool(slices.0.len(), |at| {
-                old.unfinished.value(slices.0[at] as usize)
-            }),
+            unfinished: BooleanBuffer::collect_bool(slices.0.len(), |index| {
+                old.unfinished[slices.0[index] as usize]
+            })
+            .into(),
         },
         counters: Counters {
             ts: counters.column(&trace.counters.ts),
-            track: counters.references(&trace.counters.track, &tracks),
+            track: counters.references(&trace.counters.track, |track| tracks.renumber(track)),
             value: counters.column(&trace.counters.value),
         },
         samples: Samples {
             ts: samples.column(&trace.samples.ts),
-            track: samples.references(&trace.samples.track, &tracks),
-            frame: samples.references(&trace.samples.frame, &frames),
+            track: samples.references(&trace.samples.track, |track| tracks.renumber(track)),
+            frame: samples
+                .references(&trace.samples.frame, |frame| frames.renumber_optional(frame)),
             weight: samples.column(&trace.samples.weight),
-            unit: samples.each(&trace.samples.unit).copied().collect(),
+            unit: samples.column(&trace.samples.unit),
         },
         frames: frames
             .each(&trace.frames)
-            .map(|frame| Frame { parent: frames.index(frame.parent), ..*frame })
+            .map(|frame| Frame { parent: frames.renumber_optional(frame.parent), ..*frame })
             .collect(),
         flows: Flows {
-            slice_out: flows.references(&trace.flows.slice_out, &slices),
-            slice_in: flows.references(&trace.flows.slice_in, &slices),
-            kind: flows.each(&trace.flows.kind).copied().collect(),
+            slice_out: flows.references(&trace.flows.slice_out, |slice| slices.renumber(slice)),
+            slice_in: flows.references(&trace.flows.slice_in, |slice| slices.renumber(slice)),
+            kind: flows.column(&trace.flows.kind),
         },
         clipped,
+        span,
+        extent: span,
         ids: Some(Ids {
             slices: slices.ids(earlier.map(|ids| &ids.slices)),
             tracks: tracks.ids(earlier.map(|ids| &ids.tracks)),

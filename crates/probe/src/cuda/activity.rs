@@ -11,15 +11,15 @@ use crate::name::{Name, bytes};
 
 const KIND_COPY: u32 = 1;
 const KIND_MEMSET: u32 = 2;
-/// The other kind for kernels would make them run one by one.
+/// This is `CONCURRENT_KERNEL`. The plain kernel kind would serialise the kernels.
 const KIND_KERNEL: u32 = 10;
 const KIND_PEER_COPY: u32 = 22;
 pub const KINDS: [u32; 4] = [KIND_KERNEL, KIND_COPY, KIND_MEMSET, KIND_PEER_COPY];
 
-/// By `copyKind`, from 1.
+/// The names of the values of `copyKind`, starting at 1.
 const DIRECTIONS: [&str; 10] =
     ["HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"];
-/// By `srcKind` and `dstKind`.
+/// The names of the values of `srcKind` and `dstKind`.
 const MEMORIES: [&str; 8] = [
     "unknown",
     "pageable",
@@ -41,7 +41,8 @@ const KERNEL_FIELDS: [(&str, usize); 8] = [
     ("dynamicSharedMemory", 80),
 ];
 
-/// Where the fields lie that all kinds have. The stream follows the device and the context; the graph ends what is read.
+/// The offsets of the fields common to all kinds. The context and the stream follow the device. The
+/// graph id is the last field that is read.
 struct Layout {
     device: usize,
     correlation: usize,
@@ -56,7 +57,7 @@ pub struct Activity<'a> {
 }
 
 impl<'a> Activity<'a> {
-    /// The record with which `bytes` start, if it is of one of our kinds.
+    /// Parses the record at the start of `bytes`, if it is one of the kinds that are recorded.
     pub fn new(bytes: &'a [u8]) -> Option<Self> {
         let layout = match u32::from_ne_bytes(*bytes.first_chunk()?) {
             KIND_KERNEL => Layout { device: 40, correlation: 92, node: 144, graph: 156 },
@@ -83,16 +84,16 @@ impl<'a> Activity<'a> {
         self.u32(self.layout.correlation)
     }
 
-    pub fn is_of_graph(&self) -> bool {
+    pub fn is_graph_node(&self) -> bool {
         self.u32(self.layout.graph) != 0
     }
 
-    /// Its device and stream.
-    pub fn place(&self) -> (u32, u32) {
+    /// The device and the stream that ran the work.
+    pub fn device_and_stream(&self) -> (u32, u32) {
         (self.u32(self.layout.device), self.u32(self.layout.device + 8))
     }
 
-    /// Its start and end on CUPTI's clock, unless it has not finished.
+    /// The start and end on CUPTI's clock, or `None` if the work has not finished.
     pub fn times(&self) -> Option<(u64, u64)> {
         Some((self.u64(16), self.u64(24))).filter(|&(start, end)| start != 0 && start <= end)
     }
@@ -105,17 +106,17 @@ impl<'a> Activity<'a> {
                 let text = unsafe {
                     bytes(std::ptr::with_exposed_provenance::<c_char>(self.u64(104) as usize))
                 };
-                Name::of(
+                Name::intern(
                     Category::Kernel,
                     "",
                     if text.is_empty() { KERNEL.text().as_bytes() } else { text },
                 )
             }
-            KIND_MEMSET => Name::of(Category::Memset, "", MEMSET.text().as_bytes()),
+            KIND_MEMSET => Name::intern(Category::Memset, "", MEMSET.text().as_bytes()),
             _ => {
                 let text = direction()
                     .map_or(COPY.text().into(), |direction| format!("Memcpy {direction}"));
-                Name::of(Category::Copy, "", text.as_bytes())
+                Name::intern(Category::Copy, "", text.as_bytes())
             }
         }
     }

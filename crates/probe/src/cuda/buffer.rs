@@ -1,61 +1,39 @@
-//! The buffers that CUPTI fills with records. It hands one back only when all the work in it has finished.
+//! The buffers that CUPTI fills with records. CUPTI returns a buffer only when all the work in it
+//! has finished.
 
-use std::alloc::{Layout, alloc_zeroed, dealloc};
-use std::ffi::c_void;
+use std::alloc::{Layout, dealloc};
 use std::ptr::null_mut;
 
 use super::activity::Activity;
-use super::collector::{self, Event};
 use super::library::Cupti;
-use crate::panic::guard;
 
-/// Small, so that little finished work waits for a kernel that still runs.
-const SIZE: usize = 32 << 10;
+/// Buffers are small, so that a long-running kernel holds back few finished records.
+pub const SIZE: usize = 32 << 10;
 
-type Words = [u64; SIZE / 8];
+pub type Words = [u64; SIZE / 8];
 
-/// The address of one that CUPTI has been given.
+/// The address of a buffer that was given to CUPTI.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Buffer(usize);
-
-pub unsafe extern "C" fn lend(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
-    // SAFETY: CUPTI gives the places for the answer, and takes a null buffer as a refusal.
-    unsafe {
-        let memory = alloc_zeroed(Layout::new::<Words>());
-        (*buffer, *size, *most_records) = (memory, if memory.is_null() { 0 } else { SIZE }, 0);
-        if !memory.is_null() {
-            guard(|| collector::send(Event::Lent(Buffer(memory.expose_provenance()))));
-        }
-    }
-}
-
-pub unsafe extern "C" fn take_back(
-    _: *mut c_void,
-    _: u32,
-    buffer: *mut u8,
-    _: usize,
-    filled: usize,
-) {
-    guard(|| {
-        collector::send(Event::Filled(Buffer(buffer.expose_provenance()), filled));
-    });
-}
+pub struct Buffer(pub usize);
 
 impl Buffer {
-    /// What it holds at this moment.
+    /// Copies the buffer's current contents.
     ///
     /// # Safety
-    /// It must be ours, and not freed.
+    /// The probe must have allocated the buffer and not yet freed it.
     pub unsafe fn copy(self) -> Vec<u64> {
         let words = std::ptr::with_exposed_provenance::<u64>(self.0);
-        // SAFETY: by the caller's word. CUPTI may be writing, which the readers of a copy allow for.
+        // SAFETY: the caller guarantees that the buffer is live. CUPTI may be writing to it, which
+        // readers of the copy tolerate.
         (0..SIZE / 8).map(|at| unsafe { words.add(at).read_volatile() }).collect()
     }
 
+    /// Frees the buffer.
+    ///
     /// # Safety
-    /// It must be ours, and CUPTI must have handed it back.
+    /// The probe must have allocated the buffer, and CUPTI must have returned it.
     pub unsafe fn free(self) {
-        // SAFETY: by the caller's word.
+        // SAFETY: the caller upholds this function's safety contract.
         unsafe { dealloc(std::ptr::with_exposed_provenance_mut(self.0), Layout::new::<Words>()) };
     }
 }
@@ -68,7 +46,7 @@ pub fn records<'a>(
 ) -> Vec<(usize, Activity<'a>)> {
     let (start, filled) = (copy.as_mut_ptr().cast::<u8>(), filled.min(size_of_val(copy)));
     let (mut record, mut offsets) = (null_mut(), Vec::new());
-    // SAFETY: CUPTI steps within the bytes that it is given, and stops at what is no record.
+    // SAFETY: CUPTI stays within the given bytes, and stops at the first invalid record.
     while filled > 0 && unsafe { (cupti.next_record)(start, filled, &mut record) } == 0 {
         let offset = record.addr().wrapping_sub(start.addr());
         if offset >= filled || offsets.last().is_some_and(|&last| offset <= last) {

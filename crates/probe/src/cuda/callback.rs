@@ -1,6 +1,6 @@
-//! What happens before and after each call, on the program's own thread.
+//! The callbacks that run before and after each CUDA call, on the program's own thread.
 //!
-//! The driver's calls within one of the runtime's are not shown.
+//! Driver calls made inside a runtime call are not recorded.
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_void};
@@ -14,14 +14,14 @@ use super::functions::{Function, KERNEL, RUNTIME, Role};
 use super::launches::{Expected, Launch};
 use super::library::Cupti;
 use super::{CUPTI, errors, range};
-use crate::device::{self, Ticket};
+use crate::device::{self, LaunchId};
 use crate::name::{Name, bytes};
 use crate::panic::guard;
 
 const STATE: u32 = 6;
-/// The callbacks by which CUPTI tells of a fatal error, and of another.
-pub const COMPLAINTS: [(u32, u32); 2] = [(STATE, 1), (STATE, 2)];
-const MOST_COMPLAINTS: u32 = 3;
+/// The callbacks through which CUPTI reports fatal and non-fatal errors.
+pub const ERROR_CALLBACKS: [(u32, u32); 2] = [(STATE, 1), (STATE, 2)];
+const MAX_REPORTED_ERRORS: u32 = 3;
 
 /// `CUpti_CallbackData`.
 #[repr(C)]
@@ -39,36 +39,38 @@ struct Call {
 
 /// `CUpti_StateData`.
 #[repr(C)]
-struct Complaint {
+struct StateData {
     status: u32,
     message: *const c_char,
 }
 
 /// The outermost call of a thread.
 #[derive(Clone, Copy)]
-struct Outer {
+struct OuterCall {
     subscription: u32,
     /// How many calls are open, this one included.
     depth: u32,
-    is_on_file: bool,
+    is_recorded: bool,
     /// When a wait began.
     since: u64,
     /// The correlation id of its launch, or 0.
     launched: u32,
 }
 
-const NONE: Outer = Outer { subscription: 0, depth: 0, is_on_file: false, since: 0, launched: 0 };
+const NONE: OuterCall =
+    OuterCall { subscription: 0, depth: 0, is_recorded: false, since: 0, launched: 0 };
 
 thread_local! {
-    static OUTER: Cell<Outer> = const { Cell::new(NONE) };
+    static OUTER: Cell<OuterCall> = const { Cell::new(NONE) };
 }
 
 static SUBSCRIPTION: AtomicU32 = AtomicU32::new(0);
 static LAUNCHES: AtomicU64 = AtomicU64::new(0);
-/// How many graphs are being captured. Any thread's launches may go into one, and then start nothing.
+/// The number of graph captures in progress. Any thread's launches may be captured, and then start
+/// no work.
 static CAPTURES: AtomicU32 = AtomicU32::new(0);
 
-/// The ends of the calls that are open will not be seen.
+/// Discards the open calls, whose exit callbacks will never arrive.
 pub fn forget_calls() {
     SUBSCRIPTION.fetch_add(1, Relaxed);
     CAPTURES.store(0, Relaxed);
@@ -78,21 +80,21 @@ pub unsafe extern "C" fn handle(_: *mut c_void, domain: u32, id: u32, data: *con
     guard(|| {
         let Some((cupti, functions)) = CUPTI.get().filter(|_| !data.is_null()) else { return };
         if domain == STATE {
-            // SAFETY: that domain's callbacks get this.
-            return complain(cupti, unsafe { &*data.cast() });
+            // SAFETY: callbacks of the state domain receive a `CUpti_StateData`.
+            return report_error(cupti, unsafe { &*data.cast() });
         }
         let Some(function) = functions.get(domain, id) else { return };
-        // SAFETY: those of functions get this.
+        // SAFETY: callbacks of API functions receive a `CUpti_CallbackData`.
         let call = unsafe { &*data.cast::<Call>() };
         let subscription = SUBSCRIPTION.load(Relaxed);
         let mut outer =
             Some(OUTER.get()).filter(|outer| outer.subscription == subscription).unwrap_or(NONE);
         if call.is_exit == 0 {
-            outer = Outer { subscription, depth: outer.depth + 1, ..outer };
+            outer = OuterCall { subscription, depth: outer.depth + 1, ..outer };
             enter(function, call, &mut outer);
             OUTER.set(outer);
         } else if outer.depth > 1 {
-            OUTER.set(Outer { depth: outer.depth - 1, ..outer });
+            OUTER.set(OuterCall { depth: outer.depth - 1, ..outer });
         } else if outer.depth == 1 {
             // Any call that is made from here on counts as nested.
             leave(cupti, function, call, outer, domain == RUNTIME);
@@ -102,78 +104,79 @@ pub unsafe extern "C" fn handle(_: *mut c_void, domain: u32, id: u32, data: *con
 }
 
 #[inline]
-fn enter(function: &Function, call: &Call, outer: &mut Outer) {
+fn enter(function: &Function, call: &Call, outer: &mut OuterCall) {
     if outer.depth == 1 {
         if let Role::Profiler(true) = function.role {
             range::open();
         }
-        outer.is_on_file = device::enter(Runtime::Cuda, &function.name);
+        outer.is_recorded = device::enter(Runtime::Cuda, &function.name);
     }
-    if !outer.is_on_file || outer.launched == call.correlation {
+    if !outer.is_recorded || outer.launched == call.correlation {
         return;
     }
-    let (ticket, expected) = match function.role {
+    let (launch_id, expected) = match function.role {
         Role::Kernel => {
             // SAFETY: CUPTI names the kernel of such a call, or leaves this null.
             let text = unsafe { bytes(call.kernel) };
-            let name = (!text.is_empty()).then(|| Name::of(Category::Kernel, "", text));
-            let is_sure = CAPTURES.load(Relaxed) == 0 && outer.launched == 0;
+            let name = (!text.is_empty()).then(|| Name::intern(Category::Kernel, "", text));
+            let expects_one = CAPTURES.load(Relaxed) == 0 && outer.launched == 0;
             (
                 launch(name.as_deref().unwrap_or(&KERNEL)),
-                if is_sure { Expected::One } else { Expected::Any },
+                if expects_one { Expected::One } else { Expected::Any },
             )
         }
         Role::Batch(name) => (launch(name), Expected::Any),
         Role::Wait(_) if outer.depth == 1 => return outer.since = monotonic_ns(),
         _ => return,
     };
-    if let Some(ticket) = ticket {
+    if let Some(launch_id) = launch_id {
         if outer.launched != 0 {
-            // The work will bear the id of this inner call.
+            // The work will carry the correlation id of this inner call.
             collector::send(Event::Replaced(outer.launched));
         }
         outer.launched = call.correlation;
         collector::send(Event::Launched(
             call.correlation,
-            Launch::new(ticket, expected, monotonic_ns()),
+            Launch::new(launch_id, expected, monotonic_ns()),
         ));
     }
 }
 
-fn launch(work: &Name) -> Option<Ticket> {
+fn launch(work: &Name) -> Option<LaunchId> {
     device::launch(Runtime::Cuda, LAUNCHES.fetch_add(1, Relaxed), work, None)
 }
 
 #[inline]
-fn leave(cupti: &Cupti, function: &Function, call: &Call, outer: Outer, is_of_runtime: bool) {
+fn leave(cupti: &Cupti, function: &Function, call: &Call, outer: OuterCall, is_runtime_api: bool) {
     // SAFETY: every function that is hooked returns a status.
     let status = unsafe { call.status.as_ref() }.copied().unwrap_or(0);
     if outer.launched != 0 {
         collector::send(Event::Returned { correlation: outer.launched, has_failed: status != 0 });
     }
-    let is_shown = outer.is_on_file && status == 0;
+    let is_shown = outer.is_recorded && status == 0;
     match function.role {
         Role::Wait(name) if is_shown => {
             let (times, mut device) = ((outer.since, monotonic_ns()), 0);
-            // SAFETY: it writes one number, or fails.
+            // SAFETY: the call only writes one integer, or fails.
             if unsafe { (cupti.device)(call.context, &mut device) } == 0
-                && let Some(ticket) = launch(name)
+                && let Some(launch_id) = launch(name)
             {
-                super::launches::finish_wait(ticket, name, device, times);
+                super::launches::finish_wait(launch_id, name, device, times);
             }
             collector::flush_while_idle(cupti);
         }
         Role::Allocate if is_shown && !call.parameters.is_null() => {
-            // SAFETY: see the role. The call has succeeded, and so has written the address.
+            // SAFETY: `Role::Allocate` describes the parameters. The call succeeded, so it has
+            // written the address.
             let (address, size) = unsafe {
-                let place =
+                let pointer =
                     std::ptr::with_exposed_provenance::<u64>(call.parameters.read() as usize);
-                (place.as_ref().copied().unwrap_or(0), call.parameters.add(1).read())
+                (pointer.as_ref().copied().unwrap_or(0), call.parameters.add(1).read())
             };
             device::detail(&format!(r#"{{"bytes":{size},"address":"{address:#x}"}}"#));
         }
-        Role::Free if outer.is_on_file && !call.parameters.is_null() => {
-            // SAFETY: see the role.
+        Role::Free if outer.is_recorded && !call.parameters.is_null() => {
+            // SAFETY: `Role::Free` describes the parameters.
             device::detail(&format!(r#"{{"address":"{:#x}"}}"#, unsafe { call.parameters.read() }));
         }
         Role::Capture(true) if status == 0 => _ = CAPTURES.fetch_add(1, Relaxed),
@@ -182,7 +185,7 @@ fn leave(cupti: &Cupti, function: &Function, call: &Call, outer: Outer, is_of_ru
         }
         _ => {}
     }
-    let failure = outer.is_on_file.then(|| errors::failure(status, is_of_runtime)).flatten();
+    let failure = outer.is_recorded.then(|| errors::failure(status, is_runtime_api)).flatten();
     device::leave(&function.name, failure.as_deref());
     if let Role::Profiler(false) = function.role {
         range::close();
@@ -190,13 +193,13 @@ fn leave(cupti: &Cupti, function: &Function, call: &Call, outer: Outer, is_of_ru
 }
 
 #[cold]
-fn complain(cupti: &Cupti, complaint: &Complaint) {
+fn report_error(cupti: &Cupti, state: &StateData) {
     static COUNT: AtomicU32 = AtomicU32::new(0);
-    if let Err(cause) = cupti.check(complaint.status)
-        && COUNT.fetch_add(1, Relaxed) < MOST_COMPLAINTS
+    if let Err(cause) = cupti.check(state.status)
+        && COUNT.fetch_add(1, Relaxed) < MAX_REPORTED_ERRORS
     {
         // SAFETY: it is null or a string, until the callback returns.
-        let message = String::from_utf8_lossy(unsafe { bytes(complaint.message) });
-        super::explain(&format!("CUDA's work may be missing: {cause} ({})", message.trim()));
+        let message = String::from_utf8_lossy(unsafe { bytes(state.message) });
+        super::report_problem(&format!("CUDA's work may be missing: {cause} ({})", message.trim()));
     }
 }

@@ -1,9 +1,12 @@
-//! The thread that gets finished work out of CUPTI and into the file.
+//! The thread that moves finished work from CUPTI to the journal.
 //!
-//! An ordinary flush keeps back every buffer that holds unfinished work. A forced one hands that work over
-//! without times, for good. So the flushes are ordinary, and finished work that stays behind is read where it
-//! lies. Force is for the end, and for a device that has long been stuck.
+//! A normal flush keeps back every buffer that holds unfinished work. A forced flush delivers that
+//! work without its times, which are then lost. So the collector uses normal flushes, and reads
+//! finished records directly from the buffers that CUPTI keeps. It forces a flush only at the end,
+//! or when a device has been stuck for a long time.
 
+use std::alloc::{Layout, alloc_zeroed};
+use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -13,21 +16,21 @@ use std::time::{Duration, Instant};
 
 use tracewell_journal::State;
 
-use super::buffer::{self, Buffer};
+use super::buffer::{self, Buffer, SIZE, Words};
 use super::launches::{Launch, Launches};
 use super::library::Cupti;
 use crate::{background, device, panic, session};
 
-const ROUND: Duration = Duration::from_millis(40);
-/// How many of the program's waits in one round may end with a flush.
-const FLUSHES_A_ROUND: u32 = 6;
+const COLLECT_INTERVAL: Duration = Duration::from_millis(40);
+/// The maximum number of flushes that the program's synchronisation calls trigger per interval.
+const MAX_FLUSHES_PER_INTERVAL: u32 = 6;
 /// How long the end of a recording waits for work that still runs.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 const STUCK_AFTER: Duration = Duration::from_secs(5);
 
-/// What the program's threads and CUPTI's tell the collector, in the order in which it happens.
+/// A message to the collector from the program's threads or CUPTI's. Messages arrive in order.
 pub enum Event {
-    /// With the call's correlation id.
+    /// A call with this correlation id has launched work.
     Launched(u32, Launch),
     /// An inner call has launched the same work again.
     Replaced(u32),
@@ -35,19 +38,19 @@ pub enum Event {
         correlation: u32,
         has_failed: bool,
     },
-    Lent(Buffer),
-    /// With the number of bytes.
-    Filled(Buffer, usize),
+    BufferProvided(Buffer),
+    /// CUPTI has returned a buffer with this many bytes filled.
+    BufferCompleted(Buffer, usize),
 }
 
-/// A buffer that CUPTI has.
-struct Held {
+/// A buffer that CUPTI currently holds.
+struct ActiveBuffer {
     buffer: Buffer,
-    /// How many were lent before it.
+    /// The number of buffers provided before this one.
     number: u64,
-    /// The offsets and times of the records that had finished at the last look. Sorted.
+    /// The sorted offsets and times of the records that had finished at the last poll.
     seen: Vec<(usize, (u64, u64))>,
-    /// The offsets of those that are on file. Sorted.
+    /// The sorted offsets of the records that are already in the journal.
     written: Vec<usize>,
 }
 
@@ -55,30 +58,31 @@ struct Collector {
     cupti: &'static Cupti,
     events: Receiver<Event>,
     launches: Launches,
-    /// The oldest first.
-    held: Vec<Held>,
-    lent: u64,
-    /// When work last arrived, or none was awaited.
+    /// The buffers that CUPTI holds, oldest first.
+    active: Vec<ActiveBuffer>,
+    buffers_provided: u64,
+    /// The last time that work arrived or none was pending.
     progress: Instant,
-    /// Whether this CUPTI puts the final times into a buffer that it keeps, once that has been seen.
+    /// Whether this CUPTI writes final times into buffers that it still holds. `None` until that is
+    /// known.
     shows_times: Option<bool>,
-    has_explained: bool,
+    has_reported_problem: bool,
 }
 
 struct Shared {
     pid: u32,
     events: Sender<Event>,
-    /// Only the collector's thread and a drain take this.
+    /// Only the collector thread and `drain` take this lock.
     collector: Mutex<Collector>,
 }
 
 static SHARED: OnceLock<Shared> = OnceLock::new();
 static HAS_THREAD: AtomicBool = AtomicBool::new(false);
-/// Unset by a drain, after which CUPTI may be taken down.
-static IS_ON: AtomicBool = AtomicBool::new(false);
-static FLUSHES_LEFT: AtomicU32 = AtomicU32::new(FLUSHES_A_ROUND);
+/// `drain` clears this, after which CUPTI may be shut down.
+static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
+static FLUSHES_LEFT: AtomicU32 = AtomicU32::new(MAX_FLUSHES_PER_INTERVAL);
 
-/// Returns whether it runs.
+/// Starts the collector, and returns whether it is running.
 pub fn start(cupti: &'static Cupti) -> bool {
     SHARED.get_or_init(|| {
         let (sender, events) = mpsc::channel();
@@ -86,22 +90,22 @@ pub fn start(cupti: &'static Cupti) -> bool {
             cupti,
             events,
             launches: Launches::default(),
-            held: Vec::new(),
-            lent: 0,
+            active: Vec::new(),
+            buffers_provided: 0,
             progress: Instant::now(),
             shows_times: None,
-            has_explained: false,
+            has_reported_problem: false,
         };
         Shared { pid: std::process::id(), events: sender, collector: Mutex::new(collector) }
     });
-    let runs = is_here() && (HAS_THREAD.load(Relaxed) || background::spawn(run));
+    let runs = runs_in_this_process() && (HAS_THREAD.load(Relaxed) || background::spawn(run));
     HAS_THREAD.store(runs, Relaxed);
-    IS_ON.store(runs, Relaxed);
+    IS_ACTIVE.store(runs, Relaxed);
     runs
 }
 
-/// In a forked child, neither its thread nor CUDA works.
-pub fn is_here() -> bool {
+/// Returns false in a forked child, where neither the collector thread nor CUDA works.
+pub fn runs_in_this_process() -> bool {
     SHARED.get().is_some_and(|shared| shared.pid == std::process::id())
 }
 
@@ -112,22 +116,50 @@ pub fn send(event: Event) {
     }
 }
 
-/// After a wait, all records are likely to be whole. The next kernel may hang, or fault and take their times along.
+pub unsafe extern "C" fn on_buffer_requested(
+    buffer: *mut *mut u8,
+    size: *mut usize,
+    max_records: *mut usize,
+) {
+    // SAFETY: CUPTI passes valid output pointers, and accepts a null buffer as a failed allocation.
+    unsafe {
+        let memory = alloc_zeroed(Layout::new::<Words>());
+        (*buffer, *size, *max_records) = (memory, if memory.is_null() { 0 } else { SIZE }, 0);
+        if !memory.is_null() {
+            panic::guard(|| send(Event::BufferProvided(Buffer(memory.expose_provenance()))));
+        }
+    }
+}
+
+pub unsafe extern "C" fn on_buffer_completed(
+    _: *mut c_void,
+    _: u32,
+    buffer: *mut u8,
+    _: usize,
+    filled: usize,
+) {
+    panic::guard(|| {
+        send(Event::BufferCompleted(Buffer(buffer.expose_provenance()), filled));
+    });
+}
+
+/// Flushes after a synchronisation, when all records are probably complete. The next kernel may
+/// hang or fault, and their times would then be lost.
 pub fn flush_while_idle(cupti: &Cupti) {
-    if IS_ON.load(Relaxed)
+    if IS_ACTIVE.load(Relaxed)
         && FLUSHES_LEFT.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
     {
         // SAFETY: CUPTI allows this within the callback of a call.
-        crate::keeping_errno(|| unsafe { (cupti.flush)(0) });
+        crate::preserving_errno(|| unsafe { (cupti.flush)(0) });
     }
 }
 
 pub fn drain() {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     let pause = || {
         (Instant::now() < deadline).then(|| std::thread::sleep(Duration::from_millis(1))).is_some()
     };
-    if !IS_ON.swap(false, Relaxed) {
+    if !IS_ACTIVE.swap(false, Relaxed) {
         return;
     }
     let mut collector = lock();
@@ -144,7 +176,7 @@ pub fn drain() {
     }
     collector.flush(true);
     collector.close(true);
-    collector.has_explained = false;
+    collector.has_reported_problem = false;
 }
 
 fn lock() -> Option<MutexGuard<'static, Collector>> {
@@ -153,43 +185,43 @@ fn lock() -> Option<MutexGuard<'static, Collector>> {
 
 fn run() {
     panic::guard(collect);
-    // The probe is off, and nothing would take CUPTI's records.
-    if IS_ON.swap(false, Relaxed) {
+    // The probe is disabled, so nothing would consume CUPTI's records.
+    if IS_ACTIVE.swap(false, Relaxed) {
         super::detach();
     }
 }
 
 fn collect() {
-    while !panic::is_off() {
-        std::thread::sleep(ROUND);
-        FLUSHES_LEFT.store(FLUSHES_A_ROUND, Relaxed);
+    while !panic::is_disabled() {
+        std::thread::sleep(COLLECT_INTERVAL);
+        FLUSHES_LEFT.store(MAX_FLUSHES_PER_INTERVAL, Relaxed);
         let Some(mut collector) = lock() else { continue };
-        if !IS_ON.load(Relaxed) {
+        if !IS_ACTIVE.load(Relaxed) {
             collector.receive();
             continue;
         }
-        collector.round();
-        // The program runs on, and need no longer pay for records.
+        collector.poll();
+        // The recording has ended, so the program should no longer pay for tracing.
         if session::current().is_some_and(|session| session.journal.state() == State::Ended) {
-            IS_ON.store(false, Relaxed);
+            IS_ACTIVE.store(false, Relaxed);
             super::detach();
         }
     }
 }
 
 impl Collector {
-    fn round(&mut self) {
+    fn poll(&mut self) {
         self.launches.compare_clocks(self.cupti);
         self.receive();
         let open = self.launches.open();
         if open == 0 {
             self.progress = Instant::now();
         }
-        if open > 0 || !self.held.is_empty() {
+        if open > 0 || !self.active.is_empty() {
             self.flush(false);
-            // Only force tells which node of a graph is stuck.
-            let is_hiding = self.peek() || open > 1 && self.shows_times != Some(true);
-            if is_hiding && self.progress.elapsed() > STUCK_AFTER {
+            // Only a forced flush shows which node of a graph is stuck.
+            let withholds_records = self.peek() || open > 1 && self.shows_times != Some(true);
+            if withholds_records && self.progress.elapsed() > STUCK_AFTER {
                 self.flush(true);
             }
         }
@@ -204,7 +236,7 @@ impl Collector {
             (self.cupti.dropped)(null_mut(), 0, &mut dropped);
         }
         if dropped > 0 {
-            self.explain(&format!(
+            self.report_problem(&format!(
                 "CUPTI has dropped {dropped} records of CUDA's work, and may drop more"
             ));
         }
@@ -213,7 +245,8 @@ impl Collector {
     }
 
     fn receive(&mut self) {
-        // A program may launch as fast as this reads, and a drain must get its turn.
+        // Take a bounded batch: the program may launch as fast as this reads, and `drain` needs the
+        // lock too.
         let events: Vec<Event> = self.events.try_iter().collect();
         for event in events {
             match event {
@@ -225,27 +258,29 @@ impl Collector {
                     _ = self.launches.remove(correlation)
                 }
                 Event::Returned { correlation, .. } => {
-                    self.launches.set_returned(correlation, self.lent)
+                    self.launches.set_returned(correlation, self.buffers_provided)
                 }
-                Event::Lent(buffer) => {
-                    self.held.push(Held {
+                Event::BufferProvided(buffer) => {
+                    self.active.push(ActiveBuffer {
                         buffer,
-                        number: self.lent,
+                        number: self.buffers_provided,
                         seen: Vec::new(),
                         written: Vec::new(),
                     });
-                    self.lent += 1;
+                    self.buffers_provided += 1;
                 }
-                Event::Filled(buffer, filled) => self.empty(buffer, filled),
+                Event::BufferCompleted(buffer, filled) => self.read_completed(buffer, filled),
             }
         }
     }
 
-    fn empty(&mut self, buffer: Buffer, filled: usize) {
-        // An earlier profiler may have left one of its own with CUPTI.
-        let Some(at) = self.held.iter().position(|held| held.buffer == buffer) else { return };
-        let Held { seen, written, .. } = self.held.remove(at);
-        // SAFETY: it is ours, and CUPTI has let go of it.
+    fn read_completed(&mut self, buffer: Buffer, filled: usize) {
+        // The buffer may belong to an earlier profiler.
+        let Some(at) = self.active.iter().position(|active| active.buffer == buffer) else {
+            return;
+        };
+        let ActiveBuffer { seen, written, .. } = self.active.remove(at);
+        // SAFETY: the probe allocated the buffer, and CUPTI has returned it.
         let mut copy = unsafe { (buffer.copy(), buffer.free()).0 };
         for (offset, record) in buffer::records(self.cupti, &mut copy, filled) {
             if let Ok(at) = seen.binary_search_by_key(&offset, |seen| seen.0)
@@ -260,25 +295,26 @@ impl Collector {
         self.progress = Instant::now();
     }
 
-    /// Writes the work that has had the same times at two looks, so that none is caught half written.
-    /// Returns whether a graph has work without times.
+    /// Writes the records whose times were the same in two polls, which rules out partly written
+    /// ones. Returns whether a graph has work without times.
     fn peek(&mut self) -> bool {
         let mut is_in_graph = false;
-        for held in &mut self.held {
-            // SAFETY: only `empty` frees it.
-            let (mut copy, seen) = (unsafe { held.buffer.copy() }, std::mem::take(&mut held.seen));
+        for active in &mut self.active {
+            // SAFETY: only `read_completed` frees it.
+            let (mut copy, seen) =
+                (unsafe { active.buffer.copy() }, std::mem::take(&mut active.seen));
             for (offset, record) in buffer::records(self.cupti, &mut copy, usize::MAX) {
-                let Err(place) = held.written.binary_search(&offset) else { continue };
+                let Err(position) = active.written.binary_search(&offset) else { continue };
                 let Some(times) = self.launches.times(&record).and(record.times()) else {
-                    is_in_graph |= record.is_of_graph() && record.times().is_none();
+                    is_in_graph |= record.is_graph_node() && record.times().is_none();
                     continue;
                 };
                 if self.shows_times != Some(false) && seen.binary_search(&(offset, times)).is_ok() {
                     self.launches.write(&record);
-                    held.written.insert(place, offset);
+                    active.written.insert(position, offset);
                     (self.shows_times, self.progress) = (Some(true), Instant::now());
                 } else {
-                    held.seen.push((offset, times));
+                    active.seen.push((offset, times));
                 }
             }
         }
@@ -286,17 +322,21 @@ impl Collector {
     }
 
     fn close(&mut self, is_last: bool) {
-        let back = self.held.first().filter(|_| !is_last).map_or(self.lent, |held| held.number);
-        if self.launches.close(back, is_last) > 0 {
-            self.explain(
+        let returned_buffers = self
+            .active
+            .first()
+            .filter(|_| !is_last)
+            .map_or(self.buffers_provided, |active| active.number);
+        if self.launches.close(returned_buffers, is_last) > 0 {
+            self.report_problem(
                 "CUPTI gave no record of some kernels: another profiler in the process may have taken them",
             );
         }
     }
 
-    fn explain(&mut self, message: &str) {
-        if !std::mem::replace(&mut self.has_explained, true) {
-            super::explain(message);
+    fn report_problem(&mut self, message: &str) {
+        if !std::mem::replace(&mut self.has_reported_problem, true) {
+            super::report_problem(message);
         }
     }
 }

@@ -1,15 +1,16 @@
-//! The names of statuses. The runtime is mostly linked into the program, where it cannot be asked for them.
+//! The names of CUDA's error codes. The runtime is usually linked statically, so it cannot be asked
+//! for them.
 
 use super::library::driver_error;
 
-/// The answer to a query, and no failure.
+/// This status answers a query and is not a failure.
 const NOT_READY: u32 = 600;
 
-/// What a call has failed with, if it has.
+/// Returns the name of the error if `status` is a failure.
 #[inline]
-pub fn failure(status: u32, is_of_runtime: bool) -> Option<String> {
+pub fn failure(status: u32, is_runtime_api: bool) -> Option<String> {
     let name = || {
-        if is_of_runtime { runtime_error(status) } else { driver_error(status).map(String::from) }
+        if is_runtime_api { runtime_error(status) } else { driver_error(status).map(String::from) }
     };
     (status != 0 && status != NOT_READY)
         .then(|| name().unwrap_or_else(|| format!("CUDA error {status}")))
@@ -17,7 +18,7 @@ pub fn failure(status: u32, is_of_runtime: bool) -> Option<String> {
 
 #[cold]
 fn runtime_error(status: u32) -> Option<String> {
-    if let Some(name) = unlike_the_drivers(status) {
+    if let Some(name) = runtime_only_name(status) {
         return Some(format!("cudaError{name}"));
     }
     let words = driver_error(status)?.strip_prefix("CUDA_ERROR_")?.split('_');
@@ -25,8 +26,8 @@ fn runtime_error(status: u32) -> Option<String> {
     Some(words.fold("cudaError".into(), |name, (first, rest)| name + first + &rest.to_lowercase()))
 }
 
-/// Any other has the number and the words of one of the driver's.
-fn unlike_the_drivers(status: u32) -> Option<&'static str> {
+/// The runtime errors whose names cannot be derived from the driver error with the same number.
+fn runtime_only_name(status: u32) -> Option<&'static str> {
     Some(match status {
         2 => "MemoryAllocation",
         3 => "InitializationError",

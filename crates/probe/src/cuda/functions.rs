@@ -1,4 +1,5 @@
-//! The functions of the runtime and the driver, and what each does. CUPTI lists them, so no id is fixed here.
+//! The functions of the runtime and the driver, and what each does. CUPTI lists them, so no id is
+//! fixed here.
 
 use std::ptr::null;
 
@@ -9,11 +10,12 @@ use crate::name::{Name, bytes};
 
 const DRIVER: u32 = 1;
 pub const RUNTIME: u32 = 2;
-/// More than either domain has.
-const MOST_IDS: u32 = 2048;
+/// An upper bound on the callback ids of both domains.
+const MAX_IDS: u32 = 2048;
 
-/// These do no work, and programs call them all the time. The last returns no status.
-const QUIET: [&str; 16] = [
+/// These are not recorded, because they do no work and programs call them constantly. The last one
+/// returns no status.
+const IGNORED: [&str; 16] = [
     "cuCtxGetCurrent",
     "cuCtxGetDevice",
     "cuDeviceGetAttribute",
@@ -32,7 +34,7 @@ const QUIET: [&str; 16] = [
     "cudaCreateChannelDesc",
 ];
 
-/// What a launch is called until its records say more.
+/// The placeholder names of launches whose records have not arrived yet.
 pub static KERNEL: Name = Name::fixed(Category::Kernel, "", "kernel");
 static GRAPH: Name = Name::fixed(Category::Kernel, "", "CUDA graph");
 pub static COPY: Name = Name::fixed(Category::Copy, "", "Memcpy");
@@ -48,9 +50,9 @@ pub enum Role {
     /// Launches any amount of work.
     Batch(&'static Name),
     Wait(&'static Name),
-    /// Its parameters start with where the address goes, and the size.
+    /// Allocates memory. The first two parameters are the output pointer and the size.
     Allocate,
-    /// They start with the address.
+    /// Frees memory. The first parameter is the address.
     Free,
     /// Begins or ends the capture of a graph.
     Capture(bool),
@@ -64,26 +66,26 @@ pub struct Function {
     pub role: Role,
 }
 
-/// By domain, and then by id.
+/// The hooked functions, indexed by domain and then by callback id.
 pub struct Functions([Vec<Option<Function>>; 2]);
 
 impl Functions {
-    pub fn of(cupti: &Cupti) -> Self {
+    pub fn new(cupti: &Cupti) -> Self {
         let function = |domain, scope, id| {
             let mut name = null();
             // SAFETY: the name is static.
             let name = unsafe {
                 bytes(((cupti.callback_name)(domain, id, &mut name) == 0).then_some(name)?)
             };
-            let name = plain(str::from_utf8(name).ok()?);
+            let name = base_name(str::from_utf8(name).ok()?);
             let is_wanted = name.starts_with("cu")
-                && !QUIET.contains(&name.strip_suffix("_v2").unwrap_or(name));
+                && !IGNORED.contains(&name.strip_suffix("_v2").unwrap_or(name));
             is_wanted.then(|| Function {
                 name: Name::new(Category::Api, scope, name.as_bytes()),
                 role: role(name),
             })
         };
-        let all = |(domain, scope)| (0..MOST_IDS).map(|id| function(domain, scope, id)).collect();
+        let all = |(domain, scope)| (0..MAX_IDS).map(|id| function(domain, scope, id)).collect();
         Self([(DRIVER, "cuda_driver"), (RUNTIME, "cuda_runtime")].map(all))
     }
 
@@ -92,17 +94,18 @@ impl Functions {
         self.0.get(domain.checked_sub(DRIVER)? as usize)?.get(id as usize)?.as_ref()
     }
 
-    /// The domain and the id of each.
+    /// Iterates over the domain and callback id of each function.
     pub fn ids(&self) -> impl Iterator<Item = (u32, u32)> {
         let all = [DRIVER, RUNTIME]
             .into_iter()
-            .flat_map(|domain| (0..MOST_IDS).map(move |id| (domain, id)));
+            .flat_map(|domain| (0..MAX_IDS).map(move |id| (domain, id)));
         all.filter(|&(domain, id)| self.get(domain, id).is_some())
     }
 }
 
-/// Without the release that brought it, and the mark of per-thread streams: `cudaMemcpy_ptds_v7000` is `cudaMemcpy`.
-fn plain(name: &str) -> &str {
+/// Removes the version suffix and the per-thread stream suffix: `cudaMemcpy_ptds_v7000` becomes
+/// `cudaMemcpy`.
+fn base_name(name: &str) -> &str {
     let is_release =
         |digits: &str| digits.len() > 3 && digits.bytes().all(|byte| byte.is_ascii_digit());
     let name = name

@@ -1,4 +1,4 @@
-//! The launches whose work is awaited, and the writing of that work.
+//! Tracks pending launches, and writes their work when it arrives.
 
 use std::cell::RefCell;
 
@@ -7,17 +7,18 @@ use tracewell_journal::monotonic_ns;
 
 use super::activity::Activity;
 use super::library::Cupti;
-use crate::device::{self, Ticket, Work};
+use crate::device::{self, LaunchId, Work};
 use crate::name::{Name, Queue};
 
-/// How far the device's times may be off, and still be believed.
-const MOST_SKEW_NS: u64 = 1_000_000_000;
-/// A smaller change of the clocks' difference is noise, and would make neighbours overlap.
-const LEAST_DRIFT_NS: u64 = 2_000;
+/// Device times further than this outside the plausible range are rejected.
+const MAX_SKEW_NS: u64 = 1_000_000_000;
+/// A smaller change in the clock offset is noise, and applying it would make adjacent work overlap.
+const MIN_DRIFT_NS: u64 = 2_000;
 /// How long a launch is remembered for records that CUPTI makes late.
-const LINGER_NS: u64 = 5_000_000_000;
-/// Beyond this many, as behind a kernel that runs for ever, those that have had some work are forgotten.
-const MOST_KEPT: usize = 1 << 18;
+const RETENTION_NS: u64 = 5_000_000_000;
+/// Above this many pending launches, as behind a kernel that never ends, those that already have
+/// some work recorded are dropped.
+const MAX_KEPT: usize = 1 << 18;
 
 /// How many records a launch will have.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,60 +28,61 @@ pub enum Expected {
 }
 
 pub struct Launch {
-    ticket: Ticket,
+    launch_id: LaunchId,
     expected: Expected,
     time: u64,
-    /// How many buffers had been lent when its call returned. Its records are in those.
+    /// The number of buffers provided when the call returned. The launch's records are in those
+    /// buffers.
     buffers: Option<u64>,
-    /// Whether the file says what came of it.
-    is_settled: bool,
-    /// When the last of those buffers was seen to be back.
+    /// Whether the launch's result is in the journal.
+    is_written: bool,
+    /// When the last of those buffers was returned.
     closed: Option<u64>,
 }
 
 impl Launch {
-    pub fn new(ticket: Ticket, expected: Expected, time: u64) -> Self {
-        Self { ticket, expected, time, buffers: None, is_settled: false, closed: None }
+    pub fn new(launch_id: LaunchId, expected: Expected, time: u64) -> Self {
+        Self { launch_id, expected, time, buffers: None, is_written: false, closed: None }
     }
 }
 
 #[derive(Default)]
 pub struct Launches {
-    /// By correlation id.
-    awaited: HashMap<u32, Launch>,
+    /// The pending launches, by correlation id.
+    pending: HashMap<u32, Launch>,
     queues: HashMap<(u32, u32), Queue>,
-    /// CUPTI's clock, less the monotonic one.
+    /// CUPTI's clock minus the monotonic clock.
     offset: u64,
     args: String,
 }
 
 impl Launches {
     pub fn add(&mut self, correlation: u32, launch: Launch) {
-        self.awaited.insert(correlation, launch);
+        self.pending.insert(correlation, launch);
     }
 
-    pub fn remove(&mut self, correlation: u32) -> Option<Ticket> {
-        self.awaited.remove(&correlation).map(|launch| launch.ticket)
+    pub fn remove(&mut self, correlation: u32) -> Option<LaunchId> {
+        self.pending.remove(&correlation).map(|launch| launch.launch_id)
     }
 
     pub fn set_returned(&mut self, correlation: u32, buffers: u64) {
-        self.awaited.entry(correlation).and_modify(|launch| launch.buffers = Some(buffers));
+        self.pending.entry(correlation).and_modify(|launch| launch.buffers = Some(buffers));
     }
 
-    /// Of how many more work may come.
+    /// The number of launches for which more work may arrive.
     pub fn open(&self) -> usize {
-        self.awaited.values().filter(|launch| launch.closed.is_none()).count()
+        self.pending.values().filter(|launch| launch.closed.is_none()).count()
     }
 
     pub fn compare_clocks(&mut self, cupti: &Cupti) {
         let reading = |_| {
             let (before, mut time) = (monotonic_ns(), 0);
-            // SAFETY: it writes one number.
+            // SAFETY: the call only writes one integer.
             let (status, took) = (unsafe { (cupti.timestamp)(&mut time) }, monotonic_ns() - before);
             (status == 0).then_some((took, time.wrapping_sub(before + took / 2)))
         };
         if let Some((took, offset)) = (0..5).filter_map(reading).min()
-            && (offset.wrapping_sub(self.offset) as i64).unsigned_abs() > LEAST_DRIFT_NS.max(took)
+            && (offset.wrapping_sub(self.offset) as i64).unsigned_abs() > MIN_DRIFT_NS.max(took)
         {
             self.offset = offset;
         }
@@ -88,60 +90,66 @@ impl Launches {
 
     /// The record's times on the monotonic clock, if it has any that fit its launch.
     pub fn times(&self, record: &Activity) -> Option<(u64, u64)> {
-        let ((start, end), launch) = (record.times()?, self.awaited.get(&record.correlation())?);
+        let ((start, end), launch) = (record.times()?, self.pending.get(&record.correlation())?);
         let (start, end) = (start.wrapping_sub(self.offset), end.wrapping_sub(self.offset));
-        let likely = launch.time.saturating_sub(MOST_SKEW_NS)..monotonic_ns() + MOST_SKEW_NS;
+        let likely = launch.time.saturating_sub(MAX_SKEW_NS)..monotonic_ns() + MAX_SKEW_NS;
         (likely.contains(&start) && likely.contains(&end)).then_some((start, end))
     }
 
-    /// Work that was launched outside the recording is left out.
+    /// Writes a record to the journal, unless its work was launched outside the recording.
     pub fn write(&mut self, record: &Activity) {
         let times = self.times(record);
-        let Some(launch) = self.awaited.get_mut(&record.correlation()) else { return };
-        let queue = self.queues.entry(record.place()).or_insert_with_key(|&(device, stream)| {
-            Queue::new(device, Some(stream), format!("GPU {device} stream {stream}"))
-        });
+        let Some(launch) = self.pending.get_mut(&record.correlation()) else { return };
+        let queue = self.queues.entry(record.device_and_stream()).or_insert_with_key(
+            |&(device, stream)| {
+                Queue::new(device, Some(stream), format!("GPU {device} stream {stream}"))
+            },
+        );
         self.args.clear();
         _ = record.args(&mut self.args);
         device::finish(
-            launch.ticket,
+            launch.launch_id,
             &Work { name: &record.name(), queue, times, args: &self.args },
         );
-        launch.is_settled = true;
+        launch.is_written = true;
         if launch.expected == Expected::One {
-            self.awaited.remove(&record.correlation());
+            self.pending.remove(&record.correlation());
         }
     }
 
-    /// The first `back` buffers are all back. Returns how many kernels are given up for lack of a record.
-    pub fn close(&mut self, back: u64, is_last: bool) -> usize {
-        let (now, is_crowded, mut missing) = (monotonic_ns(), self.awaited.len() > MOST_KEPT, 0);
-        self.awaited.retain(|_, launch| {
-            if launch.closed.is_none() && launch.buffers.is_some_and(|buffers| buffers <= back) {
+    /// Retires launches, given that CUPTI has returned the first `returned_buffers` buffers.
+    /// Returns how many kernels were dropped because they had no record.
+    pub fn close(&mut self, returned_buffers: u64, is_last: bool) -> usize {
+        let (now, is_over_limit, mut missing) = (monotonic_ns(), self.pending.len() > MAX_KEPT, 0);
+        self.pending.retain(|_, launch| {
+            if launch.closed.is_none()
+                && launch.buffers.is_some_and(|buffers| buffers <= returned_buffers)
+            {
                 launch.closed = Some(now);
                 if launch.expected == Expected::Any
-                    && !std::mem::replace(&mut launch.is_settled, true)
+                    && !std::mem::replace(&mut launch.is_written, true)
                 {
-                    device::cancel(launch.ticket);
+                    device::cancel(launch.launch_id);
                 }
             }
             let is_over = launch
                 .closed
-                .is_some_and(|closed| is_last || is_crowded || now - closed > LINGER_NS);
-            missing += usize::from(is_over && !launch.is_settled);
-            !(is_over || is_last || is_crowded && launch.is_settled)
+                .is_some_and(|closed| is_last || is_over_limit || now - closed > RETENTION_NS);
+            missing += usize::from(is_over && !launch.is_written);
+            !(is_over || is_last || is_over_limit && launch.is_written)
         });
         missing
     }
 }
 
-/// A wait lasts as long as its call, so it needs no record of CUPTI's.
-pub fn finish_wait(ticket: Ticket, name: &Name, device: u32, times: (u64, u64)) {
+/// Writes a synchronisation. It lasts as long as its call, so it needs no CUPTI record.
+pub fn finish_wait(launch_id: LaunchId, name: &Name, device: u32, times: (u64, u64)) {
     let new = || Queue::new(device, None, format!("GPU {device} synchronisation"));
-    let finish =
-        |queue: &Queue| device::finish(ticket, &Work { name, queue, times: Some(times), args: "" });
+    let finish = |queue: &Queue| {
+        device::finish(launch_id, &Work { name, queue, times: Some(times), args: "" })
+    };
     thread_local! {
-        /// By device.
+        /// The synchronisation track of each device.
         static QUEUES: RefCell<HashMap<u32, Queue>> = RefCell::default();
     }
     let known = QUEUES.try_with(|queues| {

@@ -1,4 +1,4 @@
-//! Finds CUPTI and the driver, and the functions of theirs that are used.
+//! Loads CUPTI and the CUDA driver, and resolves the functions that the probe uses.
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
@@ -13,24 +13,24 @@ use crate::name::bytes;
 
 pub const MULTIPLE_SUBSCRIBERS: u32 = 39;
 const DRIVER_NOT_INITIALIZED: u32 = 3;
-/// From CUDA 12.0 to the last of 13. Their records begin alike.
+/// The supported versions, from CUDA 12.0 through 13. Their records share the same leading fields.
 const VERSIONS: std::ops::Range<u32> = 18..140_000;
 
 type Pointer = *mut c_void;
 type Callback = unsafe extern "C" fn(Pointer, u32, u32, *const c_void);
-type Lend = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
-type TakeBack = unsafe extern "C" fn(Pointer, u32, *mut u8, usize, usize);
+type BufferRequested = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
+type BufferCompleted = unsafe extern "C" fn(Pointer, u32, *mut u8, usize, usize);
 
 macro_rules! functions {
     ($($field:ident $symbol:literal ($($type:ty),*))*) => {
-        /// Each function returns a status, which is 0 for success.
+        /// CUPTI's functions. Each returns a status, which is 0 for success.
         #[derive(Clone, Copy)]
         pub struct Cupti {
             $(pub $field: unsafe extern "C" fn($($type),*) -> u32,)*
         }
 
         impl Cupti {
-            fn of(library: Pointer) -> Result<Self, String> {
+            fn from_library(library: Pointer) -> Result<Self, String> {
                 let lacks = |name: &CStr| format!("it lacks {}", name.to_string_lossy());
                 // SAFETY: the types are those of CUPTI's headers.
                 unsafe { Ok(Self { $($field: symbol(library, $symbol).ok_or_else(|| lacks($symbol))?,)* }) }
@@ -48,7 +48,7 @@ functions! {
     callback_name c"cuptiGetCallbackName" (u32, u32, *mut *const c_char)
     device c"cuptiGetDeviceId" (Pointer, *mut u32)
     timestamp c"cuptiGetTimestamp" (*mut u64)
-    register_buffers c"cuptiActivityRegisterCallbacks" (Lend, TakeBack)
+    register_buffers c"cuptiActivityRegisterCallbacks" (BufferRequested, BufferCompleted)
     enable c"cuptiActivityEnable" (u32)
     disable c"cuptiActivityDisable" (u32)
     flush c"cuptiActivityFlushAll" (u32)
@@ -56,10 +56,10 @@ functions! {
     dropped c"cuptiActivityGetNumDroppedRecords" (Pointer, u32, *mut usize)
 }
 
-/// Why a copy cannot be used.
-pub struct Refusal {
+/// Why a copy of CUPTI cannot be used.
+pub struct LoadError {
     pub cause: String,
-    /// Whether no other copy would do better.
+    /// Whether any other copy would fail in the same way.
     pub is_final: bool,
 }
 
@@ -86,7 +86,7 @@ impl Cupti {
             return Err(too_old());
         }
         let path = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
-        // SAFETY: the path ends in a zero, and so does the error. The library stays loaded.
+        // SAFETY: the path and the error are NUL-terminated. The library stays loaded.
         let library = unsafe {
             let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY);
             if library.is_null() {
@@ -94,8 +94,8 @@ impl Cupti {
             }
             library
         };
-        let (cupti, mut version) = (Self::of(library)?, 0);
-        // SAFETY: it writes one number.
+        let (cupti, mut version) = (Self::from_library(library)?, 0);
+        // SAFETY: the call only writes one integer.
         cupti.check(unsafe { (cupti.version)(&mut version) })?;
         match version {
             _ if VERSIONS.contains(&version) => Ok(cupti),
@@ -105,17 +105,18 @@ impl Cupti {
     }
 }
 
-/// The first copy that `accept` takes. Two copies do not work in one process, so a loaded one is the only choice.
-pub fn find(accept: impl Fn(&Cupti) -> Result<(), Refusal>) -> Result<Cupti, String> {
+/// Returns the first CUPTI that `accept` takes. Two copies cannot work in one process, so if one is
+/// already loaded it is the only candidate.
+pub fn find(accept: impl Fn(&Cupti) -> Result<(), LoadError>) -> Result<Cupti, String> {
     let (loaded, mut first_cause) = (loaded_cuptis(), None);
     for path in
         cupti_candidates().iter().take(if loaded.is_empty() { usize::MAX } else { loaded.len() })
     {
-        let cupti = Cupti::load(path).map_err(|cause| Refusal { cause, is_final: false });
+        let cupti = Cupti::load(path).map_err(|cause| LoadError { cause, is_final: false });
         match cupti.and_then(|cupti| accept(&cupti).map(|()| cupti)) {
             Ok(cupti) => return Ok(cupti),
-            Err(Refusal { cause, is_final: true }) => return Err(cause),
-            Err(Refusal { cause, .. }) => {
+            Err(LoadError { cause, is_final: true }) => return Err(cause),
+            Err(LoadError { cause, .. }) => {
                 first_cause
                     .get_or_insert_with(|| format!("{} cannot be used: {cause}", path.display()));
             }
@@ -128,7 +129,7 @@ pub fn find(accept: impl Fn(&Cupti) -> Result<(), Refusal>) -> Result<Cupti, Str
 /// # Safety
 /// `F` must be the function's type.
 unsafe fn symbol<F: Copy>(library: Pointer, name: &CStr) -> Option<F> {
-    // SAFETY: by the caller's word.
+    // SAFETY: the caller upholds this function's safety contract.
     unsafe {
         let address = libc::dlsym(library, name.as_ptr());
         (!address.is_null()).then(|| std::mem::transmute_copy(&address))
@@ -137,7 +138,7 @@ unsafe fn symbol<F: Copy>(library: Pointer, name: &CStr) -> Option<F> {
 
 /// # Safety
 /// As for [`symbol`].
-unsafe fn of_driver<F: Copy>(name: &CStr) -> Option<F> {
+unsafe fn driver_symbol<F: Copy>(name: &CStr) -> Option<F> {
     // SAFETY: nothing is loaded here, and the driver stays.
     unsafe {
         let driver = libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
@@ -145,22 +146,25 @@ unsafe fn of_driver<F: Copy>(name: &CStr) -> Option<F> {
     }
 }
 
-/// One that has not will let us in by itself, and until then the program may still fork.
+/// Whether the driver is initialised. If not, it calls the injection hook when it starts, and until
+/// then the program may still fork.
 pub fn driver_has_started() -> bool {
     // SAFETY: the type is that of the driver's header. The call starts nothing.
     unsafe {
-        let current = of_driver::<unsafe extern "C" fn(*mut Pointer) -> u32>(c"cuCtxGetCurrent");
+        let current =
+            driver_symbol::<unsafe extern "C" fn(*mut Pointer) -> u32>(c"cuCtxGetCurrent");
         current.is_some_and(|current| current(&mut null_mut()) != DRIVER_NOT_INITIALIZED)
     }
 }
 
-/// Such as `CUDA_ERROR_ILLEGAL_ADDRESS`.
+/// The driver's name for a status, such as `CUDA_ERROR_ILLEGAL_ADDRESS`.
 pub fn driver_error(status: u32) -> Option<&'static str> {
     let mut name = null();
     // SAFETY: the type is that of the driver's header, and the name is static.
     unsafe {
-        let get =
-            of_driver::<unsafe extern "C" fn(u32, *mut *const c_char) -> u32>(c"cuGetErrorName")?;
+        let get = driver_symbol::<unsafe extern "C" fn(u32, *mut *const c_char) -> u32>(
+            c"cuGetErrorName",
+        )?;
         str::from_utf8(bytes((get(status, &mut name) == 0).then_some(name)?)).ok()
     }
 }

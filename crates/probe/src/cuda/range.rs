@@ -1,4 +1,5 @@
-//! The range from `cuProfilerStart` to `cuProfilerStop`. A process has one, and a second start or stop does nothing.
+//! The range from `cuProfilerStart` to `cuProfilerStop`. A process has one, and a second start or
+//! stop does nothing.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
@@ -7,7 +8,7 @@ use tracewell_journal::Trigger;
 
 use crate::session;
 
-/// The number of the session in which it is open, or 0.
+/// The number of the session in which the range is open, or 0.
 static OPEN_IN: AtomicU32 = AtomicU32::new(0);
 
 pub fn open() {

@@ -1,42 +1,50 @@
-//! What the calls that append work say about it, and how that work is timed.
+//! Describes the work that a call appends to a command list, and how that work is timed.
 
-use std::ffi::c_char;
 use std::fmt::Write;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use tracewell_journal::Category;
 
-use super::driver::{self, Call, Described, Handle, KernelProperties};
-use super::state::State;
-use super::status::Status;
-use super::stock::Event;
+use super::driver::{self, Call, Handle, KernelProperties};
+use super::event_pool::Event;
 use super::tables::Function::{self, *};
 use super::tables::NAMES;
-use crate::name::{self, Name};
+use crate::name::Name;
 
 #[derive(Clone)]
 pub struct Command {
     pub name: Arc<Name>,
-    /// The members of a JSON object.
+    /// The fields of a JSON object, without the braces.
     pub args: String,
-    /// When it was appended, if that was to a regular list.
+    /// When the command was appended, if that was to a regular list.
     pub appended: Option<u64>,
     pub timer: Timer,
+}
+
+/// One execution of a command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct CommandKey {
+    pub queue: Handle,
+    pub number: u64,
 }
 
 #[derive(Clone)]
 pub enum Timer {
     None,
-    /// The program asked for no event, so the command signals ours.
+    /// The program passed no event, so the command signals one of the probe's.
     Own(Arc<Event>),
-    /// The program's event. Without timestamps, it only tells that the command is over.
+    /// The command signals the program's event. Without timestamps, that only shows that it has
+    /// finished.
     Program {
         event: Handle,
-        has_stamps: bool,
+        has_timestamps: bool,
     },
-    /// The program's event cannot be read, so barriers before and after signal ours.
+    /// The program's event cannot be read, so barriers before and after the command signal the
+    /// probe's events.
     Between(Arc<Event>, Arc<Event>),
-    /// The list resets the program's event, so it first saves the stamps in the slot of ours.
+    /// The list resets the program's event, so its timestamps are first saved to the slot of one of
+    /// the probe's.
     Saved(Arc<Event>),
 }
 
@@ -52,34 +60,14 @@ impl Timer {
 }
 
 pub struct Kernel {
-    name: Arc<Name>,
-    properties: KernelProperties,
-    group: Option<[u32; 3]>,
+    pub name: Arc<Name>,
+    pub properties: KernelProperties,
+    pub group: Option<[u32; 3]>,
 }
 
-pub fn create_kernel(call: Call) -> Status {
-    #[repr(C)]
-    #[derive(Clone, Copy)]
-    struct Description(u32, *const c_char);
-    // SAFETY: this is a `ze_kernel_desc_t`.
-    let text = unsafe { call.read::<Described<Description>>(1).map(|it| name::bytes(it.1.1)) };
-    let name = Name::of(Category::Kernel, "", text.unwrap_or_default());
-    // A driver may compile the kernel here.
-    crate::device::prepare(&name);
-    call.make(2, |state, kernel| {
-        let properties = driver::kernel_properties(kernel).unwrap_or_default();
-        state.kernels.insert(kernel, Kernel { name, properties, group: None })
-    })
-}
-
-pub fn set_group_size(call: Call) -> Status {
-    let group = Some([1, 2, 3].map(|place| call.words[place] as u32));
-    call.then(|state| state.kernels.get_mut(&call.words[0]).map(|kernel| kernel.group = group))
-}
-
-/// If the function appends work: which of its words is the event to signal.
-/// The count and the array of the events to wait for come next.
-pub fn signal_place(function: Function) -> Option<usize> {
+/// If the function appends work, returns the position of its signal event argument. The count and
+/// the array of wait events follow it.
+pub fn signal_argument(function: Function) -> Option<usize> {
     Some(match function {
         zeCommandListAppendLaunchKernel
         | zeCommandListAppendLaunchCooperativeKernel
@@ -105,13 +93,18 @@ pub fn signal_place(function: Function) -> Option<usize> {
 }
 
 /// The name and the arguments of the work that `call` appends to a list of `context`.
-pub fn describe(state: &State, call: &Call, context: Handle) -> (Arc<Name>, String) {
+pub fn describe(
+    kernels: &HashMap<Handle, Kernel>,
+    call: &Call,
+    context: Handle,
+) -> (Arc<Name>, String) {
     let words = &call.words;
-    let named = |category, ending: &str| {
+    let named = |category, suffix: &str| {
         let function = NAMES[call.function as usize].text();
-        Name::of(category, "", [function, ending].concat().as_bytes())
+        Name::intern(category, "", [function, suffix].concat().as_bytes())
     };
-    // As unitrace has it: `M` is the program's own memory, and `H`, `D` and `S` are the driver's.
+    // These are unitrace's letters: `M` is malloc'ed memory, and `H`, `D` and `S` are host, device
+    // and shared allocations.
     let letter = |context, address| match driver::memory_type(context, address) {
         Some(1 | 4) => 'H',
         Some(2) => 'D',
@@ -119,14 +112,17 @@ pub fn describe(state: &State, call: &Call, context: Handle) -> (Arc<Name>, Stri
         _ => 'M',
     };
     let copy = |from: char, bytes: usize| {
-        let ending = format!("({from}2{})", letter(context, words[1]));
-        (named(Category::Copy, &ending), format!(r#""bytes":{bytes}"#))
+        let suffix = format!("({from}2{})", letter(context, words[1]));
+        (named(Category::Copy, &suffix), format!(r#""bytes":{bytes}"#))
     };
-    let kernel = |grid, group: Option<[u32; 3]>| match state.kernels.get(&words[1]) {
-        Some(it) => (it.name.clone(), kernel_args(&it.properties, grid, group.or(it.group))),
+    let kernel = |grid, group: Option<[u32; 3]>| match kernels.get(&words[1]) {
+        Some(kernel) => {
+            (kernel.name.clone(), kernel_args(&kernel.properties, grid, group.or(kernel.group)))
+        }
         None => (named(Category::Kernel, ""), String::new()),
     };
-    let triple = |at: usize| Some([words[at], words[at] >> 32, words[at + 1]].map(|it| it as u32));
+    let triple =
+        |at: usize| Some([words[at], words[at] >> 32, words[at + 1]].map(|word| word as u32));
     match call.function {
         zeCommandListAppendLaunchKernel
         | zeCommandListAppendLaunchCooperativeKernel
@@ -146,8 +142,8 @@ pub fn describe(state: &State, call: &Call, context: Handle) -> (Arc<Name>, Stri
             copy(letter(context, words[5]), bytes)
         }
         zeCommandListAppendMemoryFill | zeCommandListAppendMemoryFillWithParameters => {
-            let ending = format!("({})", letter(context, words[1]));
-            (named(Category::Memset, &ending), format!(r#""bytes":{}"#, words[4]))
+            let suffix = format!("({})", letter(context, words[1]));
+            (named(Category::Memset, &suffix), format!(r#""bytes":{}"#, words[4]))
         }
         _ => (named(Category::Copy, ""), String::new()),
     }
@@ -169,7 +165,7 @@ fn kernel_args(
         ("private", kernel.private_bytes),
         ("spill", kernel.spill_bytes),
     ];
-    for (key, bytes) in memory.into_iter().filter(|it| it.1 != 0) {
+    for (key, bytes) in memory.into_iter().filter(|&(_, bytes)| bytes != 0) {
         _ = write!(args, r#","{key} memory":{bytes}"#);
     }
     args

@@ -1,21 +1,24 @@
 //! Devices, their engines and their clocks.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tracewell_journal::{Runtime, monotonic_ns, raw_ns};
 
-use super::driver::{self, Call, Handle, Stamp};
-use super::state::{State, lock};
-use super::status::Status;
+use super::driver::{self, Handle, Timestamp};
+use super::lock::lock;
 use crate::name::Queue;
 
 /// The clocks drift apart, so they are compared again after this long.
-const FRESH_NS: u64 = 20_000_000;
-/// By how much a time may seem impossible, and still be put down to that comparison.
-const SLACK_NS: u64 = 10_000_000;
+const RESYNC_INTERVAL_NS: u64 = 20_000_000;
+/// The error allowed in that comparison before a time is rejected as impossible.
+const TOLERANCE_NS: u64 = 10_000_000;
 
 const GROUP_COMPUTES: u32 = 1;
 const GROUP_COPIES: u32 = 2;
+
+static IS_DEVICE_LOST: AtomicBool = AtomicBool::new(false);
 
 pub struct Device {
     pub handle: Handle,
@@ -26,24 +29,28 @@ pub struct Device {
 }
 
 impl Device {
-    fn new(handle: Handle, number: u32) -> Self {
+    pub fn new(handle: Handle, number: u32) -> Self {
         let properties = driver::device_properties(handle);
-        let letters = properties.iter().flat_map(|it| it.name).map(|it| it.to_ne_bytes()[0]);
+        let letters = properties
+            .iter()
+            .flat_map(|properties| properties.name)
+            .map(|letter| letter.to_ne_bytes()[0]);
         let name =
-            String::from_utf8_lossy(&letters.take_while(|&it| it != 0).collect::<Vec<_>>()).into();
-        let clock = properties.and_then(|it| {
-            let bits = it.stamp_bits.min(it.clock_bits).min(64);
+            String::from_utf8_lossy(&letters.take_while(|&byte| byte != 0).collect::<Vec<_>>())
+                .into();
+        let clock = properties.and_then(|properties| {
+            let bits = properties.timestamp_bits.min(properties.clock_bits).min(64);
             Some(Clock {
-                ticks_per_second: Some(it.ticks_per_second).filter(|&rate| rate != 0)?,
+                ticks_per_second: Some(properties.ticks_per_second).filter(|&rate| rate != 0)?,
                 mask: u64::MAX.checked_shr(64 - bits)?,
                 reading: Mutex::new(read_clocks(handle)?),
             })
         });
         if clock.is_none() {
             let message = format!(
-                "Level Zero's device {number} ({name}) tells no time, so its work has no lengths"
+                "Level Zero's device {number} ({name}) provides no timestamps, so its work has no durations"
             );
-            crate::door::explain(Runtime::LevelZero, &message);
+            crate::injection::report_problem(Runtime::LevelZero, &message);
         }
         Self {
             handle,
@@ -71,20 +78,20 @@ impl Device {
         Queue::new(self.number, None, format!("{}: L0 {kind}<{group},{index}>", self.name))
     }
 
-    /// The start and end on `CLOCK_MONOTONIC` of a command that has just been seen to be over.
+    /// Converts the timestamp of a command that has just finished to `CLOCK_MONOTONIC`.
     ///
     /// The ticks wrap around, within minutes on some devices, so the end is counted back from now.
-    /// None if the command would have run for longer than has passed since it was `submitted`.
-    pub fn times(&self, stamp: Stamp, submitted: u64) -> Option<(u64, u64)> {
+    /// Returns `None` if the duration is longer than the time since the command was `submitted`.
+    pub fn times(&self, timestamp: Timestamp, submitted: u64) -> Option<(u64, u64)> {
         let (clock, now) = (self.clock.as_ref()?, monotonic_ns());
         let mut reading = lock(&clock.reading);
-        if now.saturating_sub(reading.0) > FRESH_NS {
+        if now.saturating_sub(reading.0) > RESYNC_INTERVAL_NS {
             *reading = read_clocks(self.handle).unwrap_or(*reading);
         }
-        let horizon = now.max(reading.0) + SLACK_NS;
+        let horizon = now.max(reading.0) + TOLERANCE_NS;
         let horizon_ticks = reading.1.wrapping_add(clock.ticks(horizon - reading.0));
-        let end = horizon.saturating_sub(clock.between(stamp.end, horizon_ticks));
-        let length = clock.between(stamp.start, stamp.end);
+        let end = horizon.saturating_sub(clock.between(timestamp.end, horizon_ticks));
+        let length = clock.between(timestamp.start, timestamp.end);
         let start = end.min(now).saturating_sub(length).max(submitted);
         (length <= horizon.saturating_sub(submitted)).then(|| (start, start + length))
     }
@@ -92,7 +99,7 @@ impl Device {
 
 pub struct Clock {
     ticks_per_second: u64,
-    /// The bits that count.
+    /// The valid bits of a timestamp.
     mask: u64,
     /// `CLOCK_MONOTONIC` and the ticks, at one moment.
     reading: Mutex<(u64, u64)>,
@@ -109,38 +116,23 @@ impl Clock {
     }
 }
 
-/// Drivers should give `CLOCK_MONOTONIC_RAW`. For one that does not, the middle of the call is taken.
+/// Reads the host and device clocks. Drivers should report `CLOCK_MONOTONIC_RAW`; for one that does
+/// not, the midpoint of the call is used.
 fn read_clocks(device: Handle) -> Option<(u64, u64)> {
     let before = monotonic_ns();
     let (host, ticks) = driver::clocks(device)?;
-    // This thread may be put aside between two readings, so the closest of a few pairs counts.
+    // The thread may be preempted between two readings, so use the tightest of a few pairs.
     let pairs = [(); 3].map(|()| (monotonic_ns(), raw_ns(), monotonic_ns()));
     let (_, raw, after) = pairs.into_iter().min_by_key(|pair| pair.2 - pair.0)?;
     let moment = raw.checked_sub(host).and_then(|age| after.checked_sub(age));
     Some((moment.filter(|&moment| moment >= before).unwrap_or(before.midpoint(pairs[0].0)), ticks))
 }
 
-impl State {
-    fn number(&mut self, device: Handle) -> u32 {
-        let next = self.numbers.len() as u32;
-        *self.numbers.entry(device).or_insert(next)
-    }
-
-    pub fn device(&mut self, handle: Handle) -> Arc<Device> {
-        let number = self.number(handle);
-        self.devices.entry(handle).or_insert_with(|| Arc::new(Device::new(handle, number))).clone()
-    }
+pub fn mark_device_lost() {
+    IS_DEVICE_LOST.store(true, Relaxed);
 }
 
-/// Devices are numbered in the order in which the program learns of them.
-pub fn list(call: Call) -> Status {
-    call.then(|state| {
-        let devices = call.words[2] as *const Handle;
-        // SAFETY: the driver has put a count there, and that many handles in the array if there is one.
-        unsafe {
-            for at in 0..call.read::<u32>(1).filter(|_| !devices.is_null()).unwrap_or(0) {
-                state.number(devices.add(at as usize).read());
-            }
-        }
-    })
+/// Whether a device has been lost, in which case work may have been abandoned.
+pub fn is_device_lost() -> bool {
+    IS_DEVICE_LOST.load(Relaxed)
 }

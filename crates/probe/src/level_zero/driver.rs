@@ -1,4 +1,4 @@
-//! Calls to what lies below the probe: the program's as they came, and the probe's own.
+//! Calls into the driver below the probe: the program's forwarded calls, and the probe's own.
 
 use std::cell::Cell;
 use std::ffi::c_char;
@@ -6,16 +6,15 @@ use std::ptr::{from_mut, from_ref};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::state::{self, State};
 use super::status::{SUCCESS, Status, UNSUPPORTED_FEATURE};
 use super::tables::FUNCTIONS;
 use super::tables::Function::{self, *};
 
 pub type Handle = usize;
 
-/// The arguments of any function. None takes a float, so on x86-64 and on AArch64 all lie in the
-/// integer registers and the next words of the stack. The longest is an IPC handle, by value, on
-/// x86-64. Words beyond a function's own are passed on unread, and only half of a `u32`'s is set.
+/// The arguments of any function. None takes a float, so on x86-64 and AArch64 they are all in the
+/// integer registers and the next stack words. The longest list is an IPC handle passed by value on
+/// x86-64. Extra words are forwarded without being read, and only half of a `u32`'s word is set.
 pub type Words = [usize; 14];
 
 #[rustfmt::skip]
@@ -23,15 +22,16 @@ pub type Entry = unsafe extern "C" fn(
     usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize,
 ) -> Status;
 
-/// What each of the loader's slots held before.
+/// The original function in each of the loader's slots.
 pub static NEXT: [AtomicUsize; FUNCTIONS.len()] = [const { AtomicUsize::new(0) }; _];
 
-/// A call whose words are right for its function, by the word of the program or of this module.
+/// A call with its arguments. The program or this module guarantees that they suit the function.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub function: Function,
     pub words: Words,
-    /// Gets the status of a call of the program's, so that after a panic it is made exactly once.
+    /// Receives the status of the program's call, so that the call is made exactly once even after
+    /// a panic.
     pub outcome: Option<&'a Cell<Option<Status>>>,
 }
 
@@ -49,38 +49,17 @@ impl Call<'_> {
         status
     }
 
-    /// Runs the call after `work`. A handle is forgotten in this way, before it can be given out again.
-    pub fn after<T>(&self, work: impl FnOnce(&mut State) -> T) -> Status {
-        state::with(work);
-        self.run()
-    }
-
-    /// Runs the call, and then `work` if it has succeeded.
-    pub fn then<T>(&self, work: impl FnOnce(&mut State) -> T) -> Status {
-        let status = self.run();
-        if status == SUCCESS {
-            state::with(work);
-        }
-        status
-    }
-
-    /// What the argument at `place` points to, unless it is null.
+    /// What the argument at `position` points to, unless it is null.
     ///
     /// # Safety
     /// The function must take a pointer to a `T` in host memory there.
-    pub unsafe fn read<T: Copy>(&self, place: usize) -> Option<T> {
-        // SAFETY: by the caller's word.
-        unsafe { (*self.words.get(place)? as *const T).as_ref().copied() }
-    }
-
-    /// Runs a call that makes an object, and gives its handle, which it has put at `place`, to `work`.
-    pub fn make<T>(&self, place: usize, work: impl FnOnce(&mut State, Handle) -> T) -> Status {
-        // SAFETY: the driver has just written there.
-        self.then(|state| unsafe { self.read(place) }.map(|handle| work(state, handle)))
+    pub unsafe fn read<T: Copy>(&self, position: usize) -> Option<T> {
+        // SAFETY: the caller upholds this function's safety contract.
+        unsafe { (*self.words.get(position)? as *const T).as_ref().copied() }
     }
 }
 
-/// How every structure starts.
+/// The `stype` and `pNext` fields that begin every Level Zero structure.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Head {
@@ -88,12 +67,12 @@ pub struct Head {
     pub next: usize,
 }
 
-/// A structure of Level Zero.
+/// A Level Zero structure: the common header followed by its own fields.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Described<T>(pub Head, pub T);
+pub struct Tagged<T>(pub Head, pub T);
 
-impl<T> Described<T> {
+impl<T> Tagged<T> {
     fn new(kind: u32, body: T) -> Self {
         Self(Head { kind, next: 0 }, body)
     }
@@ -102,20 +81,25 @@ impl<T> Described<T> {
 /// When a command started and ended, in the ticks of its device.
 #[repr(C)]
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Stamp {
+pub struct Timestamp {
     pub start: u64,
     pub end: u64,
 }
 
-/// By the wall clock, and counting only while the context ran.
-pub type Stamps = [Stamp; 2];
+/// The time between two barriers.
+pub fn between(before: Timestamp, after: Timestamp) -> Timestamp {
+    Timestamp { start: before.end, end: after.start }
+}
+
+/// The global timestamp, and the one that counts only while the context was active.
+pub type Timestamps = [Timestamp; 2];
 
 #[repr(C)]
 pub struct DeviceProperties {
     _before: [u32; 15],
     pub ticks_per_second: u64,
     pub clock_bits: u32,
-    pub stamp_bits: u32,
+    pub timestamp_bits: u32,
     _uuid: [u8; 16],
     pub name: [c_char; 256],
 }
@@ -142,8 +126,8 @@ fn call(function: Function, given: &[usize]) -> Option<()> {
     (Call { function, words, outcome: None }.run() == SUCCESS).then_some(())
 }
 
-/// Calls a function whose last argument is where it puts its answer.
-fn ask<T, const N: usize>(function: Function, given: [usize; N], mut answer: T) -> Option<T> {
+/// Calls a function that returns its result through its last argument.
+fn query<T, const N: usize>(function: Function, given: [usize; N], mut answer: T) -> Option<T> {
     let mut words = Words::default();
     words[..N].copy_from_slice(&given);
     words[N] = from_mut(&mut answer) as usize;
@@ -155,14 +139,14 @@ fn at<T>(value: &T) -> usize {
 }
 
 /// Calls one of the functions that take only a handle.
-pub fn act(function: Function, handle: Handle) -> Option<()> {
+pub fn call_with_handle(function: Function, handle: Handle) -> Option<()> {
     call(function, &[handle])
 }
 
 pub fn device_properties(device: Handle) -> Option<DeviceProperties> {
-    // SAFETY: these are all numbers.
-    let blank = Described::new(0x2_0006, unsafe { std::mem::zeroed() });
-    ask(zeDeviceGetProperties, [device], blank).map(|it| it.1)
+    // SAFETY: all fields are integers, so zeros are valid.
+    let blank = Tagged::new(0x2_0006, unsafe { std::mem::zeroed() });
+    query(zeDeviceGetProperties, [device], blank).map(|Tagged(_, properties)| properties)
 }
 
 /// The flags of each group of engines.
@@ -170,8 +154,8 @@ pub fn engine_groups(device: Handle) -> Option<Vec<u32>> {
     #[repr(C)]
     #[derive(Clone, Copy)]
     struct Group(u32, usize, u32);
-    let mut count = ask(zeDeviceGetCommandQueueGroupProperties, [device], 0_u32)?;
-    let mut groups = vec![Described::new(0x6, Group(0, 0, 0)); count as usize];
+    let mut count = query(zeDeviceGetCommandQueueGroupProperties, [device], 0_u32)?;
+    let mut groups = vec![Tagged::new(0x6, Group(0, 0, 0)); count as usize];
     let words = [device, from_mut(&mut count) as usize, groups.as_mut_ptr() as usize];
     call(zeDeviceGetCommandQueueGroupProperties, &words)?;
     Some(groups.iter().map(|group| group.1.0).collect())
@@ -180,23 +164,23 @@ pub fn engine_groups(device: Handle) -> Option<Vec<u32>> {
 /// The host's nanoseconds and the device's ticks, at one moment.
 pub fn clocks(device: Handle) -> Option<(u64, u64)> {
     let mut host = 0_u64;
-    let ticks = ask(zeDeviceGetGlobalTimestamps, [device, from_mut(&mut host) as usize], 0)?;
+    let ticks = query(zeDeviceGetGlobalTimestamps, [device, from_mut(&mut host) as usize], 0)?;
     Some((host, ticks))
 }
 
 pub fn kernel_properties(kernel: Handle) -> Option<KernelProperties> {
-    let blank = Described::new(0x1e, KernelProperties::default());
-    ask(zeKernelGetProperties, [kernel], blank).map(|it| it.1)
+    let blank = Tagged::new(0x1e, KernelProperties::default());
+    query(zeKernelGetProperties, [kernel], blank).map(|Tagged(_, properties)| properties)
 }
 
 /// A `ze_memory_type_t`.
 pub fn memory_type(context: Handle, address: usize) -> Option<u32> {
-    let blank = Described::new(0x17, [0_u32; 6]);
-    ask(zeMemGetAllocProperties, [context, address], blank).map(|it| it.1[0])
+    let blank = Tagged::new(0x17, [0_u32; 6]);
+    query(zeMemGetAllocProperties, [context, address], blank).map(|Tagged(_, [kind, ..])| kind)
 }
 
 pub fn allocate(context: Handle, bytes: usize) -> Option<usize> {
-    ask(zeMemAllocHost, [context, at(&Described::new(0x16, 0_u32)), bytes, 64], 0)
+    query(zeMemAllocHost, [context, at(&Tagged::new(0x16, 0_u32)), bytes, 64], 0)
 }
 
 pub fn free(context: Handle, address: usize) {
@@ -204,33 +188,35 @@ pub fn free(context: Handle, address: usize) {
 }
 
 pub fn create_pool(context: Handle, count: u32) -> Option<Handle> {
-    let description = Described::new(0x10, [POOL_HOST_VISIBLE | POOL_TIMESTAMPS, count]);
-    ask(zeEventPoolCreate, [context, at(&description), 0, 0], 0)
+    let description = Tagged::new(0x10, [POOL_HOST_VISIBLE | POOL_TIMESTAMPS, count]);
+    query(zeEventPoolCreate, [context, at(&description), 0, 0], 0)
 }
 
 pub fn create_event(pool: Handle, index: u32) -> Option<Handle> {
-    ask(zeEventCreate, [pool, at(&Described::new(0x11, [index, SCOPE_HOST, SCOPE_HOST]))], 0)
+    query(zeEventCreate, [pool, at(&Tagged::new(0x11, [index, SCOPE_HOST, SCOPE_HOST]))], 0)
 }
 
 pub fn is_signalled(event: Handle) -> bool {
-    act(zeEventQueryStatus, event).is_some()
+    call_with_handle(zeEventQueryStatus, event).is_some()
 }
 
-pub fn await_event(event: Handle, most_ns: usize) {
-    call(zeEventHostSynchronize, &[event, most_ns]);
+pub fn await_event(event: Handle, timeout_ns: usize) {
+    call(zeEventHostSynchronize, &[event, timeout_ns]);
 }
 
-/// None until the event is signalled.
-pub fn stamp(event: Handle) -> Option<Stamp> {
-    act(zeEventQueryStatus, event)?;
-    ask(zeEventQueryKernelTimestamp, [event], Stamps::default()).map(|stamps| stamps[0])
+/// Reads an event's timestamp. Returns `None` until the event is signalled.
+pub fn timestamp(event: Handle) -> Option<Timestamp> {
+    call_with_handle(zeEventQueryStatus, event)?;
+    query(zeEventQueryKernelTimestamp, [event], Timestamps::default())
+        .map(|timestamps| timestamps[0])
 }
 
 pub fn create_list(context: Handle, device: Handle, group: u32) -> Option<Handle> {
-    ask(zeCommandListCreate, [context, device, at(&Described::new(0xf, [group, 0]))], 0)
+    query(zeCommandListCreate, [context, device, at(&Tagged::new(0xf, [group, 0]))], 0)
 }
 
-/// `signal` may be null. `waits` is a count and an array of events; without any, all before is awaited.
+/// Appends a barrier. `signal` may be null. `waits` is a count and an array of events; if it is
+/// empty, the barrier waits for all earlier commands.
 pub fn append_barrier(list: Handle, signal: Handle, waits: [usize; 2]) -> Option<()> {
     call(zeCommandListAppendBarrier, &[list, signal, waits[0], waits[1]])
 }
@@ -239,7 +225,7 @@ pub fn append_reset(list: Handle, event: Handle) -> Option<()> {
     call(zeCommandListAppendEventReset, &[list, event])
 }
 
-/// Has a compute engine write the [`Stamps`] of each event, one after the other.
+/// Has a compute engine write the [`Timestamps`] of each event, one after the other.
 pub fn append_query(list: Handle, events: &[Handle], to: usize) -> Option<()> {
     let words = [list, events.len(), events.as_ptr() as usize, to];
     call(zeCommandListAppendQueryKernelTimestamps, &words)

@@ -1,4 +1,5 @@
-//! Taking the validation layer's place, and giving it to the real one too if that is wanted.
+//! Installs the probe as the validation layer, and chains to the real layer if the user wants that
+//! too.
 
 use std::ffi::{CStr, CString, OsStr, c_void};
 use std::mem::MaybeUninit;
@@ -12,15 +13,16 @@ use tracewell_journal::Runtime;
 use super::driver::{Entry, NEXT};
 use super::status::{SUCCESS, Status};
 use super::tables::Function;
-use crate::door;
+use crate::injection;
 use crate::panic::guard;
 
 const LAYER: &str = "libze_validation_layer.so.1";
-/// The recorder sets this if it alone has turned the validation layer on.
+/// The recorder sets this if it enabled the validation layer and the user did not.
 const ALONE: &str = "TRACEWELL_ZE_ALONE";
-/// The folder whose place the recorder has taken in `ZEL_LIBRARY_PATH`.
-const FOLDER: &str = "TRACEWELL_ZE_FOLDER";
-/// How the variables that turn on the real layer's checks start. A program may set them itself.
+/// The directory that the recorder's `ZEL_LIBRARY_PATH` mirrors.
+const DIRECTORY: &str = "TRACEWELL_ZE_FOLDER";
+/// The prefixes of the variables that enable the real layer's checks. A program may set them
+/// itself.
 const CHECKS: [&str; 4] = [
     "ZE_ENABLE_PARAMETER_VALIDATION",
     "ZE_ENABLE_HANDLE_LIFETIME",
@@ -34,16 +36,19 @@ pub struct Hook {
     pub entry: Entry,
 }
 
-/// The real layer goes above ours, so that it sees the program's calls and none of the probe's.
+/// Hooks the functions of one table. The real layer goes above the probe, so that it sees only the
+/// program's calls.
 ///
 /// # Safety
-/// `table` must be null, or the table of `getter` in `version`. That name must end in a zero.
+/// `table` must be null, or the table of `getter` in `version`. `getter` must be NUL-terminated.
 pub unsafe fn fill(getter: &str, version: u32, table: *mut usize, hooks: &[Hook]) -> Status {
     guard(|| {
         let is_known = version >> 16 == 1 && !table.is_null();
-        let is_ours = hooks.first().is_some_and(|first| !is_trial(table, first));
-        if is_known && is_ours && door::open(Runtime::LevelZero).is_some() {
-            for (at, hook) in hooks.iter().enumerate().filter(|it| it.1.since <= version & 0xffff) {
+        let is_ours = hooks.first().is_some_and(|first| !is_driver_probe(table, first));
+        if is_known && is_ours && injection::activate(Runtime::LevelZero).is_some() {
+            for (at, hook) in
+                hooks.iter().enumerate().filter(|(_, hook)| hook.since <= version & 0xffff)
+            {
                 // SAFETY: in this version, the table is long enough.
                 replace(unsafe { &mut *table.add(at) }, hook);
             }
@@ -60,8 +65,9 @@ pub unsafe fn fill(getter: &str, version: u32, table: *mut usize, hooks: &[Hook]
     }
 }
 
-/// Old loaders also pass each driver's own `zeInit` through here, and may then unload that driver.
-fn is_trial(table: *mut usize, first: &Hook) -> bool {
+/// Whether an old loader is only trying out a driver. It passes that driver's `zeInit` through
+/// here, and may then unload it.
+fn is_driver_probe(table: *mut usize, first: &Hook) -> bool {
     static GLOBAL: OnceLock<usize> = OnceLock::new();
     first.function == Function::zeInit && *GLOBAL.get_or_init(|| table.addr()) != table.addr()
 }
@@ -85,7 +91,7 @@ unsafe extern "C" fn zelLoaderSetLogger(logger: *mut c_void) {
     }
 }
 
-/// The real layer's export whose name, with a zero after it, is `name`; or null.
+/// Looks up the NUL-terminated `name` in the real layer. Returns null if it is missing.
 fn real(name: &str) -> *mut c_void {
     static LIBRARY: OnceLock<Option<usize>> = OnceLock::new();
     let library = LIBRARY.get_or_init(|| guard(|| is_wanted().then(open_real)?)?);
@@ -96,24 +102,26 @@ fn real(name: &str) -> *mut c_void {
 
 fn is_wanted() -> bool {
     let is_check =
-        |name: &OsStr| CHECKS.iter().any(|it| name.as_bytes().starts_with(it.as_bytes()));
+        |name: &OsStr| CHECKS.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()));
     std::env::var_os(ALONE).is_none_or(|alone| alone != "1")
         || std::env::vars_os().any(|(name, value)| is_check(&name) && value != "0")
 }
 
 fn open_real() -> Option<usize> {
-    let given = std::env::var_os(FOLDER).map(PathBuf::from);
+    let given = std::env::var_os(DIRECTORY).map(PathBuf::from);
     let searched = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let folders = given.into_iter().chain(std::env::split_paths(&searched)).chain(loader_folder());
-    let mut layers = folders.filter_map(|folder| folder.join(LAYER).canonicalize().ok());
+    let directories =
+        given.into_iter().chain(std::env::split_paths(&searched)).chain(loader_directory());
+    let mut layers = directories.filter_map(|directory| directory.join(LAYER).canonicalize().ok());
     let path = layers.find(|path| !path.ends_with("_tracewell.so"))?;
     let path = CString::new(path.into_os_string().into_vec()).ok()?;
     // SAFETY: the loader would have opened this library.
-    Some(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY) } as usize).filter(|&it| it != 0)
+    Some(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY) } as usize)
+        .filter(|&handle| handle != 0)
 }
 
-fn loader_folder() -> Option<PathBuf> {
-    // SAFETY: this loads nothing, and gives back the one use that it takes.
+fn loader_directory() -> Option<PathBuf> {
+    // SAFETY: `RTLD_NOLOAD` loads nothing, and the reference taken is released again.
     let path = unsafe {
         let loader =
             libc::dlopen(c"libze_loader.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
@@ -135,7 +143,7 @@ fn library_of(code: usize) -> Option<CString> {
     }
 }
 
-/// Keeps the code that the probe's thread calls, though the program may unload Level Zero.
+/// Keeps the driver loaded for the probe's thread, even if the program unloads Level Zero.
 pub fn pin() {
     if let Some(path) = library_of(NEXT[Function::zeEventQueryStatus as usize].load(Relaxed)) {
         // SAFETY: this loads nothing.

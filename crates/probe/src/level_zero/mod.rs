@@ -1,19 +1,23 @@
-//! Level Zero. The loader takes the probe for its validation layer, and so passes every call through it.
+//! Records Level Zero. The loader loads the probe as its validation layer, and so passes every call
+//! through it.
 //!
-//! A command is timed by the event that it signals. The probe's own calls go straight to the driver,
-//! and nothing on a device ever waits for an event of ours.
+//! A command is timed by the event that it signals. The probe's own calls go straight to the
+//! driver, and nothing on a device ever waits for one of the probe's events.
 
+mod calls;
 mod command;
 mod device;
 mod driver;
+mod event_pool;
 mod events;
-mod lane;
+mod execution;
+mod exports;
 mod layer;
 mod lists;
-mod relay;
+mod lock;
+mod queue;
 mod state;
 mod status;
-mod stock;
 mod tables;
 
 use std::cell::Cell;
@@ -23,9 +27,9 @@ use tracewell_journal::Runtime;
 use self::driver::{Call, Words};
 use self::status::Status;
 use self::tables::{FUNCTIONS, Function, NAMES};
-use crate::panic::{guard, is_off};
+use crate::panic::{guard, is_disabled};
 
-/// Stands in for any function; see [`Words`].
+/// The hook for any function; see [`Words`].
 #[rustfmt::skip]
 unsafe extern "C" fn entry<const FUNCTION: usize>(
     a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize,
@@ -38,61 +42,17 @@ unsafe extern "C" fn entry<const FUNCTION: usize>(
 fn record(function: Function, words: Words) -> Status {
     let outcome = Cell::new(None);
     let call = Call { function, words, outcome: Some(&outcome) };
-    let status = if is_off() { None } else { guard(|| record_call(call)) };
+    let status = if is_disabled() { None } else { guard(|| record_call(call)) };
     status.or(outcome.get()).unwrap_or_else(|| call.run())
 }
 
 fn record_call(call: Call) -> Status {
     let name = &NAMES[call.function as usize];
     crate::device::enter(Runtime::LevelZero, name);
-    let status = if state::is_forked() { call.run() } else { follow(call) };
+    let status = if state::is_forked() { call.run() } else { calls::intercept(call) };
     if status == status::DEVICE_LOST {
-        state::note_loss();
+        device::mark_device_lost();
     }
     crate::device::leave(name, status::error(status).as_deref());
     status
-}
-
-fn follow(call: Call) -> Status {
-    use Function::*;
-    match call.function {
-        zeDeviceGet | zeDeviceGetSubDevices => device::list(call),
-        zeContextDestroy => state::destroy_context(call),
-        zeKernelCreate => command::create_kernel(call),
-        zeKernelSetGroupSize => command::set_group_size(call),
-        zeKernelDestroy => call.after(|state| state.kernels.remove(&call.words[0])),
-
-        zeEventPoolCreate => events::create_pool(call),
-        zeEventPoolOpenIpcHandle => events::open_pool(call),
-        zeEventPoolGetFlags => events::pool_flags(call),
-        zeEventPoolDestroy | zeEventPoolCloseIpcHandle => events::destroy_pool(call),
-        zeEventCreate => events::create(call),
-        zeEventHostReset => call.after(|state| state.collect_user_of(call.words[0])),
-        zeEventDestroy => call.after(|state| state.forget_event(call.words[0])),
-        zeCommandListAppendEventReset => lists::append_reset(call),
-
-        zeCommandQueueCreate => lane::create(call),
-        zeCommandQueueDestroy => lane::destroy(call),
-        zeFenceCreate => lane::create_fence(call),
-        zeFenceDestroy => call.after(|state| state.fences.remove(&call.words[0])),
-        zeCommandQueueSynchronize | zeCommandListHostSynchronize => lane::synchronize(call),
-        zeFenceHostSynchronize | zeFenceQueryStatus => lane::await_fence(call),
-        zeEventHostSynchronize | zeDeviceSynchronize => call.then(state::State::collect_oldest),
-
-        zeCommandListCreate => lists::create(call),
-        zeCommandListCreateImmediate => lists::create_immediate(call),
-        zeCommandListReset => lists::reset(call),
-        zeCommandListDestroy => lists::destroy(call),
-        zeCommandListBeginGraphCaptureExt | zeCommandListBeginCaptureIntoGraphExt => {
-            lists::capture(call, true)
-        }
-        zeCommandListEndGraphCaptureExt => lists::capture(call, false),
-        zeCommandQueueExecuteCommandLists
-        | zeCommandListImmediateAppendCommandListsExp
-        | zeCommandListImmediateAppendCommandListsWithParameters => relay::execute(call),
-        function => match command::signal_place(function) {
-            Some(place) => lists::append(call, place),
-            None => call.run(),
-        },
-    }
 }

@@ -1,4 +1,4 @@
-//! What calls return.
+//! Level Zero's status codes.
 
 use std::borrow::Cow;
 

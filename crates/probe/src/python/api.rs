@@ -1,4 +1,5 @@
-//! What is used of CPython, 3.9 and later. Its functions are found at run time, so one library serves all versions.
+//! Bindings to CPython 3.9 and later. Functions are resolved at run time, so one library serves all
+//! versions.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::NonNull;
@@ -53,9 +54,9 @@ pub struct Class {
     pub name: *const c_char,
 }
 
-/// The first of `names` that the process has.
+/// Resolves the first of `names` that the process exports.
 pub fn symbol(names: &[&str]) -> *mut c_void {
-    // SAFETY: each name ends in a zero.
+    // SAFETY: each name is NUL-terminated.
     let find = |name: &&str| unsafe {
         libc::dlsym(libc::RTLD_DEFAULT, format!("{name}\0").as_ptr().cast())
     };
@@ -146,12 +147,12 @@ api! {
 
 // SAFETY: the pointers are to CPython's statics, which live as long as the process.
 unsafe impl Send for Api {}
-// SAFETY: as above.
+// SAFETY: the pointers are never written after loading.
 unsafe impl Sync for Api {}
 
 static API: OnceLock<Option<Api>> = OnceLock::new();
 
-/// Shows that this thread holds the GIL.
+/// A token that proves that this thread holds the GIL.
 #[derive(Clone, Copy)]
 pub struct Python(&'static Api);
 
@@ -164,7 +165,7 @@ impl std::ops::Deref for Python {
     }
 }
 
-/// A reference that is given back when this is dropped.
+/// An owned reference, which is released on drop.
 pub struct Owned(pub Object, Python);
 
 impl Python {
@@ -180,7 +181,7 @@ impl Python {
     /// As for [`Self::find`], which must have succeeded.
     #[inline(always)]
     pub unsafe fn assume() -> Self {
-        // SAFETY: by the caller's word.
+        // SAFETY: the caller upholds this function's safety contract.
         Self(unsafe { API.get().unwrap_unchecked().as_ref().unwrap_unchecked() })
     }
 
@@ -191,7 +192,7 @@ impl Python {
         (text.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0), text)
     }
 
-    /// Takes a new reference. If there is none, the exception is cleared.
+    /// Takes ownership of a new reference. If it is null, this clears the exception.
     ///
     /// # Safety
     /// `object` must be a new reference, or null.
@@ -208,7 +209,7 @@ impl Python {
     /// `object` must be alive, or null.
     pub unsafe fn share(self, object: Object) -> Option<Owned> {
         (!object.is_null()).then(|| {
-            // SAFETY: by the caller's word.
+            // SAFETY: the caller upholds this function's safety contract.
             unsafe { (self.Py_IncRef)(object) };
             Owned(object, self)
         })
@@ -220,7 +221,7 @@ impl Python {
     }
 
     /// An attribute of `sys`.
-    pub fn of_sys(self, name: &CStr) -> Option<Owned> {
+    pub fn sys_attribute(self, name: &CStr) -> Option<Owned> {
         // SAFETY: the call returns a borrowed reference, which `share` takes at once.
         unsafe { self.share((self.PySys_GetObject)(name.as_ptr())) }
     }
@@ -234,7 +235,7 @@ impl Python {
     }
 
     pub fn none(self) -> Object {
-        // SAFETY: `None` never dies.
+        // SAFETY: `None` is never deallocated.
         unsafe { (self.Py_IncRef)(self._Py_NoneStruct) };
         self._Py_NoneStruct
     }
@@ -251,9 +252,9 @@ impl Python {
         }
     }
 
-    /// Sets an exception, and returns what a function then returns.
+    /// Sets an exception, and returns the null that the calling function must return.
     pub fn raise(self, class: fn(&Api) -> *const Object, message: &str) -> Object {
-        // SAFETY: `class` picks one of the exception classes, and the text ends in a zero.
+        // SAFETY: `class` picks one of the exception classes, and the text is NUL-terminated.
         unsafe { (self.PyErr_SetString)(*class(self.0), format!("{message}\0").as_ptr().cast()) };
         std::ptr::null_mut()
     }
@@ -266,7 +267,7 @@ impl Owned {
     }
 
     pub fn item(&self, key: &Self) -> Option<Self> {
-        // SAFETY: as above.
+        // SAFETY: both objects are alive, and the call returns a new reference.
         unsafe { self.1.own((self.1.PyObject_GetItem)(self.0, key.0)) }
     }
 
@@ -274,14 +275,15 @@ impl Owned {
         self.item(&self.1.number(index)?)
     }
 
-    /// What `str` makes of it.
+    /// The result of `str()` on the object.
     pub fn to_text(&self) -> Option<String> {
-        // SAFETY: as above.
+        // SAFETY: the object is alive, and the call returns a new reference.
         unsafe { self.1.own((self.1.PyObject_Str)(self.0)) }?.text()
     }
 
     pub fn call(&self) -> Option<Self> {
-        // SAFETY: as above; a null ends the arguments.
+        // SAFETY: the object is alive, a null ends the arguments, and the call returns a new
+        // reference.
         unsafe {
             self.1.own((self.1.PyObject_CallFunctionObjArgs)(self.0, std::ptr::null_mut::<Head>()))
         }
@@ -289,14 +291,15 @@ impl Owned {
 
     pub fn text(&self) -> Option<String> {
         let (encoding, errors) = (c"utf-8".as_ptr(), c"backslashreplace".as_ptr());
-        // SAFETY: as above; anything but a string is refused.
+        // SAFETY: the object is alive, and the call returns a new reference or rejects a
+        // non-string.
         let bytes =
             unsafe { self.1.own((self.1.PyUnicode_AsEncodedString)(self.0, encoding, errors)) };
         String::from_utf8(bytes?.bytes()?).ok()
     }
 
     pub fn path(&self) -> Option<Vec<u8>> {
-        // SAFETY: as above.
+        // SAFETY: the object is alive, and the call returns a new reference.
         unsafe { self.1.own((self.1.PyUnicode_EncodeFSDefault)(self.0)) }?.bytes()
     }
 
@@ -341,13 +344,13 @@ impl Drop for Owned {
     }
 }
 
-/// A static that only the holder of the GIL touches.
-pub struct Guarded<T>(std::cell::RefCell<T>);
+/// A cell that is accessed only while the GIL is held.
+pub struct GilCell<T>(std::cell::RefCell<T>);
 
-// SAFETY: `with` asks for the GIL. The module declares no support for interpreters with their own.
-unsafe impl<T> Sync for Guarded<T> {}
+// SAFETY: `with` requires the GIL, and the module does not support interpreters with their own GIL.
+unsafe impl<T> Sync for GilCell<T> {}
 
-impl<T> Guarded<T> {
+impl<T> GilCell<T> {
     pub const fn new(value: T) -> Self {
         Self(std::cell::RefCell::new(value))
     }

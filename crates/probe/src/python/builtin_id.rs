@@ -1,6 +1,8 @@
-//! Keeps `id()` as fast as it is without an audit hook. `copy` and `pickle` call it for every object.
+//! Keeps `id()` as fast as it is without an audit hook. `copy` and `pickle` call it for every
+//! object.
 //!
-//! While ours is the only hook, `id()` raises no event, since nobody would use it.
+//! While the probe's audit hook is the only one, `id()` skips its audit event, which nobody would
+//! use.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -13,9 +15,11 @@ use super::wrapped::{ONE_ARGUMENT, Wrapped};
 static ID: Wrapped = Wrapped::new(ONE_ARGUMENT, id);
 static HAS_OTHER_HOOK: AtomicBool = AtomicBool::new(false);
 
-/// To be called before our hook is added, and only as Python starts, since it changes the function's hash.
+/// Wraps `id()`. Call this before adding the audit hook, and only at startup, because it changes
+/// the function's hash.
 pub fn wrap(python: Python) -> Option<()> {
-    /// The arguments of an event are made only if there is a hook. That fails here, so none is called.
+    /// Detects other audit hooks. CPython builds an event's arguments only if there is a hook, and
+    /// this fails so that none is called.
     extern "C" fn make_argument(_: *mut c_void) -> Object {
         note_other_hook();
         null_mut()

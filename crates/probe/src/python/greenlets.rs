@@ -1,7 +1,7 @@
-//! Follows greenlets, whose switches send no event to a profiler.
+//! Tracks greenlet switches, which send no event to a profiler.
 //!
-//! greenlet has one trace function for each thread. Ours takes that place and calls the program's, and
-//! `settrace` and `gettrace` are wrapped so that the program sees only its own.
+//! greenlet has one trace function per thread. The probe installs its own, which calls the
+//! program's, and wraps `settrace` and `gettrace` so that the program sees only its own function.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_int};
@@ -28,15 +28,16 @@ thread_local! {
     static IS_FOLLOWED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The audit event `import` has the file as its second argument once an extension is being loaded.
+/// Detects the import of greenlet. The audit event's second argument is the file once an extension
+/// is being loaded.
 pub fn at_import(python: Python, arguments: &Owned) -> Option<()> {
     let is_loading = arguments.at(1)?.0 != python._Py_NoneStruct;
     (is_loading && arguments.at(0)?.text()?.as_bytes() == MODULE.to_bytes())
         .then(|| IS_IMPORTED.store(true, Relaxed))
 }
 
-/// For a recording that starts after the import.
-pub fn look_for(python: Python) {
+/// Detects greenlet when the recording starts after the import.
+pub fn detect(python: Python) {
     IS_IMPORTED.store(python.module(MODULE).is_some(), Relaxed);
     follow(python);
 }
@@ -49,7 +50,8 @@ pub fn follow(python: Python) {
     }
 }
 
-/// Apart from `follow`, so that a program without greenlets does not pay for the thread-local.
+/// This is separate from `follow`, so that a program without greenlets does not pay for the
+/// thread-local.
 #[cold]
 #[inline(never)]
 fn follow_thread(python: Python) {
@@ -67,7 +69,7 @@ fn set_tracer(python: Python) -> Option<()> {
         let message =
             "greenlet's switches cannot be followed, so the calls of greenlets are mixed up";
         return session::current()
-            .map(|session| session::note(&session.journal, super::MISSING, message));
+            .map(|session| session::note(&session.journal, super::CALLS_MISSING, message));
     }
     let theirs = get.call()?;
     // SAFETY: both objects are alive, and a null ends the arguments.
@@ -78,12 +80,12 @@ fn set_tracer(python: Python) -> Option<()> {
     Some(())
 }
 
-/// The program's tracer in place of ours, which holds it.
+/// If `tracer` is the probe's, returns the program's tracer that it wraps.
 ///
 /// # Safety
 /// The GIL must be held, and `tracer` be a new reference or null.
 unsafe fn unwrap(tracer: Object) -> Object {
-    // SAFETY: by the caller's word.
+    // SAFETY: the caller upholds this function's safety contract.
     unsafe {
         let python = Python::assume();
         if tracer.is_null() || names::method_of(python, tracer) != Some(&raw const TRACER.0) {
@@ -102,7 +104,8 @@ unsafe extern "C" fn gettrace(module: Object, nothing: Object) -> Object {
 }
 
 unsafe extern "C" fn settrace(module: Object, arguments: Object) -> Object {
-    // SAFETY: the GIL is held, and the arguments are a tuple. greenlet refuses those that are not wrapped.
+    // SAFETY: the GIL is held, and the arguments are a tuple. greenlet refuses those that are not
+    // wrapped.
     unsafe {
         let python = Python::assume();
         let wrapped = guard(|| {
@@ -118,7 +121,8 @@ unsafe extern "C" fn settrace(module: Object, arguments: Object) -> Object {
     }
 }
 
-/// Runs in the greenlet that has been switched to, with the event and a tuple of the origin and the target.
+/// Runs in the greenlet that has been switched to, with the event and a tuple of the origin and the
+/// target.
 unsafe extern "C" fn on_switch(theirs: Object, arguments: *const Object, count: isize) -> Object {
     // SAFETY: the GIL is held, and the count is checked. The greenlets serve only as keys.
     unsafe {

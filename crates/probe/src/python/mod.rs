@@ -2,14 +2,15 @@
 
 mod api;
 mod audit;
-mod breaker;
 mod builtin_id;
-mod displaced;
+mod callbacks;
+mod eval_breaker;
 mod greenlets;
 mod hooks;
 mod names;
 mod new_threads;
-mod states;
+mod setprofile;
+mod thread_states;
 mod uncaught;
 mod wrapped;
 
@@ -20,22 +21,22 @@ use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::Relaxed;
 
-use tracewell_journal::{Category, JOURNAL_VARIABLE, Journal, MOST_ARGS, OpenError};
+use tracewell_journal::{Category, JOURNAL_VARIABLE, Journal, MAX_ARGS, OpenError};
 
 use self::api::{Fastcall, Head, Method, Object, Owned, Python};
-use crate::panic::{guard, is_off};
-use crate::shield::Shield;
-use crate::{cuda, door, fault, session, thread};
+use crate::panic::{guard, is_disabled};
+use crate::sigbus::SigbusGuard;
+use crate::{cuda, fault, injection, session, thread};
 
-/// The kind of our notes.
-const MISSING: &str = "calls_missing";
-const OLDEST: u32 = 9;
+/// The kind of the notes that this module writes.
+const CALLS_MISSING: &str = "calls_missing";
+const MIN_MINOR_VERSION: u32 = 9;
 const FASTCALL: i32 = 0x80;
 
-/// A table for CPython, which touches it only under the GIL.
+/// A static table that CPython accesses only while it holds the GIL.
 struct Static<T>(T);
 
-// SAFETY: see above.
+// SAFETY: the table is accessed only while the GIL is held.
 unsafe impl<T> Sync for Static<T> {}
 
 /// `PyModuleDef`.
@@ -50,7 +51,8 @@ struct Module {
     rest: [usize; 4],
 }
 
-/// A function of the module. `$function` gets its arguments, and returns nothing if they are wrong.
+/// Defines a module function. `$function` receives the arguments, and returns `None` if they are
+/// invalid.
 macro_rules! method {
     ($name:literal, $function:path) => {{
         unsafe extern "C" fn wrapper(_: Object, arguments: *const Object, count: isize) -> Object {
@@ -108,7 +110,7 @@ pub unsafe extern "C" fn PyInit__tracewell() -> Object {
     // SAFETY: the importer holds the GIL.
     let python = unsafe { Python::find() };
     let is_known =
-        |(minor, text): (u32, String)| minor >= OLDEST && !text.contains("free-threading");
+        |(minor, text): (u32, String)| minor >= MIN_MINOR_VERSION && !text.contains("free-threading");
     if let Some(python) = python.filter(|python| is_known(python.version())) {
         // SAFETY: the definition is static, and has the layout of this build.
         return unsafe { (python.PyModuleDef_Init)(MODULE.0.get().cast()) };
@@ -119,8 +121,8 @@ pub unsafe extern "C" fn PyInit__tracewell() -> Object {
         std::env::var_os(JOURNAL_VARIABLE).map(|path| Journal::open_inherited(path.as_ref()))
         && (has_spans || journal.settings().calls.is_some())
     {
-        let _shield = Shield::new();
-        session::note(&journal, MISSING, message);
+        let _guard = SigbusGuard::new();
+        session::note(&journal, CALLS_MISSING, message);
     }
     python.map_or(null_mut(), |python| python.raise(|api| api.PyExc_ImportError, message))
 }).unwrap_or_default()
@@ -130,7 +132,8 @@ pub unsafe extern "C" fn PyInit__tracewell() -> Object {
 fn start(python: Python, [path]: [Owned; 1]) -> Option<Object> {
     let is_wanted = match Journal::open_inherited(OsStr::from_bytes(&path.path()?).as_ref()) {
         Ok(_) => true,
-        // Another machine gets a file of its own, which would stay empty.
+        // On another machine, joining creates a separate file, which would stay empty without
+        // calls.
         Err(OpenError::OtherHost(settings)) => settings.calls.is_some(),
         Err(_) => false,
     };
@@ -143,15 +146,15 @@ fn start(python: Python, [path]: [Owned; 1]) -> Option<Object> {
 }
 
 fn attach(python: Python, [path]: [Owned; 1]) -> Option<Object> {
-    fault::watch();
-    new_threads::watch(python);
-    audit::watch(python);
+    fault::install();
+    new_threads::install(python);
+    audit::install(python);
     let path = path.path()?;
     let path = Path::new(OsStr::from_bytes(&path));
     // A device runtime may have joined it first.
     let joined = session::current()
         .filter(|session| session.path == path && session.run == Journal::inherited_run(path));
-    if joined.as_ref().is_some_and(|session| names::are_for(python, session)) {
+    if joined.as_ref().is_some_and(|session| names::belong_to(python, session)) {
         return Some(python.none());
     }
     let session = match joined.map_or_else(|| session::join(path), Ok) {
@@ -162,18 +165,20 @@ fn attach(python: Python, [path]: [Owned; 1]) -> Option<Object> {
         }
     };
     hooks::remove(python);
-    if is_off() {
+    if is_disabled() {
         return Some(python.none());
     }
     names::reset(python, Some(session.clone()));
-    door::reopen();
+    injection::reactivate();
     cuda::attach();
     if let Some(calls) = &session.journal.settings().calls {
         match hooks::install(python, calls) {
-            Ok(()) => _ = session.journal.probes().fetch_add(1, Relaxed),
-            Err(cause) => {
-                session::note(&session.journal, MISSING, &format!("no calls are recorded: {cause}"))
-            }
+            Ok(()) => _ = session.journal.probe_count().fetch_add(1, Relaxed),
+            Err(cause) => session::note(
+                &session.journal,
+                CALLS_MISSING,
+                &format!("no calls are recorded: {cause}"),
+            ),
         }
     }
     Some(python.none())
@@ -181,24 +186,24 @@ fn attach(python: Python, [path]: [Owned; 1]) -> Option<Object> {
 
 fn detach(python: Python, []: [Owned; 0]) -> Option<Object> {
     hooks::remove(python);
-    door::drain_all();
+    injection::drain_all();
     cuda::detach();
     thread::with(|thread| thread.unwind_to(0));
     names::reset(python, None);
     session::leave();
-    // This lets go of the thread's chunk, and with it of the file.
+    // This releases the thread's chunk, and with it the file.
     thread::with(|_| ());
     Some(python.none())
 }
 
-/// Whether the recording that was joined is over, whatever now lies at its path.
+/// Whether the joined recording has ended, regardless of which file is now at its path.
 fn has_ended(python: Python, []: [Owned; 0]) -> Option<Object> {
     let is_on = session::current().is_some_and(|session| !session.journal.control().is_ended);
     python.number((!is_on).into()).map(Owned::into_raw)
 }
 
-fn hide(python: Python, [folder]: [Owned; 1]) -> Option<Object> {
-    names::hide(python, &folder.text()?);
+fn hide(python: Python, [directory]: [Owned; 1]) -> Option<Object> {
+    names::hide(python, &directory.text()?);
     Some(python.none())
 }
 
@@ -206,10 +211,10 @@ fn name(python: Python, category: Category, name: &Owned) -> Option<u64> {
     Some(names::id(python, category, name.text()?, String::new(), 0).into())
 }
 
-/// JSON that is cut is no JSON, so what does not fit is replaced.
-fn fitted(args: &Owned) -> Option<String> {
+/// Replaces arguments that are too long with a placeholder, because truncated JSON is invalid.
+fn limit_args(args: &Owned) -> Option<String> {
     let text = args.text()?;
-    Some(if text.len() > MOST_ARGS {
+    Some(if text.len() > MAX_ARGS {
         format!(r#"{{"bytes_left_out":{}}}"#, text.len())
     } else {
         text
@@ -217,25 +222,25 @@ fn fitted(args: &Owned) -> Option<String> {
 }
 
 fn begin(python: Python, [text, args]: [Owned; 2]) -> Option<Object> {
-    let (name, args) = (name(python, Category::Span, &text)?, fitted(&args)?);
-    let span = thread::with_wary(|thread| thread.begin_span(name, &args));
+    let (name, args) = (name(python, Category::Span, &text)?, limit_args(&args)?);
+    let span = thread::with_recent_guard(|thread| thread.begin_span(name, &args));
     python.number(span.unwrap_or(0)).map(Owned::into_raw)
 }
 
 fn end(python: Python, [span]: [Owned; 1]) -> Option<Object> {
     let span = span.integer()?;
-    thread::with_wary(|thread| thread.end_span(span));
+    thread::with_recent_guard(|thread| thread.end_span(span));
     Some(python.none())
 }
 
 fn mark(python: Python, [text, args]: [Owned; 2]) -> Option<Object> {
-    let (name, args) = (name(python, Category::Mark, &text)?, fitted(&args)?);
-    thread::with_wary(|thread| thread.mark(name, &args));
+    let (name, args) = (name(python, Category::Mark, &text)?, limit_args(&args)?);
+    thread::with_recent_guard(|thread| thread.mark(name, &args));
     Some(python.none())
 }
 
 fn counter(python: Python, [text, value]: [Owned; 2]) -> Option<Object> {
     let (name, value) = (name(python, Category::Other, &text)?, value.float()?);
-    thread::with_wary(|thread| thread.counter(name, value));
+    thread::with_recent_guard(|thread| thread.counter(name, value));
     Some(python.none())
 }

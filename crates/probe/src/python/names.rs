@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicIsize, AtomicU32};
 use foldhash::HashMap;
 use tracewell_journal::{Category, Record};
 
-use super::api::{Builtin, Class, Descriptor, Guarded, Method, Object, Owned, Python};
+use super::api::{Builtin, Class, Descriptor, GilCell, Method, Object, Owned, Python};
 use crate::panic;
 use crate::session::Session;
-use crate::shield::Shield;
+use crate::sigbus::SigbusGuard;
 
 /// The file of `hooks.py`.
 pub const OWN_FILE: &CStr = c"<tracewell>";
@@ -20,7 +20,7 @@ pub const OWN_FILE: &CStr = c"<tracewell>";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Plain,
-    /// Perhaps a `Thread.run`, by which time the thread's name is known.
+    /// The call may be `Thread.run`, at which point the thread's name is known.
     Run,
     StartsThread,
     /// May set a handler for SIGBUS, or block it.
@@ -29,31 +29,34 @@ pub enum Role {
 
 #[derive(Clone, Copy)]
 pub struct Function {
-    /// 0 if a filter hides it.
+    /// The id of the name, or 0 if a filter hides the function.
     pub name: u32,
     pub role: Role,
 }
 
-/// A program that makes up names for ever gets some defined twice, and its memory stays flat.
-const MOST_NAMES: usize = 1 << 15;
+/// The cache is cleared at this size, so that memory stays bounded. Some names are then defined
+/// twice.
+const MAX_NAMES: usize = 1 << 15;
 
 const HIDDEN: Function = Function { name: 0, role: Role::Plain };
 
 struct Names {
     session: Arc<Session>,
     ids: HashMap<(Category, String, String, u64), u32>,
-    /// By their `PyMethodDef` and its name, since a freed one's place may be used again.
+    /// C functions, keyed by their `PyMethodDef` and its name, because a freed definition's address
+    /// may be reused.
     builtins: HashMap<(*const Method, *const c_char), Function>,
 }
 
-static NAMES: Guarded<Option<Names>> = Guarded::new(None);
-static OWN_FOLDERS: Guarded<Vec<String>> = Guarded::new(Vec::new());
+static NAMES: GilCell<Option<Names>> = GilCell::new(None);
+static OWN_DIRECTORIES: GilCell<Vec<String>> = GilCell::new(Vec::new());
 
-/// Each code object keeps its [`Function`] in this one of its extra slots, with the journal's count.
+/// The index of the extra slot in which each code object caches its [`Function`] and the value of
+/// `JOURNALS`.
 static SLOT: AtomicIsize = AtomicIsize::new(-1);
 static JOURNALS: AtomicU32 = AtomicU32::new(0);
 
-/// Forgets the ids of any journal before.
+/// Discards the ids of the previous journal.
 pub fn reset(python: Python, session: Option<Arc<Session>>) {
     JOURNALS.fetch_add(1, Relaxed);
     let names = session.map(|session| Names {
@@ -64,12 +67,12 @@ pub fn reset(python: Python, session: Option<Arc<Session>>) {
     NAMES.with(python, |slot| *slot = names);
 }
 
-pub fn are_for(python: Python, session: &Session) -> bool {
+pub fn belong_to(python: Python, session: &Session) -> bool {
     let number = NAMES.with(python, |names| names.as_ref().map(|names| names.session.number));
     number.flatten() == Some(session.number)
 }
 
-/// Whether code objects have room for us.
+/// Reserves an extra slot in code objects. Returns false if none is left.
 pub fn reserve_slot(python: Python) -> bool {
     if SLOT.load(Relaxed) < 0 {
         // SAFETY: the GIL is held, and what the slot holds needs no freeing.
@@ -81,20 +84,21 @@ pub fn reserve_slot(python: Python) -> bool {
     SLOT.load(Relaxed) >= 0
 }
 
-pub fn hide(python: Python, folder: &str) {
-    OWN_FOLDERS.with(python, |folders| folders.push(folder.into()));
+pub fn hide(python: Python, directory: &str) {
+    OWN_DIRECTORIES.with(python, |directories| directories.push(directory.into()));
 }
 
-/// The id of a name, which is on file before this returns. 0 if no journal is joined.
+/// Returns the id of a name, after defining it in the journal if necessary. Returns 0 if no journal
+/// is joined.
 pub fn id(python: Python, category: Category, name: String, file: String, line: u64) -> u32 {
     let intern = |names: &mut Option<Names>| {
-        let Names { session, ids, .. } = names.as_mut().filter(|_| !panic::is_off())?;
-        if ids.len() == MOST_NAMES {
+        let Names { session, ids, .. } = names.as_mut().filter(|_| !panic::is_disabled())?;
+        if ids.len() == MAX_NAMES {
             ids.clear();
         }
         Some(*ids.entry((category, name, file, line)).or_insert_with_key(|(_, name, file, _)| {
-            panic::if_asked(name);
-            let _shield = Shield::new();
+            panic::panic_if_requested(name);
+            let _guard = SigbusGuard::new();
             session.journal.define(|id| Record::Name { id, category, name, file, line })
         }))
     };
@@ -104,14 +108,14 @@ pub fn id(python: Python, category: Category, name: String, file: String, line: 
 /// # Safety
 /// `code` must be a live code object.
 #[inline(always)]
-pub unsafe fn of_code(python: Python, code: Object) -> Function {
+pub unsafe fn code_function(python: Python, code: Object) -> Function {
     let mut packed = 0;
-    // SAFETY: by the caller's word.
+    // SAFETY: the caller upholds this function's safety contract.
     unsafe { (python.PyUnstable_Code_GetExtra)(code, SLOT.load(Relaxed), &mut packed) };
     if packed >> 33 != u64::from(JOURNALS.load(Relaxed)) {
-        // SAFETY: as above.
+        // SAFETY: the caller guarantees that `code` is alive.
         return unsafe { python.share(code) }
-            .and_then(|code| learn_code(python, &code))
+            .and_then(|code| define_code(python, &code))
             .unwrap_or(HIDDEN);
     }
     Function {
@@ -120,14 +124,14 @@ pub unsafe fn of_code(python: Python, code: Object) -> Function {
     }
 }
 
-/// The name is qualified since 3.11.
+/// The name and file of a code object. The name is qualified from 3.11.
 pub fn name_and_file(code: &Owned) -> Option<(String, String)> {
     let name = code.attribute(c"co_qualname").or_else(|| code.attribute(c"co_name"))?.text()?;
     Some((name, code.attribute(c"co_filename")?.text()?))
 }
 
 #[cold]
-fn learn_code(python: Python, code: &Owned) -> Option<Function> {
+fn define_code(python: Python, code: &Owned) -> Option<Function> {
     let (name, file) = name_and_file(code)?;
     let line = code.attribute(c"co_firstlineno")?.integer().unwrap_or(0);
     let is_run = name.rsplit('.').next() == Some("run");
@@ -135,7 +139,8 @@ fn learn_code(python: Python, code: &Owned) -> Option<Function> {
         if is_shown(python, &file)? { id(python, Category::Python, name, file, line) } else { 0 };
     let packed =
         u64::from(JOURNALS.load(Relaxed)) << 33 | u64::from(is_run) << 32 | u64::from(name);
-    // SAFETY: the code object is alive. If the slot cannot be set, the name is looked up again next time.
+    // SAFETY: the code object is alive. If the slot cannot be set, the name is looked up again next
+    // time.
     unsafe {
         (python.PyUnstable_Code_SetExtra)(code.0, SLOT.load(Relaxed), packed);
         (python.PyErr_Clear)();
@@ -151,14 +156,14 @@ fn is_shown(python: Python, file: &str) -> Option<bool> {
         true => file.into(),
         false => std::path::absolute(file).unwrap_or_default(),
     };
-    let is_under = |folders: &Vec<String>| {
-        folders.iter().any(|folder| {
-            path.starts_with(folder) || folder.starts_with('<') && file.starts_with(folder)
+    let is_under = |directories: &Vec<String>| {
+        directories.iter().any(|directory| {
+            path.starts_with(directory) || directory.starts_with('<') && file.starts_with(directory)
         })
     };
     let is_own = file.as_bytes() == OWN_FILE.to_bytes()
         || file.contains("-packages/tracewell/")
-        || OWN_FOLDERS.with(python, |folders| is_under(folders))?;
+        || OWN_DIRECTORIES.with(python, |directories| is_under(directories))?;
     Some(
         !is_own
             && !is_under(&calls.exclude)
@@ -188,16 +193,20 @@ pub unsafe fn method_of(python: Python, callable: Object) -> Option<*const Metho
 /// # Safety
 /// `method` must be what [`method_of`] gave for the live `callable`.
 #[inline(always)]
-pub unsafe fn of_builtin(python: Python, callable: Object, method: *const Method) -> Function {
-    // SAFETY: by the caller's word.
+pub unsafe fn builtin_function(
+    python: Python,
+    callable: Object,
+    method: *const Method,
+) -> Function {
+    // SAFETY: the caller upholds this function's safety contract.
     let key = (method, unsafe { (*method).name });
     let known = NAMES.with(python, |names| names.as_ref()?.builtins.get(&key).copied());
-    // SAFETY: as above.
-    known.flatten().unwrap_or_else(|| unsafe { learn_builtin(python, callable, key) })
+    // SAFETY: the caller guarantees that `callable` is alive and that `method` is its definition.
+    known.flatten().unwrap_or_else(|| unsafe { define_builtin(python, callable, key) })
 }
 
 #[cold]
-unsafe fn learn_builtin(
+unsafe fn define_builtin(
     python: Python,
     callable: Object,
     key: (*const Method, *const c_char),
@@ -227,7 +236,8 @@ unsafe fn learn_builtin(
 
 /// The module of a function, or the class that defines a method.
 unsafe fn owner(python: Python, callable: Object, name: &CStr) -> Option<String> {
-    // SAFETY: each cast follows a test of the type, and all these objects live as long as `callable`.
+    // SAFETY: each cast follows a test of the type, and all these objects live as long as
+    // `callable`.
     unsafe {
         let class_name = |class: Object| {
             Some(CStr::from_ptr((*class.cast::<Class>()).name).to_string_lossy().into_owned())
@@ -253,8 +263,8 @@ unsafe fn owner(python: Python, callable: Object, name: &CStr) -> Option<String>
     }
 }
 
-/// What `threading` calls this thread.
-pub fn of_thread(python: Python) -> Option<String> {
+/// This thread's name in the `threading` module.
+pub fn thread_name(python: Python) -> Option<String> {
     let threading = python.module(c"threading")?;
     // SAFETY: the call cannot fail.
     let ident = python.number(unsafe { libc::pthread_self() })?;

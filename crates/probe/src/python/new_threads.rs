@@ -1,7 +1,8 @@
-//! Gives each new Python thread a signal stack, with no hook on its calls.
+//! Gives each new Python thread a signal stack, without hooking its calls.
 //!
-//! Since 3.11 a thread takes the memory for its frames from the arena allocator before it runs any Python.
-//! That allocator may be wrapped, and is otherwise called once for each megabyte of small objects.
+//! From 3.11, a thread allocates its frame memory from the arena allocator before it runs any
+//! Python. That allocator can be wrapped cheaply, because it is otherwise called only once per
+//! megabyte of small objects.
 
 use std::ffi::c_void;
 use std::mem::{MaybeUninit, transmute};
@@ -22,9 +23,10 @@ struct Allocator {
 
 static WRAPPED: OnceLock<Allocate> = OnceLock::new();
 
-pub fn watch(_: Python) {
+pub fn install(_: Python) {
     type Access = Option<unsafe extern "C" fn(*mut Allocator)>;
-    // SAFETY: the types are those of CPython's headers, and the GIL is held. Memory is freed as it was before.
+    // SAFETY: the types are those of CPython's headers, and the GIL is held. Memory is freed as it
+    // was before.
     unsafe {
         let [Some(get), Some(set)] = ["PyObject_GetArenaAllocator", "PyObject_SetArenaAllocator"]
             .map(|name| transmute::<*mut c_void, Access>(symbol(&[name])))
@@ -41,7 +43,7 @@ pub fn watch(_: Python) {
 }
 
 unsafe extern "C" fn allocate(context: usize, size: usize) -> *mut c_void {
-    crate::panic::guard(signal_stack::provide);
+    crate::panic::guard(signal_stack::ensure);
     // SAFETY: these are the interpreter's own arguments.
     WRAPPED.get().map_or(std::ptr::null_mut(), |wrapped| unsafe { wrapped(context, size) })
 }

@@ -1,28 +1,31 @@
-//! Writes the exception that ends a process.
+//! Records the uncaught exception that ends a process.
 
 use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tracewell_journal::{Category, Record, Sign, State};
+use tracewell_journal::{Category, Record, State, StatusFlag};
 
 use super::api::{Owned, Python};
 use super::names;
 use crate::session;
 
-/// Of a longer traceback, the innermost are kept.
+/// Only this many of a traceback's innermost frames are kept.
 const MAX_FRAMES: usize = 1024;
-/// `multiprocessing` and its forks catch what a process's target raises in `_bootstrap` of these files.
+/// `multiprocessing` and its forks catch what a process's target raises in `_bootstrap` of these
+/// files.
 const PROCESS_FILES: [&str; 3] =
     ["/multiprocessing/process.py", "/multiprocess/process.py", "/billiard/process.py"];
 
 /// The process whose `_bootstrap` has caught an exception. Its traceback is read many times.
 static CAUGHT_IN: AtomicU32 = AtomicU32::new(0);
 
-/// The interpreter is about to call `sys.excepthook`. `arguments` are the hook, the class, the value and the traceback.
+/// The interpreter is about to call `sys.excepthook`. `arguments` are the hook, the class, the
+/// value and the traceback.
 pub fn at_top_level(python: Python, arguments: &Owned) -> Option<()> {
-    // C code that prints an error and goes on has a Python caller, or is on a thread of its own.
+    // C code that prints an error and continues either has a Python caller or is not on the main
+    // thread.
     // SAFETY: the GIL is held.
     let has_caller = !unsafe { (python.PyEval_GetFrame)() }.is_null();
     if has_caller || crate::tid() != std::process::id() || has_prompt(python) {
@@ -31,7 +34,8 @@ pub fn at_top_level(python: Python, arguments: &Owned) -> Option<()> {
     write(python, &arguments.at(2)?, arguments.at(3)?)
 }
 
-/// An attribute of the traceback in `arguments` is being read, as it is when the traceback is printed.
+/// An attribute of the traceback in `arguments` is being read, as it is when the traceback is
+/// printed.
 pub fn at_traceback_read(python: Python, arguments: &Owned) -> Option<()> {
     let mut handled = [null_mut(); 3];
     // SAFETY: the call gives three new references, or nulls.
@@ -58,13 +62,13 @@ pub fn at_traceback_read(python: Python, arguments: &Owned) -> Option<()> {
 
 /// Whether the interpreter shows a prompt after an exception, by the rule of its `Py_RunMain`.
 fn has_prompt(python: Python) -> bool {
-    let flag = |name: &CStr| python.of_sys(c"flags")?.attribute(name)?.integer();
-    let script = || python.of_sys(c"argv")?.at(0)?.text();
+    let flag = |name: &CStr| python.sys_attribute(c"flags")?.attribute(name)?.integer();
+    let script = || python.sys_attribute(c"argv")?.at(0)?.text();
     let is_interactive = flag(c"interactive").is_some_and(|flag| flag != 0);
     let reads_input = flag(c"inspect").is_some_and(|flag| flag != 0)
         || std::env::var_os("PYTHONINSPECT").is_some_and(|value| !value.is_empty())
         || script().is_some_and(|script| ["", "-"].contains(&&*script));
-    // SAFETY: the call only asks.
+    // SAFETY: `isatty` only queries the descriptor.
     is_interactive || reads_input && unsafe { libc::isatty(0) } == 1
 }
 
@@ -72,7 +76,7 @@ fn code_of(traceback: &Owned) -> Option<Owned> {
     traceback.attribute(c"tb_frame")?.attribute(c"f_code")
 }
 
-/// As a traceback names it.
+/// The name of a class as a traceback prints it.
 fn class_name(class: &Owned) -> Option<String> {
     let name = class.attribute(c"__qualname__")?.text()?;
     Some(match class.attribute(c"__module__").and_then(|module| module.text()).as_deref() {
@@ -100,7 +104,7 @@ fn write(python: Python, exception: &Owned, traceback: Owned) -> Option<()> {
     let names = entries[entries.len().saturating_sub(MAX_FRAMES)..].iter().filter_map(name_of);
     let frame = names
         .fold(0, |parent, name| journal.define(|id| Record::Frame { id, parent, name }).into());
-    journal.state_fact(Record::Exception {
+    journal.write_definition(Record::Exception {
         process: session.process(),
         ticks,
         tid: session.tid(),
@@ -108,6 +112,6 @@ fn write(python: Python, exception: &Owned, traceback: Owned) -> Option<()> {
         message: &message,
         frame,
     });
-    journal.give(Sign::Exception);
+    journal.set_flag(StatusFlag::Exception);
     Some(())
 }

@@ -1,4 +1,5 @@
-//! Has a built-in function run ours instead, wherever the program has put it. It looks as it did.
+//! Redirects a built-in function to a wrapper in place, so that all existing references use the
+//! wrapper and the function looks unchanged.
 
 use std::ffi::{CStr, c_int};
 use std::mem::transmute;
@@ -26,12 +27,14 @@ impl Wrapped {
         Self { flags, wrapper, original: AtomicPtr::new(null_mut()) }
     }
 
-    /// Returns whether `function` is wrapped, which it is only if it is a built-in one of that `name`.
+    /// Wraps `function` if it is the built-in function called `name`. Returns whether it is
+    /// wrapped.
     pub fn wrap(&self, python: Python, function: &Owned, name: &CStr) -> bool {
         if !self.original.load(Relaxed).is_null() {
             return true;
         }
-        // SAFETY: the type and the flags are checked, and the GIL is held. The new definition is never freed.
+        // SAFETY: the type and the flags are checked, and the GIL is held. The new definition is
+        // never freed.
         unsafe {
             if (*function.0).class != python.PyCFunction_Type {
                 return false;

@@ -1,20 +1,21 @@
-//! The end of a recording: the last endings, and a note on whatever was expected and is missing.
+//! Ends a recording: collects the last process exits, and writes notes about anything that is
+//! missing.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use tracewell_journal::{Loss, Record, STILL_AT_WORK, State};
+use tracewell_journal::{FileLoss, Record, STILL_RUNNING_NOTE, State};
 
-use super::{LONGEST_NAP, Recording, Target};
+use super::{MAX_SLEEP, Recording, Target};
 use crate::Error;
-use crate::loaded::{self, Entry};
-use crate::member::Member;
+use crate::loaded_runtimes::{self, StartMode};
+use crate::traced_process::TracedProcess;
 
-const LONGEST_DEATH: Duration = Duration::from_secs(2);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Helpers, such as that of `multiprocessing`, end by themselves a moment after their program.
 const EXIT_GRACE: Duration = Duration::from_millis(500);
-/// A process that takes less of the grace is idle.
+/// A process that uses less CPU time than this during the grace period counts as idle.
 const MIN_WORK: Duration = Duration::from_millis(5);
 const MAX_NAMED: usize = 8;
 /// How long probes may take to write the device work that has finished.
@@ -22,28 +23,28 @@ const DEVICE_LAG: Duration = Duration::from_millis(250);
 
 impl Recording {
     pub(super) fn finish(&mut self) -> Result<(), Error> {
-        let is_over = self.status.is_some() && self.log.journal.state() != State::Ended;
+        let is_over = self.status.is_some() && self.writer.journal.state() != State::Ended;
         if is_over {
             self.await_children();
         }
-        self.settle_members();
+        self.finish_processes();
         if is_over {
-            self.note_survivors();
+            self.note_remaining_processes();
         }
-        let journal = Arc::clone(&self.log.journal);
-        match self.mishap() {
-            Some(message) => (self.log.say)(&message),
+        let journal = Arc::clone(&self.writer.journal);
+        match self.file_failure() {
+            Some(message) => (self.writer.notify)(&message),
             None => self.note_what_is_missing(),
         }
         journal.finish().map_err(|error| Error::Output(journal.path().into(), error))
     }
 
-    /// What has happened to the file, if that has ended the recording.
-    pub(super) fn mishap(&self) -> Option<String> {
-        let journal = &self.log.journal;
-        let (what, cause) = match journal.loss() {
-            Some(Loss::Truncated) => ("was truncated while in use", String::new()),
-            Some(Loss::Overwritten) => ("was overwritten while in use", String::new()),
+    /// Describes the file problem that ended the recording, if there was one.
+    pub(super) fn file_failure(&self) -> Option<String> {
+        let journal = &self.writer.journal;
+        let (what, cause) = match journal.file_loss() {
+            Some(FileLoss::Truncated) => ("was truncated while in use", String::new()),
+            Some(FileLoss::Overwritten) => ("was overwritten while in use", String::new()),
             None => ("cannot grow", format!(": {}", journal.failure()?)),
         };
         let path = journal.path().display();
@@ -53,25 +54,27 @@ impl Recording {
     }
 
     fn note_what_is_missing(&mut self) {
-        let journal = Arc::clone(&self.log.journal);
+        let journal = Arc::clone(&self.writer.journal);
         // A program that leaves its recording has written its finished work.
-        let has_left = self.status.is_some() || self.options.invited && self.is_interrupted;
-        self.look_for_runtimes(true);
-        let entry = match self.target {
-            Target::Command(_) => Entry::Launched,
-            Target::Pid(_) if self.options.invited => Entry::Invited,
-            Target::Pid(_) => Entry::Attached,
+        let has_left =
+            self.status.is_some() || self.options.started_by_program && self.is_interrupted;
+        self.scan_runtimes(true);
+        let start_mode = match self.target {
+            Target::Command(_) => StartMode::Launched,
+            Target::Pid(_) if self.options.started_by_program => StartMode::StartedByProgram,
+            Target::Pid(_) => StartMode::Attached,
         };
-        if let Some(message) = self.loaded.explanation(&journal, entry) {
-            self.log.note("no_device_work", &message);
-        } else if !has_left && loaded::has_work(&journal) {
+        if let Some(message) = self.loaded_runtimes.explanation(&journal, start_mode) {
+            self.writer.note("no_device_work", &message);
+        } else if !has_left && loaded_runtimes::has_work(&journal) {
             journal.change(|control| control.is_stopped = true);
             std::thread::sleep(DEVICE_LAG);
         }
-        if let Some(message) = loaded::rival(&self.log) {
-            self.log.note("second_profiler", &message);
+        if let Some(message) = loaded_runtimes::competing_profiler(&self.writer) {
+            self.writer.note("second_profiler", &message);
         }
-        let is_silent = journal.probes().load(Relaxed) + journal.notes().load(Relaxed) == 0;
+        let is_silent =
+            journal.probe_count().load(Relaxed) + journal.note_count().load(Relaxed) == 0;
         if self.options.calls.is_some() && is_silent {
             let cause = match self.has_python {
                 true => {
@@ -79,72 +82,77 @@ impl Recording {
                 }
                 false => "the program ran no Python that loaded the probe",
             };
-            self.log.note("no_probe", &format!("no calls were recorded: {cause}"));
+            self.writer.note("no_probe", &format!("no calls were recorded: {cause}"));
         }
     }
 
     /// Gives the processes that outlive the first one a moment to end.
     fn await_children(&mut self) {
-        self.census.hurry();
-        self.take_census(false);
-        self.members.values_mut().for_each(Member::mark_cpu_time);
+        self.scanner.force_next_scan();
+        self.scan_processes(false);
+        self.processes.values_mut().for_each(TracedProcess::mark_cpu_time);
         let start = Instant::now();
-        while !self.members.is_empty() && start.elapsed() < EXIT_GRACE {
-            self.answer_alarm();
-            self.wait(LONGEST_NAP / 5);
-            self.take_census(true);
+        while !self.processes.is_empty() && start.elapsed() < EXIT_GRACE {
+            self.handle_crash();
+            self.wait(MAX_SLEEP / 5);
+            self.scan_processes(true);
         }
     }
 
-    /// The recording ends here, so it lacks whatever those that live on will do.
-    fn note_survivors(&mut self) {
-        let is_at_work =
-            |member: &&Member| member.is_python() || member.cpu_time_since_mark() >= MIN_WORK;
-        let (at_work, idle): (Vec<&Member>, Vec<&Member>) =
-            self.members.values().partition(is_at_work);
+    /// Notes the processes that are still running, because the rest of their work is not recorded.
+    fn note_remaining_processes(&mut self) {
+        let is_active = |traced: &&TracedProcess| {
+            traced.is_python() || traced.cpu_time_since_mark() >= MIN_WORK
+        };
+        let (active, idle): (Vec<&TracedProcess>, Vec<&TracedProcess>) =
+            self.processes.values().partition(is_active);
         if !idle.is_empty() {
             let message =
-                format!("still there, but idle, when the first process ended: {}", listed(&idle));
-            self.log.journal.state_fact(Record::Note { kind: "still_there", message: &message });
+                format!("still running, but idle, when the first process ended: {}", listed(&idle));
+            self.writer
+                .journal
+                .write_definition(Record::Note { kind: "still_there", message: &message });
         }
-        if !at_work.is_empty() {
+        if !active.is_empty() {
             let message = format!(
-                "the recording ended with the first process, and lacks the rest of what was still at work: {}. \
+                "the recording ended with the first process, and lacks the rest of what was still running: {}. \
                  To record all of it, have the command wait for its children",
-                listed(&at_work)
+                listed(&active)
             );
-            self.log.note(STILL_AT_WORK, &message);
+            self.writer.note(STILL_RUNNING_NOTE, &message);
         }
     }
 
-    fn settle_members(&mut self) {
+    fn finish_processes(&mut self) {
         // A signal to a whole group may end a wrapper before the program that it ran.
         let start = Instant::now();
-        while self.members.values().any(|it| it.is_dying() && !it.has_ended())
-            && start.elapsed() < LONGEST_DEATH
+        while self.processes.values().any(|traced| traced.is_exiting() && !traced.has_ended())
+            && start.elapsed() < EXIT_TIMEOUT
         {
-            self.wait(LONGEST_NAP);
+            self.wait(MAX_SLEEP);
         }
         let ended: Vec<u32> = self
-            .members
+            .processes
             .iter()
-            .filter(|(_, member)| member.has_ended())
+            .filter(|(_, traced)| traced.has_ended())
             .map(|(&pid, _)| pid)
             .collect();
         ended.into_iter().for_each(|pid| self.end(pid, None));
-        if self.status.is_none() && self.log.journal.state() == State::Recording {
-            self.members.values_mut().for_each(|member| member.count(&mut self.log, true));
+        if self.status.is_none() && self.writer.journal.state() == State::Recording {
+            self.processes
+                .values_mut()
+                .for_each(|traced| traced.write_counters(&mut self.writer, true));
         }
-        let living = self.members.iter().filter(|_| self.options.commands);
-        self.commands.extend(living.map(|(&pid, member)| (pid, member.origin.clone())));
+        let living = self.processes.iter().filter(|_| self.options.commands);
+        self.commands.extend(living.map(|(&pid, traced)| (pid, traced.command.clone())));
     }
 }
 
-fn listed(members: &[&Member]) -> String {
+fn listed(processes: &[&TracedProcess]) -> String {
     let mut names: Vec<String> =
-        members.iter().take(MAX_NAMED).map(|member| member.title()).collect();
+        processes.iter().take(MAX_NAMED).map(|traced| traced.title()).collect();
     names.extend(
-        (members.len() > MAX_NAMED).then(|| format!("and {} more", members.len() - MAX_NAMED)),
+        (processes.len() > MAX_NAMED).then(|| format!("and {} more", processes.len() - MAX_NAMED)),
     );
     names.join(", ")
 }

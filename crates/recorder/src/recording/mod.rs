@@ -1,7 +1,8 @@
-//! A recording from start to end. Between its `rounds` it `wait`s for signals and endings.
+//! A recording from start to end. Between iterations of `main_loop`, `wait` handles signals and
+//! process exits.
 
 mod finish;
-mod rounds;
+mod main_loop;
 mod wait;
 
 use std::collections::BTreeMap;
@@ -14,23 +15,23 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tracewell_journal::{Sign, State};
+use tracewell_journal::{State, StatusFlag};
 
-use crate::family::Census;
 use crate::forward::Forwarder;
-use crate::loaded::{self, Loaded};
-use crate::log::Log;
-use crate::member::Member;
+use crate::loaded_runtimes::{self, LoadedRuntimes};
 use crate::output::{self, Replaced};
+use crate::process_scan::ProcessScanner;
 use crate::sample::{self, Binaries};
-use crate::{Door, Error, Options, Signals, probe};
+use crate::traced_process::{ProcessCommand, TracedProcess};
+use crate::writer::Writer;
+use crate::{Error, Injection, Options, Signals, injection};
 
-/// The longest sleep. At the usual rate, all other work is done on the way to a sample.
-const LONGEST_NAP: Duration = Duration::from_millis(25);
+/// The longest sleep. At the default rate, all other work is done when waking for a sample.
+const MAX_SLEEP: Duration = Duration::from_millis(25);
 
 static RUNNING_PROGRAM: AtomicU32 = AtomicU32::new(0);
 
-/// The pid of the program that this process has started to record it, until that has been reaped.
+/// The pid of the program that this process launched for recording, until it has been reaped.
 pub fn running_program() -> Option<u32> {
     Some(RUNNING_PROGRAM.load(Relaxed)).filter(|&pid| pid != 0)
 }
@@ -47,19 +48,20 @@ pub enum Target {
 pub struct Outcome {
     /// The pid of the first process.
     pub root: u32,
-    /// What `wait` says of the first process, if that has ended and it is known.
+    /// The `wait` status of the first process, if it has exited and the status is known.
     pub status: Option<i32>,
-    /// Whether the recorder killed it, as [`Options::kills`] asks.
+    /// Whether the recorder killed it, as [`Options::kill_on_timeout`] asks.
     pub was_killed: bool,
-    /// Whether a process or a call into a device runtime failed, a process was killed, or a probe left a note.
-    pub is_eventful: bool,
+    /// Whether a process or a call into a device runtime failed, a process was killed, or a probe
+    /// left a note.
+    pub has_diagnostics: bool,
     /// Whether something else has truncated or overwritten the journal.
     pub is_lost: bool,
     /// Whether any device work was launched.
     pub has_device_work: bool,
     /// By pid, the parent and the command line of each process, if [`Options::commands`] asks.
-    pub commands: BTreeMap<u32, (u32, String)>,
-    /// For a caller that goes on.
+    pub commands: BTreeMap<u32, ProcessCommand>,
+    /// The signal handlers, for a caller that keeps running after the recording.
     pub signals: Signals,
 }
 
@@ -67,61 +69,61 @@ pub struct Outcome {
 pub struct Recording {
     options: Options,
     target: Target,
-    log: Log,
+    writer: Writer,
     replaced: Option<Replaced>,
     signals: Signals,
-    /// For a program that is started.
+    /// Forwards signals to a launched program.
     forwarder: Option<Forwarder>,
     root: u32,
-    members: BTreeMap<u32, Member>,
-    census: Census,
-    loaded: Loaded,
+    processes: BTreeMap<u32, TracedProcess>,
+    scanner: ProcessScanner,
+    loaded_runtimes: LoadedRuntimes,
     binaries: Binaries,
     /// Set once the first process has ended.
     status: Option<Option<i32>>,
     is_interrupted: bool,
     has_python: bool,
-    has_death: bool,
-    commands: BTreeMap<u32, (u32, String)>,
+    has_failed_exit: bool,
+    commands: BTreeMap<u32, ProcessCommand>,
 }
 
 impl Recording {
-    /// Makes the journal. `say` gets what the user should know at once.
-    pub fn new(options: Options, target: Target, say: fn(&str)) -> Result<Self, Error> {
+    /// Creates the journal. `notify` receives messages that the user should see immediately.
+    pub fn new(options: Options, target: Target, notify: fn(&str)) -> Result<Self, Error> {
         let forwarder = match &target {
             Target::Pid(pid) => sample::check_exists(*pid).map(|()| None)?,
             Target::Command(words) => Some(Forwarder::start(words.len())?),
         };
         let signals = Signals::catch(matches!(target, Target::Command(_)))?;
-        let (journal, replaced) = output::create(&options, say)?;
+        let (journal, replaced) = output::create(&options, notify)?;
         Ok(Self {
             options,
             target,
-            log: Log::new(journal, say),
+            writer: Writer::new(journal, notify),
             replaced: Some(replaced),
             signals,
             forwarder,
             root: 0,
-            members: BTreeMap::new(),
-            census: Census::new(),
-            loaded: Loaded::new(),
+            processes: BTreeMap::new(),
+            scanner: ProcessScanner::new(),
+            loaded_runtimes: LoadedRuntimes::new(),
             binaries: Binaries::default(),
             status: None,
             is_interrupted: false,
             has_python: false,
-            has_death: false,
+            has_failed_exit: false,
             commands: BTreeMap::new(),
         })
     }
 
-    /// The journal.
+    /// The path of the journal.
     pub fn path(&self) -> &Path {
-        self.log.journal.path()
+        self.writer.journal.path()
     }
 
-    /// How a program joins it.
-    pub fn door(&self) -> Result<Door, Error> {
-        probe::door(&self.log.journal, &self.options.variables)
+    /// What a program needs in order to join this recording.
+    pub fn injection(&self) -> Result<Injection, Error> {
+        injection::prepare(&self.writer.journal, &self.options.variables)
     }
 
     /// Removes the journal, and puts back the file that it replaced.
@@ -131,43 +133,44 @@ impl Recording {
         }
     }
 
-    /// Records until the first process ends, the time is up or, for one that was attached to, a signal comes.
-    /// `on_ready` is called once that process is being sampled.
+    /// Records until the first process exits, the duration is over or, when attached to a process,
+    /// a signal arrives. `on_ready` is called once that process is being sampled.
     pub fn run(mut self, on_ready: impl FnOnce()) -> Result<Outcome, Error> {
         self.root = self.start().inspect_err(|_| self.abandon())?;
         self.replaced = None;
-        // Each thread takes a descriptor or two. The program has the limit as it was.
+        // Each thread needs one or two descriptors. The program has already started, so it keeps
+        // the original limit.
         _ = getrlimit(Resource::RLIMIT_NOFILE)
-            .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
-        self.admit(self.root);
+            .and_then(|(_, limit)| setrlimit(Resource::RLIMIT_NOFILE, limit, limit));
+        self.add_process(self.root);
         self.keep_synced();
         self.record(on_ready);
         self.finish()?;
 
-        let runs_on = self.is_launched() && self.status.is_none();
-        if runs_on {
-            if self.options.kills {
-                self.pass_on(libc::SIGKILL);
-            } else if self.mishap().is_none() {
-                (self.log.say)("the recording has ended, and the program runs on");
+        let is_still_running = self.is_launched() && self.status.is_none();
+        if is_still_running {
+            if self.options.kill_on_timeout {
+                self.forward_signal(libc::SIGKILL);
+            } else if self.file_failure().is_none() {
+                (self.writer.notify)("the recording has ended, and the program keeps running");
             }
-            self.members.clear();
+            self.processes.clear();
             while self.status.is_none() {
-                self.wait(LONGEST_NAP);
+                self.wait(MAX_SLEEP);
             }
         }
-        let journal = &self.log.journal;
-        let is_eventful = self.has_death
-            || journal.notes().load(Relaxed) > 0
-            || journal.has(Sign::Failure)
-            || journal.has(Sign::Exception);
+        let journal = &self.writer.journal;
+        let has_diagnostics = self.has_failed_exit
+            || journal.note_count().load(Relaxed) > 0
+            || journal.has_flag(StatusFlag::Failure)
+            || journal.has_flag(StatusFlag::Exception);
         Ok(Outcome {
             root: self.root,
             status: self.status.flatten(),
-            was_killed: runs_on && self.options.kills,
-            is_eventful,
-            is_lost: journal.loss().is_some(),
-            has_device_work: loaded::has_work(journal),
+            was_killed: is_still_running && self.options.kill_on_timeout,
+            has_diagnostics,
+            is_lost: journal.file_loss().is_some(),
+            has_device_work: loaded_runtimes::has_work(journal),
             commands: self.commands,
             signals: self.signals,
         })
@@ -184,9 +187,9 @@ impl Recording {
         };
         let mut command = Command::new(&words[0]);
         command.envs(self.options.variables.iter().cloned());
-        match self.door() {
-            Ok(door) => _ = command.envs(door.variables),
-            Err(error) if self.options.calls.is_none() => (self.log.say)(&error.to_string()),
+        match self.injection() {
+            Ok(injection) => _ = command.envs(injection.variables),
+            Err(error) if self.options.calls.is_none() => (self.writer.notify)(&error.to_string()),
             Err(error) => return Err(error),
         }
         // Orphans stay our descendants, and only those may be sampled under `ptrace_scope` 1.
@@ -198,16 +201,16 @@ impl Recording {
             .map_err(|error| Error::Launch(words[0].to_string_lossy().into(), error))
     }
 
-    fn admit(&mut self, pid: u32) {
-        if let Some(member) = Member::new(pid, self.options.sampling, &self.log) {
-            self.members.insert(pid, member);
+    fn add_process(&mut self, pid: u32) {
+        if let Some(traced) = TracedProcess::new(pid, self.options.sampling, &self.writer) {
+            self.processes.insert(pid, traced);
         } else if pid == self.root && !self.is_launched() {
             self.status = Some(None);
         }
     }
 
     fn keep_synced(&self) {
-        let journal = Arc::clone(&self.log.journal);
+        let journal = Arc::clone(&self.writer.journal);
         if journal.is_remote() {
             std::thread::spawn(move || {
                 while journal.sync().is_ok() && journal.state() != State::Ended {

@@ -1,4 +1,4 @@
-//! What wakes the recorder between two rounds: a signal, or the end of a process.
+//! Waits between iterations of the main loop, for a signal or a process exit.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -13,7 +13,7 @@ impl Recording {
     /// Sleeps until something happens, and deals with it.
     pub(super) fn wait(&mut self, longest: Duration) {
         let watched =
-            self.members.iter().filter_map(|(&pid, member)| Some((pid, member.descriptor()?)));
+            self.processes.iter().filter_map(|(&pid, traced)| Some((pid, traced.descriptor()?)));
         let (pids, mut polled): (Vec<u32>, Vec<PollFd>) = watched
             .chain([(0, self.signals.descriptor())])
             .map(|(pid, fd)| (pid, PollFd::new(fd, PollFlags::POLLIN)))
@@ -33,16 +33,17 @@ impl Recording {
         }
         if let Some(forwarder) = self.forwarder.as_mut().filter(|_| self.status.is_none()) {
             forwarder.follow(self.root);
-            forwarder.due().into_iter().for_each(|signal| self.pass_on(signal));
+            forwarder.due().into_iter().for_each(|signal| self.forward_signal(signal));
         }
     }
 
     fn take_signals(&mut self) {
         let leads_session = nix::unistd::getsid(None) == Ok(nix::unistd::getpid());
         for signal in self.signals.pending().collect::<Vec<_>>() {
-            // One from the program went to its whole group. A hang-up goes to a session's leader alone.
+            // A signal from the program went to its whole group. A hang-up goes only to the session
+            // leader.
             let is_for_program = match signal.sender {
-                Some(sender) => sender != self.root && !self.members.contains_key(&sender),
+                Some(sender) => sender != self.root && !self.processes.contains_key(&sender),
                 None => signal.number == libc::SIGHUP && leads_session,
             };
             match &mut self.forwarder {
@@ -53,7 +54,7 @@ impl Recording {
         }
     }
 
-    pub(super) fn pass_on(&self, signal: i32) {
+    pub(super) fn forward_signal(&self, signal: i32) {
         if self.status.is_none() {
             // SAFETY: the program is our child and not yet reaped, so the pid is still its own.
             unsafe { libc::kill(self.root as i32, signal) };
@@ -65,14 +66,14 @@ impl Recording {
         if pid == self.root && self.is_launched() && status.is_none() {
             return;
         }
-        if let Some(member) = self.members.remove(&pid) {
-            self.has_python |= member.is_python();
-            self.commands.extend(self.options.commands.then(|| (pid, member.origin.clone())));
-            if pid != self.root && self.log.journal.state() == State::Recording {
-                member.count_nothing(&mut self.log);
+        if let Some(traced) = self.processes.remove(&pid) {
+            self.has_python |= traced.is_python();
+            self.commands.extend(self.options.commands.then(|| (pid, traced.command.clone())));
+            if pid != self.root && self.writer.journal.state() == State::Recording {
+                traced.zero_counters(&mut self.writer);
             }
-            status = member.end(status, &self.log);
-            self.has_death |= status.is_some_and(|status| status != 0);
+            status = traced.end(status, &self.writer);
+            self.has_failed_exit |= status.is_some_and(|status| status != 0);
         }
         if pid == self.root {
             RUNNING_PROGRAM.store(0, Relaxed);

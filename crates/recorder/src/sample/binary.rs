@@ -1,4 +1,4 @@
-//! An executable file or a library: how to unwind it, and what its addresses are called.
+//! The unwind information and symbols of an executable or a library.
 
 use std::cell::{OnceCell, RefCell};
 use std::fs::File;
@@ -12,7 +12,7 @@ use framehop::ExplicitModuleSectionInfo;
 use memmap2::Mmap;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 
-use super::Frame;
+use super::trace::Frame;
 
 /// A device and an inode.
 type FileId = ((i32, i32), u64);
@@ -44,18 +44,18 @@ pub struct Binary {
     pub name: String,
     path: PathBuf,
     map: Arc<Mmap>,
-    /// For each segment, its place in the file and its address.
+    /// For each segment, its range in the file and its virtual address.
     segments: Vec<(Range<u64>, u64)>,
     pub sections: ExplicitModuleSectionInfo<Bytes>,
     has_lines: bool,
-    /// By address.
+    /// The address range and name of each function, sorted by address.
     symbols: OnceCell<Vec<(Range<u64>, Range<usize>)>>,
     lines: OnceCell<Option<addr2line::Loader>>,
     frames: RefCell<HashMap<u64, Vec<Frame>>>,
 }
 
-pub fn frame(name: String, module: &str, place: Option<(&str, u32)>) -> Frame {
-    let (file, line) = place.unwrap_or((module, 0));
+pub fn frame(name: String, module: &str, location: Option<(&str, u32)>) -> Frame {
+    let (file, line) = location.unwrap_or((module, 0));
     Frame {
         name: name.into(),
         filename: file.into(),
@@ -72,7 +72,7 @@ impl Binary {
         let file = object::File::parse(&map[..]).ok()?;
         let addresses = |name| {
             file.section_by_name(name)
-                .map(|it| it.address()..it.address().saturating_add(it.size()))
+                .map(|section| section.address()..section.address().saturating_add(section.size()))
         };
         let bytes = |name| {
             let (start, size) = file.section_by_name(name)?.file_range()?;
@@ -110,13 +110,14 @@ impl Binary {
         })
     }
 
-    /// What is added to the file's addresses in a process that has mapped this `part` of it at `start`.
-    pub fn bias(&self, part: Range<u64>, start: u64) -> Option<u64> {
-        // Neighbours may share a page, so the segment is the one that has most of the part.
-        let shared =
-            |own: &Range<u64>| own.end.min(part.end).saturating_sub(own.start.max(part.start));
+    /// The load bias for a process that has mapped `mapped_range` of the file at `start`.
+    pub fn bias(&self, mapped_range: Range<u64>, start: u64) -> Option<u64> {
+        // Adjacent segments may share a page, so pick the one with the largest overlap.
+        let shared = |own: &Range<u64>| {
+            own.end.min(mapped_range.end).saturating_sub(own.start.max(mapped_range.start))
+        };
         let (own, address) = self.segments.iter().max_by_key(|(own, _)| shared(own))?;
-        Some(start.wrapping_sub(part.start).wrapping_add(own.start).wrapping_sub(*address))
+        Some(start.wrapping_sub(mapped_range.start).wrapping_add(own.start).wrapping_sub(*address))
     }
 
     pub fn symbol(&self, address: u64) -> Option<&str> {
@@ -125,7 +126,7 @@ impl Binary {
             let functions = file
                 .symbols()
                 .chain(file.dynamic_symbols())
-                .filter(|it| it.kind() == SymbolKind::Text && it.size() > 0);
+                .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
             let entry = |symbol: object::Symbol| {
                 let name = symbol.name_bytes().ok()?;
                 let start = name.as_ptr().addr().checked_sub(self.map.as_ptr().addr())?;
@@ -143,11 +144,12 @@ impl Binary {
             symbols
         });
         let (addresses, name) =
-            symbols[..symbols.partition_point(|it| it.0.start <= address)].last()?;
+            symbols[..symbols.partition_point(|(range, _)| range.start <= address)].last()?;
         str::from_utf8(self.map.get(name.clone())?).ok().filter(|_| addresses.contains(&address))
     }
 
-    /// The function at an address, after any that were inlined into it there.
+    /// Returns the frames at an address: inlined functions first, and then the function that
+    /// contains them.
     pub fn frames(&self, address: u64) -> Vec<Frame> {
         let named = || {
             let name = match self.symbol(address) {
@@ -171,8 +173,8 @@ impl Binary {
         });
         let (mut found, mut frames) = (loader.as_ref()?.find_frames(address).ok()?, Vec::new());
         while let Some(addr2line::Frame { function, location, .. }) = found.next().ok()? {
-            let place = location.and_then(|location| location.file.zip(location.line));
-            frames.push(frame(function?.demangle().ok()?.into(), &self.name, place));
+            let location = location.and_then(|location| location.file.zip(location.line));
+            frames.push(frame(function?.demangle().ok()?.into(), &self.name, location));
         }
         (!frames.is_empty()).then_some(frames)
     }

@@ -1,16 +1,16 @@
-//! Decides which samples of a runnable thread stand for time on a CPU.
+//! Decides which samples of a runnable thread count as CPU time.
 //!
-//! The kernel shows a thread as running while it only waits for a CPU, but counts the two times
-//! apart. So samples are thinned out by the share of that wait. Most of it falls where the thread
-//! has just been woken, and is taken from the samples there first.
+//! The kernel shows a thread as running even while it waits for a CPU, but accounts for the two
+//! times separately. So samples are thinned by the share of that wait. Most of the wait happens
+//! just after a wake-up, so it is taken from the samples at those places first.
 
 use std::time::Duration;
 
 use foldhash::HashSet;
 
-use super::Frame;
+use super::trace::Frame;
 
-/// How much of the recent times is left after each sample period, and of the long-term ones.
+/// The decay factors per sample period for the recent and the long-term totals.
 const RECENT_DECAY: f64 = 0.6;
 const LONG_DECAY: f64 = 0.99;
 const MAX_SLEEP_SITES: usize = 1024;
@@ -21,11 +21,11 @@ pub struct Times {
     pub on_cpu_ns: u64,
     pub queued_ns: u64,
     /// How often it has been given a CPU.
-    pub turns: u64,
+    pub timeslices: u64,
 }
 
 pub struct CpuTime {
-    /// What was added last. There is nothing where the kernel does not count.
+    /// The last change that was added, or `None` if the kernel keeps no such statistics.
     latest: Option<Times>,
     recent_on_cpu: f64,
     recent_queued: f64,
@@ -34,7 +34,7 @@ pub struct CpuTime {
     long_waking: f64,
     /// The innermost frames in which it has been seen asleep.
     sleep_sites: HashSet<Frame>,
-    /// The fractions of a sample that are owed: elsewhere, and at a sleep site.
+    /// The fractions of a sample carried over: one for ordinary frames, and one for sleep sites.
     owed: [f64; 2],
 }
 
@@ -51,7 +51,7 @@ impl CpuTime {
         }
     }
 
-    /// Takes in what the kernel has counted since the last sample period.
+    /// Adds the kernel's times since the last sample period.
     pub fn add(&mut self, change: Times) {
         self.latest = Some(change);
         // The kernel adds a running thread's time only at its ticks, and a wait only at its end.
@@ -75,7 +75,7 @@ impl CpuTime {
     pub fn count(&mut self, leaf: &Frame, holds_gil: bool, due: u32, period: Duration) -> u32 {
         let Some(latest) = self.latest else { return due };
         let period = period.as_nanos() as f64;
-        // What has made the recorder late, such as a quota, may have stopped the thread too.
+        // Whatever delayed the recorder, such as a CPU quota, may have stopped the thread too.
         let due = f64::from(due)
             .min(1.0 + ((latest.on_cpu_ns + latest.queued_ns) as f64 / period).floor());
         let is_waking = !holds_gil && self.sleep_sites.contains(leaf);
@@ -106,7 +106,7 @@ mod tests {
     }
 
     fn times(on_cpu_ms: u64, queued_ms: u64) -> Times {
-        Times { on_cpu_ns: on_cpu_ms * 1_000_000, queued_ns: queued_ms * 1_000_000, turns: 1 }
+        Times { on_cpu_ns: on_cpu_ms * 1_000_000, queued_ns: queued_ms * 1_000_000, timeslices: 1 }
     }
 
     #[test]

@@ -1,25 +1,43 @@
-//! The stacks of all threads, once.
+//! Reads the stacks of all threads once.
 
 use std::time::Duration;
 
 use procfs::process::Process;
 use tracewell_cpython::Error::{NotPython, NotRunning};
 
-use super::search::Search;
-use super::space::Space;
+use super::address_space::AddressSpace;
+use super::binary::Binaries;
+use super::error::SampleError;
+use super::native::{NativeUnwinder, native_stacks};
+use super::permissions::{self, check_exists};
+use super::search::InterpreterSearch;
 use super::threads::Threads;
-use super::{Binaries, Miss, Native, StackTrace, check_exists, native_stacks, refusal};
-use crate::family::Census;
+use super::trace::StackTrace;
+use crate::process_scan::ProcessScanner;
 use crate::{Error, Sampling};
 
-/// An interpreter that is still starting is looked at again, as is a stack that cannot be read.
+/// The number of attempts when the interpreter is still starting or a stack cannot be read.
 const TRIES: usize = 10;
 
-/// One process.
+/// Why the stacks of a process cannot be dumped.
+#[derive(Debug, thiserror::Error)]
+pub enum DumpError {
+    /// The system denies access. The text tells the user what to change.
+    #[error("{0}")]
+    Denied(String),
+    /// Every attempt found a stack that changed while it was read.
+    #[error("its stacks change too fast to be read; add --blocking")]
+    Unstable,
+    /// The process has no interpreter that can be read.
+    #[error("its Python stacks cannot be read ({0}); --native shows the native ones")]
+    Python(tracewell_cpython::Error),
+}
+
+/// The stacks of one process.
 pub struct Dump {
-    /// Its id.
+    /// The process id.
     pub pid: u32,
-    /// Its parent's.
+    /// The parent's process id.
     pub parent: u32,
     /// Its program and arguments.
     pub command: Vec<String>,
@@ -28,14 +46,16 @@ pub struct Dump {
     /// Its version of Python, if it runs any.
     pub python: Option<String>,
     /// Its threads, the oldest first; or why they cannot be read.
-    pub threads: Result<Vec<StackTrace>, String>,
+    pub threads: Result<Vec<StackTrace>, DumpError>,
 }
 
-/// A process and, if asked, its descendants. One without Python is paused for its native stacks.
+/// Dumps a process and, optionally, its descendants. A process without Python is paused to read its
+/// native stacks.
 pub fn dump(pid: u32, sampling: Sampling, subprocesses: bool) -> Result<Vec<Dump>, Error> {
     check_exists(pid)?;
-    let descendants = subprocesses.then(|| Census::new().newcomers(|other| other == pid, None));
-    let pids = [pid].into_iter().chain(descendants.into_iter().flatten().map(|(pid, _)| pid));
+    let descendants =
+        subprocesses.then(|| ProcessScanner::new().new_descendants(|other| other == pid, None));
+    let pids = [pid].into_iter().chain(descendants.into_iter().flatten());
     let mut binaries = Binaries::default();
     let one = |pid: u32| {
         let process = Process::new(pid as i32).ok()?;
@@ -60,18 +80,18 @@ fn stacks(
     sampling: Sampling,
     version: &mut Option<String>,
     binaries: &mut Binaries,
-) -> Result<Vec<StackTrace>, String> {
-    if let Some(message) = refusal::of_reading(pid) {
-        return Err(message);
+) -> Result<Vec<StackTrace>, DumpError> {
+    if let Some(message) = permissions::read_denied(pid) {
+        return Err(DumpError::Denied(message));
     }
     let (mut search, mut threads, mut space) =
-        (Search::new(pid), Threads::new(pid), Space::new(pid));
-    let native = &mut Native { space: &mut space, binaries };
-    let mut failure = String::new();
+        (InterpreterSearch::new(pid), Threads::new(pid), AddressSpace::new(pid));
+    let native = &mut NativeUnwinder { space: &mut space, binaries };
+    let mut failure = DumpError::Unstable;
     for _ in 0..TRIES {
         let mut traces = Vec::new();
         let collect = |trace, _, _: &mut Threads| traces.push(trace);
-        let read = match search.look() {
+        let read = match search.find() {
             Some(mut python) => {
                 *version = Some(python.version());
                 python.stacks(sampling, &mut threads, native, collect)
@@ -79,17 +99,15 @@ fn stacks(
             None if sampling.native || *search.failure() == NotPython => {
                 native_stacks(pid, true, &mut threads, native, collect).map(|()| 0)
             }
-            None => Err(Miss::Gone),
+            None => Err(SampleError::Gone),
         };
         failure = match read {
             Ok(0) => return Ok(traces),
-            Ok(_) => "its stacks change too fast to be read; add --blocking".into(),
-            Err(Miss::Refused(message)) => return Err(message),
-            Err(Miss::Gone) => {
+            Ok(_) => DumpError::Unstable,
+            Err(SampleError::Denied(message)) => return Err(DumpError::Denied(message)),
+            Err(SampleError::Gone) => {
                 let cause = if version.is_some() { &NotRunning } else { search.failure() };
-                format!(
-                    "its Python stacks cannot be read ({cause}); --native shows the native ones"
-                )
+                DumpError::Python(cause.clone())
             }
         };
         std::thread::sleep(Duration::from_millis(20));

@@ -1,11 +1,17 @@
-//! One stack of Python's frames and native ones.
+//! Merges Python frames and native frames into one stack.
 
-use super::Frame;
-use super::space::Space;
+use super::address_space::AddressSpace;
+use super::trace::Frame;
 
-/// Each run of the interpreter's loop gives way to the Python frames that it runs. Of the interpreter's
-/// other frames, only those above the last Python frame stay, and not those that merely make a call.
-pub fn frames(python: Vec<Frame>, addresses: &[u64], file: &str, space: &mut Space) -> Vec<Frame> {
+/// Replaces each native frame of the interpreter loop with the Python frames that it runs. Other
+/// interpreter frames are kept only above the innermost Python frame, and only if they do more than
+/// dispatch a call.
+pub fn frames(
+    python: Vec<Frame>,
+    addresses: &[u64],
+    file: &str,
+    space: &mut AddressSpace,
+) -> Vec<Frame> {
     if python.is_empty() {
         return space.frames(addresses);
     }
@@ -31,7 +37,7 @@ pub fn frames(python: Vec<Frame>, addresses: &[u64], file: &str, space: &mut Spa
             Some(symbol)
                 if !is_top
                     || symbol.is_empty()
-                    || ["Call", "call", "Eval"].iter().any(|it| symbol.contains(it)) => {}
+                    || ["Call", "call", "Eval"].iter().any(|word| symbol.contains(word)) => {}
             _ => merged.extend(space.frames(&[address])),
         }
     }

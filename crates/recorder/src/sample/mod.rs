@@ -1,17 +1,20 @@
-//! Takes the stacks of one process: Python's by reading its memory, and native ones from the kernel or in a pause.
+//! Samples the stacks of one process. Python stacks are read from its memory. Native stacks come
+//! from perf events or from pausing it.
 
+mod address_space;
 mod binary;
 mod cpu_time;
+mod crash;
 mod dump;
-mod fault;
+mod error;
 mod merge;
+mod native;
 mod pause;
 mod perf;
+mod permissions;
 mod python;
 mod python_frames;
-mod refusal;
 mod search;
-mod space;
 mod threads;
 mod trace;
 
@@ -19,83 +22,58 @@ use std::time::Duration;
 
 use tracewell_cpython::Error::Unsupported;
 
+use self::address_space::AddressSpace;
 pub use self::binary::Binaries;
-pub use self::dump::{Dump, dump};
-pub use self::fault::read_alarm;
-use self::pause::Pause;
+pub use self::crash::read_crash_report;
+pub use self::dump::{Dump, DumpError, dump};
+pub use self::error::SampleError;
+use self::native::{NativeUnwinder, native_stacks};
 pub use self::pause::reap;
 use self::perf::Events;
+pub use self::permissions::{check_exists, read_sysctl};
 use self::python::Python;
-pub use self::refusal::{check_exists, setting};
-use self::search::Search;
-use self::space::Space;
+use self::search::InterpreterSearch;
 use self::threads::{Activity, Threads};
-pub use self::trace::{Frame, LocalVariable, StackTrace};
+pub use self::trace::{Frame, LocalVariable, Samples, Stack, StackTrace};
 use crate::Sampling;
 
-pub struct Stack {
-    pub trace: StackTrace,
-    /// The time that it stands for. With 0 it is no sample, and only says where its thread is.
-    pub weight_ns: u64,
-    /// The monotonic time, if the kernel took it.
-    pub taken_at: Option<u64>,
-}
-
-#[derive(Default)]
-pub struct Taken {
-    pub stacks: Vec<Stack>,
-    /// How many could not be read, or the kernel had no room for.
-    pub dropped: u64,
-}
-
-pub enum Miss {
-    /// The interpreter has shut down, or an exec has replaced it.
-    Gone,
-    Refused(String),
-}
-
-/// What unwinding a native stack needs.
-struct Native<'a> {
-    space: &'a mut Space,
-    binaries: &'a mut Binaries,
-}
-
-enum Way {
-    /// It is not yet known.
+enum Method {
+    /// The method has not been chosen yet.
     Waiting,
     Python(Box<Python>),
     Kernel(Events),
     Pausing,
-    /// The system allows none.
-    Refused,
+    /// The system allows no sampling method.
+    Denied,
 }
 
 pub struct Sampler {
     pid: u32,
     sampling: Sampling,
-    way: Way,
-    search: Search,
+    method: Method,
+    search: InterpreterSearch,
     threads: Threads,
-    space: Space,
+    space: AddressSpace,
 }
 
 impl Sampler {
     pub fn new(pid: u32, sampling: Sampling) -> Self {
-        let (search, threads, space) = (Search::new(pid), Threads::new(pid), Space::new(pid));
-        Self { pid, sampling, way: Way::Waiting, search, threads, space }
+        let (search, threads, space) =
+            (InterpreterSearch::new(pid), Threads::new(pid), AddressSpace::new(pid));
+        Self { pid, sampling, method: Method::Waiting, search, threads, space }
     }
 
-    /// After an exec.
+    /// Resets the sampler after an exec.
     pub fn restart(&mut self) {
         *self = Self::new(self.pid, self.sampling);
     }
 
     pub fn is_python(&self) -> bool {
-        matches!(self.way, Way::Python(_))
+        matches!(self.method, Method::Python(_))
     }
 
-    pub fn is_settled(&self) -> bool {
-        !matches!(self.way, Way::Waiting)
+    pub fn has_method(&self) -> bool {
+        !matches!(self.method, Method::Waiting)
     }
 
     pub fn has_thread(&self, tid: u64) -> bool {
@@ -108,13 +86,13 @@ impl Sampler {
             return None;
         }
         if let Some(python) = self.search.poll() {
-            self.way = Way::Python(Box::new(python));
+            self.method = Method::Python(Box::new(python));
         }
-        if self.is_settled() {
+        if self.has_method() {
             return None;
         }
-        if let Some(message) = refusal::of_reading(self.pid) {
-            self.way = Way::Refused;
+        if let Some(message) = permissions::read_denied(self.pid) {
+            self.method = Method::Denied;
             return Some(("sampling_refused", message));
         }
         if self.search.is_starting() {
@@ -126,30 +104,30 @@ impl Sampler {
                 "its Python stacks cannot be read, so it is sampled as a native program: {cause}"
             )
         });
-        let way = if self.sampling.pauses() {
-            Ok(Way::Pausing)
+        let method = if self.sampling.pauses() {
+            Ok(Method::Pausing)
         } else {
-            Events::open(self.pid, period).map(Way::Kernel)
+            Events::open(self.pid, period).map(Method::Kernel)
         };
-        match way {
-            Ok(way) => {
-                self.way = way;
+        match method {
+            Ok(method) => {
+                self.method = method;
                 unreadable.map(|message| ("python_unreadable", message))
             }
             Err(error) => {
-                self.way = Way::Refused;
-                // A wrapper script's stacks are not missed.
+                self.method = Method::Denied;
+                // Do not warn about a wrapper script, whose stacks do not matter.
                 let is_shell = threads::name(self.pid, self.pid)
                     .is_none_or(|name| ["sh", "bash", "dash", "zsh", "env"].contains(&&*name));
-                refusal::of_perf(&error)
+                permissions::perf_denied(&error)
                     .filter(|_| !is_shell)
                     .map(|message| ("perf_refused", message))
             }
         }
     }
 
-    pub fn rest(&mut self) {
-        if let Way::Kernel(events) = &mut self.way {
+    pub fn skip_paused(&mut self) {
+        if let Method::Kernel(events) = &mut self.method {
             events.discard();
         }
     }
@@ -160,24 +138,26 @@ impl Sampler {
         due: u32,
         period: Duration,
         binaries: &mut Binaries,
-    ) -> Result<Taken, Miss> {
+    ) -> Result<Samples, SampleError> {
         let Self { pid, sampling, threads, space, .. } = self;
-        let mut taken = Taken::default();
+        let mut samples = Samples::default();
         let weigh = |trace: StackTrace, activity, threads: &mut Threads| {
             let periods = periods(&trace, activity, *sampling, due, period, threads);
             let weight_ns = (period * periods).as_nanos() as u64;
-            taken.stacks.push(Stack { trace, weight_ns, taken_at: None });
+            samples.stacks.push(Stack { trace, weight_ns, taken_at: None });
         };
-        let native = &mut Native { space, binaries };
-        match &mut self.way {
-            Way::Waiting | Way::Refused => {}
-            Way::Kernel(events) => return Ok(events.drain(threads, native.space, native.binaries)),
-            Way::Python(python) => {
-                taken.dropped = python.stacks(*sampling, threads, native, weigh)?
+        let native = &mut NativeUnwinder { space, binaries };
+        match &mut self.method {
+            Method::Waiting | Method::Denied => {}
+            Method::Kernel(events) => {
+                return Ok(events.drain(threads, native.space, native.binaries));
             }
-            Way::Pausing => native_stacks(*pid, sampling.idle, threads, native, weigh)?,
+            Method::Python(python) => {
+                samples.dropped = python.stacks(*sampling, threads, native, weigh)?
+            }
+            Method::Pausing => native_stacks(*pid, sampling.idle, threads, native, weigh)?,
         }
-        Ok(taken)
+        Ok(samples)
     }
 }
 
@@ -204,38 +184,7 @@ fn periods(
     0
 }
 
-/// Why the kernel would take no samples of a program like this one, if so.
-pub fn kernel_refusal() -> Option<String> {
-    refusal::of_perf(&Events::open(std::process::id(), Duration::from_secs(1)).err()?)
-}
-
-/// Pauses one thread at a time, and leaves waiting ones alone unless they are asked for.
-fn native_stacks(
-    pid: u32,
-    with_idle: bool,
-    threads: &mut Threads,
-    Native { space, binaries }: &mut Native,
-    mut each: impl FnMut(StackTrace, Activity, &mut Threads),
-) -> Result<(), Miss> {
-    for tid in threads.list() {
-        let Some(activity) = threads.look(tid) else { continue };
-        let is_runnable = activity == Activity::Runnable;
-        if is_runnable || with_idle {
-            let addresses = space.unwind_paused(&Pause::new(pid, tid)?, binaries);
-            each(native_trace(pid, tid, is_runnable, space.frames(&addresses)), activity, threads);
-        }
-    }
-    Ok(())
-}
-
-fn native_trace(pid: u32, tid: u32, active: bool, frames: Vec<Frame>) -> StackTrace {
-    StackTrace {
-        pid,
-        thread_id: tid.into(),
-        thread_name: threads::name(pid, tid).map(Into::into),
-        os_thread_id: tid,
-        active,
-        frames: frames.into(),
-        ..StackTrace::default()
-    }
+/// Explains why perf events cannot sample this user's programs, if they cannot.
+pub fn perf_unavailable() -> Option<String> {
+    permissions::perf_denied(&Events::open(std::process::id(), Duration::from_secs(1)).err()?)
 }

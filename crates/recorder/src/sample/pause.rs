@@ -1,4 +1,4 @@
-//! Holds a thread still with ptrace, and loses no signal and no exit status by it.
+//! Pauses a thread with ptrace, without losing any signal or exit status.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -8,33 +8,35 @@ use std::time::{Duration, Instant};
 use framehop::UnwindRegsNative;
 use nix::errno::Errno;
 
-use super::{Miss, refusal};
+use super::error::SampleError;
+use super::permissions;
 
-/// A thread that is stuck in the kernel does not stop. [`reap`] lets it go when it does.
-const PATIENCE: Duration = Duration::from_millis(100);
+/// How long to wait for a thread to stop. One that is stuck in the kernel stops later, and [`reap`]
+/// then releases it.
+const TIMEOUT: Duration = Duration::from_millis(100);
 
-/// A thread that is stopped, and the status that said so. It goes on when this is dropped.
+/// A stopped thread and its wait status. The thread resumes when this is dropped.
 pub struct Pause {
     tid: u32,
     status: Option<i32>,
 }
 
 fn ptrace(request: libc::c_uint, tid: u32, address: usize, data: *mut c_void) -> nix::Result<()> {
-    // SAFETY: the one request here that writes is given room for it.
+    // SAFETY: the only request here that writes is given a large enough buffer.
     Errno::result(unsafe { libc::ptrace(request, tid, address, data) }).map(drop)
 }
 
-/// A thread that stopped on its way to take a signal must still get it.
+/// Detaches from a thread, and redelivers the signal that it stopped for, if any.
 fn release(tid: u32, status: i32) {
     let signal = if status >> 16 == 0 { libc::WSTOPSIG(status) } else { 0 };
     _ = ptrace(libc::PTRACE_DETACH, tid, 0, std::ptr::without_provenance_mut(signal as usize));
 }
 
-/// The next child or held thread that has ended, and its status.
+/// Returns the next child or traced thread that has exited, with its status.
 pub fn reap() -> Option<(u32, i32)> {
     loop {
         let mut status = 0;
-        // SAFETY: `status` is a valid place for the result.
+        // SAFETY: `status` is a valid output buffer.
         let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL) };
         match pid {
             ..=0 => return None,
@@ -44,10 +46,11 @@ pub fn reap() -> Option<(u32, i32)> {
     }
 }
 
-/// The status of a thread's stop, if it has come. An error if the thread has ended, which is left for [`reap`].
+/// Returns the thread's stop status if it has stopped. Fails if it has exited, which is left for
+/// [`reap`].
 fn stop_of(tid: u32) -> nix::Result<Option<i32>> {
     let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
-    // SAFETY: `info` is a valid place for the result, and valid as zeros.
+    // SAFETY: `info` is a valid output buffer, and valid as zeros.
     unsafe {
         Errno::result(libc::waitid(
             libc::P_PID,
@@ -61,18 +64,18 @@ fn stop_of(tid: u32) -> nix::Result<Option<i32>> {
 }
 
 impl Pause {
-    pub fn new(pid: u32, tid: u32) -> Result<Self, Miss> {
+    pub fn new(pid: u32, tid: u32) -> Result<Self, SampleError> {
         let mut pause = Self { tid, status: None };
         match ptrace(libc::PTRACE_SEIZE, tid, 0, null_mut()) {
-            // A thread that is exiting refuses too, as does one that we still hold.
-            Err(Errno::EPERM) if is_held_by_other(pid, tid) => {
-                return Err(Miss::Refused(refusal::of_pausing(pid)));
+            // `EPERM` is also returned for an exiting thread, and for one that we still trace.
+            Err(Errno::EPERM) if has_other_tracer(pid, tid) => {
+                return Err(SampleError::Denied(permissions::pause_denied(pid)));
             }
             Ok(()) if ptrace(libc::PTRACE_INTERRUPT, tid, 0, null_mut()).is_ok() => {}
             _ => return Ok(pause),
         }
         let start = Instant::now();
-        while pause.status.is_none() && start.elapsed() < PATIENCE {
+        while pause.status.is_none() && start.elapsed() < TIMEOUT {
             std::thread::sleep(start.elapsed().max(Duration::from_micros(20)) / 2);
             let Ok(status) = stop_of(tid) else { break };
             pause.status = status;
@@ -80,7 +83,7 @@ impl Pause {
         Ok(pause)
     }
 
-    /// Where the thread is, and the registers to unwind it from.
+    /// The thread's program counter, and the registers needed to unwind it.
     pub fn registers(&self) -> Option<(u64, UnwindRegsNative)> {
         let mut all = MaybeUninit::<libc::user_regs_struct>::zeroed();
         let mut room =
@@ -101,7 +104,7 @@ impl Pause {
     }
 }
 
-fn is_held_by_other(pid: u32, tid: u32) -> bool {
+fn has_other_tracer(pid: u32, tid: u32) -> bool {
     let task = procfs::process::Process::new(pid as i32)
         .and_then(|process| process.task_from_tid(tid as i32));
     task.and_then(|task| task.status()).is_ok_and(|status| {

@@ -1,4 +1,5 @@
-//! Samples that the kernel takes of running threads, each with the top of the stack to unwind.
+//! Samples running threads with perf events. Each sample includes the top of the stack for
+//! unwinding.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,15 +10,18 @@ use perf_event::data::Record;
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, SampleFlag, Sampler};
 
-use super::space::{Space, word};
+use super::address_space::{AddressSpace, word};
+use super::binary::{self, Binaries};
+use super::native::native_trace;
 use super::threads::{Activity, Threads};
-use super::{Binaries, Stack, Taken, binary, native_trace};
+use super::trace::{Samples, Stack};
 
 const STACK_BYTES: u32 = 32 << 10;
-/// The root of a stack that is longer, so that its outermost known frame is not taken for one.
+/// The root frame added to a truncated stack, so that its outermost known frame is not mistaken for
+/// the root.
 const TRUNCATED: &str = "[truncated]";
 const BUFFER_BYTES: usize = 256 << 10;
-const NEW_THREADS_EVERY: Duration = Duration::from_millis(20);
+const THREAD_SCAN_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The frame pointer, the stack pointer and the instruction pointer; on ARM the link register too.
 #[cfg(target_arch = "x86_64")]
@@ -65,15 +69,16 @@ impl Events {
     pub fn drain(
         &mut self,
         threads: &mut Threads,
-        space: &mut Space,
+        space: &mut AddressSpace,
         binaries: &mut Binaries,
-    ) -> Taken {
-        let mut taken = Taken::default();
+    ) -> Samples {
+        let mut samples = Samples::default();
         for (&tid, sampler) in &mut self.samplers {
             while let Some(record) = sampler.next_record() {
                 match record.parse_record() {
                     Ok(Record::Sample(sample)) => {
-                        let Some((sp, start)) = sample.regs_user().and_then(|it| start(&it.regs))
+                        let Some((sp, start)) =
+                            sample.regs_user().and_then(|registers| start(&registers.regs))
                         else {
                             continue;
                         };
@@ -89,26 +94,26 @@ impl Events {
                         frames
                             .extend(has_run_out.then(|| binary::frame(TRUNCATED.into(), "", None)));
                         let trace = native_trace(self.pid, tid, true, frames);
-                        taken.stacks.push(Stack {
+                        samples.stacks.push(Stack {
                             trace,
                             weight_ns: self.period,
                             taken_at: sample.time(),
                         });
                     }
-                    Ok(Record::Lost(lost)) => taken.dropped += lost.lost,
+                    Ok(Record::Lost(lost)) => samples.dropped += lost.lost,
                     _ => {}
                 }
             }
         }
-        if self.listed.is_none_or(|listed| listed.elapsed() >= NEW_THREADS_EVERY) {
+        if self.listed.is_none_or(|listed| listed.elapsed() >= THREAD_SCAN_INTERVAL) {
             self.listed = Some(Instant::now());
             let mut before = std::mem::take(&mut self.samplers);
-            for (tid, activity) in threads.look_at_all() {
+            for (tid, activity) in threads.poll_all() {
                 // A buffer is locked memory, so a thread gets one only once it is seen to run.
                 let new = || {
                     open(tid, self.period)
                         .inspect_err(|error| {
-                            taken.dropped += u64::from(error.raw_os_error() != Some(libc::ESRCH))
+                            samples.dropped += u64::from(error.raw_os_error() != Some(libc::ESRCH))
                         })
                         .ok()
                 };
@@ -118,11 +123,12 @@ impl Events {
                 self.samplers.extend(sampler.map(|sampler| (tid, sampler)));
             }
         }
-        taken
+        samples
     }
 }
 
-/// Time in the kernel is laid to the calling stack where that is allowed, and is otherwise not sampled.
+/// Opens a perf event. Kernel time is attributed to the calling stack where that is allowed, and is
+/// otherwise not sampled.
 fn open(tid: u32, period: u64) -> io::Result<Sampler> {
     let mut builder = Builder::new(Software::TASK_CLOCK);
     builder

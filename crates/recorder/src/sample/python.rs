@@ -7,41 +7,44 @@ use std::time::{Duration, Instant};
 
 use tracewell_cpython::{Interpreter, ThreadState};
 
+use super::error::SampleError;
+use super::merge;
+use super::native::NativeUnwinder;
 use super::pause::Pause;
-use super::python_frames::Namer;
+use super::python_frames::FrameNamer;
 use super::threads::{Activity, Threads};
-use super::{Miss, Native, StackTrace, merge};
+use super::trace::StackTrace;
 use crate::Sampling;
 
-/// A thread's name, and whether it has entered Python, are looked up ever less often, down to this.
+/// The interval between lookups of a thread's name and Python state grows up to this limit.
 const MAX_LOOKUP_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Python {
     pid: u32,
     interpreter: Interpreter,
-    /// The program or the library that holds it.
+    /// The program or library that contains the interpreter.
     file: String,
-    namer: Namer,
-    /// By the kernel's id, also those that run no Python.
+    frame_namer: FrameNamer,
+    /// All threads by kernel id, including those that run no Python.
     threads: BTreeMap<u32, Thread>,
 }
 
 struct Thread {
-    /// One for each interpreter that it runs in.
+    /// The thread's state in each interpreter that it runs in.
     states: Vec<ThreadState>,
     name: Option<Arc<str>>,
     since: Instant,
     next_lookup: Instant,
     /// Whether it has run since its states and its name were looked up.
     has_run: bool,
-    /// The last that was read.
+    /// The last stack that was read.
     trace: Option<StackTrace>,
 }
 
 impl Python {
     pub fn new(pid: u32, interpreter: Interpreter, file: &Path) -> Self {
         let file = file.to_string_lossy().into();
-        Self { pid, interpreter, file, namer: Namer::new(pid), threads: BTreeMap::new() }
+        Self { pid, interpreter, file, frame_namer: FrameNamer::new(pid), threads: BTreeMap::new() }
     }
 
     pub fn version(&self) -> String {
@@ -53,19 +56,20 @@ impl Python {
         self.threads.clear();
     }
 
-    /// Gives `each` the stack of every thread that is in Python, and returns how many could not be read.
+    /// Gives `each` the stack of every thread that is in Python, and returns how many could not be
+    /// read.
     pub fn stacks(
         &mut self,
         sampling: Sampling,
         threads: &mut Threads,
-        native: &mut Native,
+        native: &mut NativeUnwinder,
         mut each: impl FnMut(StackTrace, Activity, &mut Threads),
-    ) -> Result<u64, Miss> {
+    ) -> Result<u64, SampleError> {
         let tids = threads.list();
         self.look_up(&tids, threads)?;
         let mut unreadable = 0;
         for tid in tids {
-            let Some(activity) = threads.look(tid) else { continue };
+            let Some(activity) = threads.poll(tid) else { continue };
             let Some(thread) = self.threads.get_mut(&tid) else { continue };
             thread.has_run |= activity != Activity::Unchanged;
             if activity != Activity::Unchanged || thread.trace.is_none() {
@@ -81,7 +85,7 @@ impl Python {
     }
 
     /// Matches the interpreter's threads with the kernel's, and names them, where that is due.
-    fn look_up(&mut self, tids: &[u32], threads: &mut Threads) -> Result<(), Miss> {
+    fn look_up(&mut self, tids: &[u32], threads: &mut Threads) -> Result<(), SampleError> {
         let now = Instant::now();
         self.threads.retain(|tid, _| tids.binary_search(tid).is_ok());
         for &tid in tids {
@@ -101,7 +105,7 @@ impl Python {
         let states = self.interpreter.threads();
         if states.is_empty() {
             self.threads.clear();
-            return Err(Miss::Gone);
+            return Err(SampleError::Gone);
         }
         let mut found = self.sort_states(states, threads);
         let due = self.threads.iter().filter(|(_, thread)| is_due(thread));
@@ -114,9 +118,9 @@ impl Python {
             }
             if is_due(thread) {
                 // A thread of a native library may call Python at any time, if only for a moment.
-                let most = MAX_LOOKUP_INTERVAL / if states.is_empty() { 20 } else { 1 };
+                let limit = MAX_LOOKUP_INTERVAL / if states.is_empty() { 20 } else { 1 };
                 (thread.next_lookup, thread.has_run) =
-                    (now + (now - thread.since).min(most), false);
+                    (now + (now - thread.since).min(limit), false);
             }
             if !thread.has_states(&states) {
                 (thread.states, thread.trace) = (states, None);
@@ -145,9 +149,9 @@ impl Python {
         tid: u32,
         activity: Activity,
         sampling: Sampling,
-        native: &mut Native,
-    ) -> Result<bool, Miss> {
-        let Self { pid, interpreter, file, namer, threads } = self;
+        native: &mut NativeUnwinder,
+    ) -> Result<bool, SampleError> {
+        let Self { pid, interpreter, file, frame_namer, threads } = self;
         let Some(thread) = threads.get_mut(&tid).filter(|thread| !thread.states.is_empty()) else {
             return Ok(true);
         };
@@ -162,17 +166,18 @@ impl Python {
                 Ok(stack) => stack,
                 Err(cause) => {
                     (thread.next_lookup, thread.has_run) = (thread.since, true);
-                    return Ok(cause == tracewell_cpython::Missed::Freed);
+                    return Ok(cause == tracewell_cpython::StackError::Freed);
                 }
             };
-            frames.extend(namer.frames(&stack, interpreter, sampling));
+            frames.extend(frame_namer.frames(&stack, interpreter, sampling));
             owns_gil |= stack.holds_gil;
         }
         if let Some(pause) = pause.filter(|_| unwinds) {
             let addresses = native.space.unwind_paused(&pause, native.binaries);
             drop(pause);
             frames = merge::frames(frames, &addresses, file, native.space);
-            for frame in frames.iter_mut().filter(|it| sampling.short_files && it.module.is_some())
+            for frame in
+                frames.iter_mut().filter(|frame| sampling.short_files && frame.module.is_some())
             {
                 frame.short_filename = frame.filename.rsplit('/').next().map(Arc::from);
             }

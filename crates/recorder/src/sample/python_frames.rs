@@ -6,25 +6,25 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tracewell_cpython::{Interpreter, Local, Stack};
 
-use super::{Frame, LocalVariable};
+use super::trace::{Frame, LocalVariable};
 use crate::{Lines, Sampling};
 
-/// Stands for the innermost calls of a stack, where those were over before they could be read.
+/// The placeholder for innermost calls that returned before they could be read.
 const SHORT_CALLS: &str = "(short calls)";
 /// How many characters of a value each `--locals` shows.
 const LOCAL_WIDTH: usize = 128;
 
-pub struct Namer {
+pub struct FrameNamer {
     pid: u32,
     short_files: HashMap<Arc<str>, Arc<str>>,
 }
 
-impl Namer {
+impl FrameNamer {
     pub fn new(pid: u32) -> Self {
         Self { pid, short_files: HashMap::default() }
     }
 
-    /// The innermost first.
+    /// Names the frames of a stack, innermost first.
     pub fn frames(
         &mut self,
         stack: &Stack,
@@ -53,21 +53,22 @@ impl Namer {
                 is_shim_entry: frame.is_entry && has_shims || depth == 0,
             }
         };
-        let marker = stack.is_cut.then(|| Frame { name: SHORT_CALLS.into(), ..Frame::default() });
+        let marker =
+            stack.is_truncated.then(|| Frame { name: SHORT_CALLS.into(), ..Frame::default() });
         marker.into_iter().chain(stack.frames.iter().enumerate().rev().map(named)).collect()
     }
 
-    /// The path from the file's outermost package on.
+    /// Shortens a path to start at the file's outermost package.
     fn shorten(&mut self, file: &Arc<str>) -> Arc<str> {
         let root = format!("/proc/{}/root", self.pid);
         let shortened = || {
             let path = Path::new(&**file);
-            let is_package = |folder: &Path| {
-                let marker = folder.join("__init__.py");
+            let is_package = |directory: &Path| {
+                let marker = directory.join("__init__.py");
                 marker.exists() || Path::new(&format!("{root}{}", marker.display())).exists()
             };
-            let outside = path.ancestors().skip(1).find(|folder| !is_package(folder));
-            let rest = outside.and_then(|folder| path.strip_prefix(folder).ok());
+            let outside = path.ancestors().skip(1).find(|directory| !is_package(directory));
+            let rest = outside.and_then(|directory| path.strip_prefix(directory).ok());
             rest.unwrap_or(path).to_string_lossy().into()
         };
         self.short_files.entry(file.clone()).or_insert_with(shortened).clone()

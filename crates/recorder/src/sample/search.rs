@@ -1,4 +1,5 @@
-//! Looks for an interpreter in a process, ever less often. One may be starting, or be loaded late.
+//! Searches a process for an interpreter at growing intervals, because one may be starting or be
+//! loaded later.
 
 use std::time::{Duration, Instant};
 
@@ -8,10 +9,10 @@ use super::python::Python;
 use super::threads;
 
 /// A process that is about to run Python is not sampled as a native program for this long.
-const PATIENCE: Duration = Duration::from_millis(1500);
+const TIMEOUT: Duration = Duration::from_millis(1500);
 const MIN_INTERVAL: Duration = Duration::from_millis(2);
 
-pub struct Search {
+pub struct InterpreterSearch {
     pid: u32,
     locator: Locator,
     since: Instant,
@@ -19,13 +20,13 @@ pub struct Search {
     failure: Error,
 }
 
-impl Search {
+impl InterpreterSearch {
     pub fn new(pid: u32) -> Self {
         let now = Instant::now();
         Self { pid, locator: Locator::new(pid), since: now, next: now, failure: Error::NotPython }
     }
 
-    /// Why the last look found none.
+    /// Why the last search found no interpreter.
     pub fn failure(&self) -> &Error {
         &self.failure
     }
@@ -33,7 +34,7 @@ impl Search {
     pub fn is_starting(&self) -> bool {
         let is_named_python =
             || threads::name(self.pid, self.pid).is_some_and(|name| name.starts_with("python"));
-        self.since.elapsed() < PATIENCE
+        self.since.elapsed() < TIMEOUT
             && match self.failure {
                 Error::NotPython => is_named_python(),
                 Error::NotRunning => true,
@@ -41,17 +42,17 @@ impl Search {
             }
     }
 
-    /// Looks if that is due.
+    /// Searches again if the interval has passed.
     pub fn poll(&mut self) -> Option<Python> {
         let now = Instant::now();
         if now < self.next {
             return None;
         }
         self.next = now + ((now - self.since) / 4).max(MIN_INTERVAL);
-        self.look()
+        self.find()
     }
 
-    pub fn look(&mut self) -> Option<Python> {
+    pub fn find(&mut self) -> Option<Python> {
         let interpreter = self.locator.find().map_err(|error| self.failure = error).ok()?;
         Some(Python::new(self.pid, interpreter, self.locator.file()?))
     }

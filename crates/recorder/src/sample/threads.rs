@@ -1,4 +1,5 @@
-//! The threads of a process, and which of them run. Their files stay open, since opening costs most.
+//! Tracks the threads of a process and their run state. Their `/proc` files stay open, because
+//! opening them is the main cost.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -8,7 +9,7 @@ use super::cpu_time::{CpuTime, Times};
 
 pub struct Threads {
     pid: u32,
-    folder: Option<File>,
+    directory: Option<File>,
     all: BTreeMap<u32, Thread>,
 }
 
@@ -16,7 +17,7 @@ pub struct Thread {
     stat: File,
     /// Some kernels and sandboxes have none.
     schedstat: Option<File>,
-    /// The last readings of the two.
+    /// The last readings of `stat` and `schedstat`.
     state: Option<u8>,
     times: Option<Times>,
     /// Its id within its own pid namespace.
@@ -51,13 +52,13 @@ fn times(schedstat: &File) -> Option<Times> {
     let length = schedstat.read_at(&mut line, 0).ok()?;
     let mut numbers = str::from_utf8(&line[..length]).ok()?.split_ascii_whitespace();
     let mut next = || numbers.next()?.parse().ok();
-    let times = Times { on_cpu_ns: next()?, queued_ns: next()?, turns: next()? };
+    let times = Times { on_cpu_ns: next()?, queued_ns: next()?, timeslices: next()? };
     // A kernel that does not count shows zeros.
-    (times.turns > 0).then_some(times)
+    (times.timeslices > 0).then_some(times)
 }
 
 impl Thread {
-    fn look(&mut self) -> Option<Activity> {
+    fn poll(&mut self) -> Option<Activity> {
         let before = std::mem::replace(&mut self.times, self.schedstat.as_ref().and_then(times));
         if let Some(now) = self.times {
             if before == Some(now) && self.state.is_some_and(|state| !b"RZX".contains(&state)) {
@@ -67,7 +68,7 @@ impl Thread {
             self.cpu_time.add(Times {
                 on_cpu_ns: now.on_cpu_ns.saturating_sub(before.on_cpu_ns),
                 queued_ns: now.queued_ns.saturating_sub(before.queued_ns),
-                turns: now.turns.saturating_sub(before.turns),
+                timeslices: now.timeslices.saturating_sub(before.timeslices),
             });
         }
         self.state = state(&self.stat);
@@ -81,13 +82,13 @@ impl Thread {
 
 impl Threads {
     pub fn new(pid: u32) -> Self {
-        Self { pid, folder: File::open(format!("/proc/{pid}/task")).ok(), all: BTreeMap::new() }
+        Self { pid, directory: File::open(format!("/proc/{pid}/task")).ok(), all: BTreeMap::new() }
     }
 
     /// The ids of the threads, of which some may just have ended.
     pub fn list(&mut self) -> Vec<u32> {
-        // The folder has a link for each thread, and two more.
-        let links = self.folder.as_ref().and_then(|folder| folder.metadata().ok());
+        // The directory has a link for each thread, and two more.
+        let links = self.directory.as_ref().and_then(|directory| directory.metadata().ok());
         if links.map(|metadata| metadata.nlink()) != Some(self.all.len() as u64 + 2) {
             self.open_new();
         }
@@ -110,10 +111,10 @@ impl Threads {
     }
 
     /// What a thread is doing now, unless it has ended.
-    pub fn look(&mut self, tid: u32) -> Option<Activity> {
+    pub fn poll(&mut self, tid: u32) -> Option<Activity> {
         let thread = self.all.get_mut(&tid)?;
-        let activity = thread.look();
-        // A leader that has exited before the other threads stays in the folder.
+        let activity = thread.poll();
+        // A leader that has exited before the other threads stays in the directory.
         if activity.is_none() && thread.state.is_none() {
             self.all.remove(&tid);
         }
@@ -121,15 +122,16 @@ impl Threads {
     }
 
     /// Each living thread, and what it is doing.
-    pub fn look_at_all(&mut self) -> Vec<(u32, Activity)> {
-        self.list().into_iter().filter_map(|tid| Some((tid, self.look(tid)?))).collect()
+    pub fn poll_all(&mut self) -> Vec<(u32, Activity)> {
+        self.list().into_iter().filter_map(|tid| Some((tid, self.poll(tid)?))).collect()
     }
 
     pub fn get_mut(&mut self, tid: u32) -> Option<&mut Thread> {
         self.all.get_mut(&tid)
     }
 
-    /// The id that each thread has for itself, with ours for it. They differ in a container.
+    /// Maps each thread's id in its own pid namespace to its id in the recorder's. They differ in a
+    /// container.
     pub fn by_inner_id(&mut self) -> BTreeMap<u32, u32> {
         let pid = self.pid;
         let read = |tid: u32| {

@@ -1,4 +1,5 @@
-//! A thread's stack. `dump --json` prints these structures, whose fields are those of py-spy's JSON.
+//! A thread's stack. `dump --json` prints these structures, whose fields are those of py-spy's
+//! JSON.
 
 use std::sync::Arc;
 
@@ -7,19 +8,19 @@ use serde::Serialize;
 /// The stack of one thread.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct StackTrace {
-    /// Its process.
+    /// The process id.
     pub pid: u32,
     /// What `threading.get_ident()` gives in it; without Python, the kernel's id.
     pub thread_id: u64,
-    /// Its name.
+    /// The thread's name.
     pub thread_name: Option<Arc<str>>,
-    /// The kernel's id.
+    /// The kernel's thread id.
     pub os_thread_id: u32,
     /// Whether it runs, or is ready to.
     pub active: bool,
     /// Whether it holds the GIL.
     pub owns_gil: bool,
-    /// The innermost first.
+    /// The frames, innermost first.
     pub frames: Arc<[Frame]>,
     /// Always null.
     pub process_info: (),
@@ -28,7 +29,7 @@ pub struct StackTrace {
 /// A call of a Python function or a native one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Frame {
-    /// The function.
+    /// The function's name.
     pub name: Arc<str>,
     /// Its source file, or else its binary.
     pub filename: Arc<str>,
@@ -42,14 +43,15 @@ pub struct Frame {
     pub locals: Option<Vec<LocalVariable>>,
     /// Before Python 3.12, whether C code made the call.
     pub is_entry: bool,
-    /// Likewise from 3.12; and in any version, whether it is the outermost.
+    /// From Python 3.12, whether C code made the call. It is also set on the outermost frame in
+    /// every version.
     pub is_shim_entry: bool,
 }
 
 /// A variable of a Python frame.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct LocalVariable {
-    /// Its name.
+    /// The variable's name.
     pub name: String,
     /// The address of its value.
     pub addr: u64,
@@ -57,4 +59,19 @@ pub struct LocalVariable {
     pub arg: bool,
     /// Its value as text, or `?`.
     pub repr: String,
+}
+
+pub struct Stack {
+    pub trace: StackTrace,
+    /// The time that the sample represents. If it is 0, the stack only shows where the thread is.
+    pub weight_ns: u64,
+    /// The monotonic time, if the kernel took it.
+    pub taken_at: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Samples {
+    pub stacks: Vec<Stack>,
+    /// The number of samples that could not be read, or that the kernel dropped.
+    pub dropped: u64,
 }

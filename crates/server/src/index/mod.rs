@@ -1,25 +1,25 @@
-//! What is worked out once for each trace, so that every request is cheap.
+//! Indexes that are built once per trace, so that every request is cheap.
 
 mod chart;
 mod derived;
 mod layer;
-mod peaks;
+mod range_max;
 
 use std::hash::{BuildHasher, Hash};
 
 use rayon::prelude::*;
 use tracewell_model::{Mirrors, Trace};
 
-pub use self::derived::{Busy, Derived, Shows};
+pub use self::derived::{BusyIntervals, Derived, DerivedContent};
 use self::layer::Columns;
 pub use self::layer::Layer;
-use self::peaks::Peaks;
+use self::range_max::RangeMax;
 
 pub struct Index {
-    longest: Peaks,
-    pub highest: Peaks,
-    pub lowest: Peaks,
-    /// For each of the trace's strings.
+    longest: RangeMax,
+    pub highest: RangeMax,
+    pub lowest: RangeMax,
+    /// The palette index of each of the trace's strings.
     pub colours: Vec<u8>,
     calls: Columns,
     pub mirrors: Mirrors,
@@ -32,20 +32,28 @@ impl Index {
         let (dur, values, strings) =
             (&trace.slices.dur[..], &trace.counters.value[..], &trace.names.strings);
         let (longest, derived) =
-            rayon::join(|| Peaks::new(dur.len(), |at| dur[at]), || derived::tracks(trace));
+            rayon::join(|| RangeMax::new(dur.len(), |at| dur[at].ns()), || derived::tracks(trace));
         Self {
             longest,
-            highest: Peaks::new(values.len(), |at| height(values[at])),
-            lowest: Peaks::new(values.len(), |at| height(-values[at])),
-            colours: strings.ids().into_par_iter().map(|id| hash(strings.get(id)) as u8).collect(),
+            highest: RangeMax::new(values.len(), |at| height(values[at])),
+            lowest: RangeMax::new(values.len(), |at| height(-values[at])),
+            colours: strings.ids().par_ids().map(|id| hash(strings.get(id)) as u8).collect(),
             calls: chart::calls(trace),
             mirrors: trace.mirrors(),
             derived,
         }
     }
+
+    pub fn slices<'a>(&'a self, trace: &'a Trace) -> Layer<'a> {
+        Layer::from_slices(trace, &self.longest)
+    }
+
+    pub fn calls<'a>(&'a self, trace: &'a Trace) -> Layer<'a> {
+        self.calls.layer(trace)
+    }
 }
 
-/// The same in every run.
+/// A hash that is the same in every run.
 pub fn hash(value: impl Hash) -> u64 {
     foldhash::quality::FixedState::default().hash_one(value)
 }

@@ -1,16 +1,17 @@
-//! A stretch of time on some tracks.
+//! A time range on a set of tracks.
 
 use std::ops::{Range, RangeInclusive};
 
 use serde::Deserialize;
+use tracewell_model::{Nanos, SliceId, Timestamp, TrackId};
 
-use crate::session::Snapshot;
+use crate::snapshot::Snapshot;
 
-/// What is not given does not narrow it.
+/// A missing field means no restriction.
 #[derive(Clone, Default, Deserialize, PartialEq)]
 pub struct Area {
-    from: Option<i64>,
-    until: Option<i64>,
+    from: Option<Nanos>,
+    until: Option<Nanos>,
     tracks: Option<Tracks>,
 }
 
@@ -19,16 +20,20 @@ pub struct Area {
 #[serde(try_from = "String")]
 struct Tracks(Vec<RangeInclusive<usize>>);
 
-impl TryFrom<String> for Tracks {
-    type Error = String;
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a list like 0-3,7")]
+struct InvalidTracks(String);
 
-    fn try_from(text: String) -> Result<Self, String> {
+impl TryFrom<String> for Tracks {
+    type Error = InvalidTracks;
+
+    fn try_from(text: String) -> Result<Self, InvalidTracks> {
         let range = |part: &str| {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
             Some(first.parse().ok()?..=last.parse().ok()?)
         };
         let ranges = text.split(',').filter(|part| !part.is_empty()).map(range);
-        ranges.collect::<Option<_>>().map(Self).ok_or(format!("{text:?} is no list like 0-3,7"))
+        ranges.collect::<Option<_>>().map(Self).ok_or(InvalidTracks(text))
     }
 }
 
@@ -37,36 +42,37 @@ impl Area {
         self.from.or(self.until).is_some()
     }
 
-    /// For each track, whether it is chosen.
+    /// For each track, whether it is selected.
     pub fn tracks(&self, snapshot: &Snapshot) -> Vec<bool> {
-        let mut chosen = vec![self.tracks.is_none(); snapshot.trace.tracks.len()];
+        let mut selected = vec![self.tracks.is_none(); snapshot.trace.tracks.len()];
         for range in self.tracks.iter().flat_map(|tracks| &tracks.0) {
-            let end = range.end().saturating_add(1).min(chosen.len());
-            chosen[end.min(*range.start())..end].fill(true);
+            let end = range.end().saturating_add(1).min(selected.len());
+            selected[end.min(*range.start())..end].fill(true);
         }
-        chosen
+        selected
     }
 
-    /// Tells the slices that its sums leave out: mirrors, unless its tracks hold nothing else.
-    pub fn leaves_out<'a>(&self, snapshot: &'a Snapshot) -> impl Fn(usize) -> bool + use<'a> {
+    /// Returns a test for the slices that sums exclude: mirrors, unless the tracks hold nothing else.
+    pub fn excludes<'a>(&self, snapshot: &'a Snapshot) -> impl Fn(SliceId) -> bool + use<'a> {
         let (trace, mirrors) = (&*snapshot.trace, &snapshot.index.mirrors);
-        let chosen = (0..).zip(self.tracks(snapshot)).filter(|&(_, is_chosen)| is_chosen);
-        let has_company = mirrors.have_company(trace, chosen.map(|(track, _)| track));
-        move |slice| has_company && mirrors.contains(trace, slice as u32)
+        let selected =
+            trace.tracks.ids().zip(self.tracks(snapshot)).filter(|&(_, is_selected)| is_selected);
+        let has_others = mirrors.has_other_slices(trace, selected.map(|(track, _)| track));
+        move |slice| has_others && mirrors.contains(trace, slice)
     }
 
     /// Its times on a track's clock.
-    pub fn on(&self, snapshot: &Snapshot, track: u32) -> Range<i64> {
+    pub fn on(&self, snapshot: &Snapshot, track: TrackId) -> Range<Timestamp> {
         self.window(|time| snapshot.absolute(track, time))
     }
 
     /// Its times on the corrected clock.
-    pub fn corrected(&self, snapshot: &Snapshot) -> Range<i64> {
-        self.window(|time| time.saturating_add(snapshot.origin()))
+    pub fn corrected(&self, snapshot: &Snapshot) -> Range<Timestamp> {
+        self.window(|time| snapshot.origin().saturating_add(time))
     }
 
-    fn window(&self, convert: impl Fn(i64) -> i64) -> Range<i64> {
-        let start = self.from.map_or(i64::MIN, &convert);
-        start..self.until.map_or(i64::MAX, &convert).max(start)
+    fn window(&self, convert: impl Fn(Nanos) -> Timestamp) -> Range<Timestamp> {
+        let start = self.from.map_or(Timestamp::MIN, &convert);
+        start..self.until.map_or(Timestamp::MAX, &convert).max(start)
     }
 }

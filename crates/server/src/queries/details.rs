@@ -1,54 +1,165 @@
-//! All that is known of one slice or one sample.
+//! The details of one slice or one sample.
 
-use serde_json::{Value, json};
+use serde::Serialize;
 use tracewell_model::json::{members, value_text};
-use tracewell_model::{FlowKind, Kind, NO_TIME, NONE, Trace, TrackKind};
+use tracewell_model::{FlowKind, Kind, SliceId, Trace, TrackKind, Unit};
 
-use super::Place;
-use crate::session::Snapshot;
+use super::event::Position;
+use crate::snapshot::Snapshot;
 
-const MOST_FLOWS: usize = 100;
-const MOST_PARENTS: usize = 200;
-const MOST_FRAMES: usize = 1000;
+const MAX_FLOWS: usize = 100;
+const MAX_PARENTS: usize = 200;
+const MAX_FRAMES: usize = 1000;
 
-pub fn slice(snapshot: &Snapshot, id: u32, brief: bool) -> Option<Value> {
-    let (trace, slices, at) = (&snapshot.trace, &snapshot.trace.slices, id as usize);
-    let (&ts, parent, place) = (slices.ts.get(at)?, slices.parent[at], Place::of(snapshot, id));
-    let (args, (flows, flow_count), (launched, launched_count)) = match brief {
-        true => Default::default(),
-        false => (args(trace, at), flows(snapshot, id), launched(snapshot, id)),
-    };
-    let named = |id: u32| json!({"id": id, "name": trace.name(id)});
-    let parents = trace.ancestors(id).take(if brief { 0 } else { MOST_PARENTS });
-    let row = &trace.rows[trace.row_of(id)].slices;
-    Some(json!({
-        "id": id,
-        "sql_id": trace.shown_id(id),
-        "name": trace.name(id),
-        "category": trace.names.category(slices.label[at]),
-        "kind": trace.label(id).kind.as_str(),
-        "mirror": snapshot.index.mirrors.contains(trace, id),
-        "track": place.track,
-        "row": place.row,
-        "depth": slices.depth[at],
-        "start": place.start,
-        "ts_ns": ts.to_string(),
-        "dur": slices.dur[at],
-        "self_dur": slices.self_dur[at],
-        "unfinished": slices.unfinished.value(at),
-        "parent": (parent != NONE).then(|| named(parent)),
-        "parents": parents.map(named).collect::<Vec<_>>(),
-        "previous": (id > row.start).then(|| id - 1),
-        "next": (id + 1 < row.end).then_some(id + 1),
-        "args": args,
-        "flows": flows,
-        "flow_count": flow_count,
-        "launched": launched,
-        "launched_count": launched_count,
-    }))
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct SliceDetails<'a> {
+    args: Vec<(String, String)>,
+    category: &'a str,
+    depth: u32,
+    dur: i64,
+    flow_count: usize,
+    flows: Vec<Flow<'a>>,
+    id: u32,
+    kind: &'static str,
+    launched: Vec<Launch<'a>>,
+    launched_count: usize,
+    mirror: bool,
+    name: &'a str,
+    next: Option<u32>,
+    parent: Option<Parent<'a>>,
+    parents: Vec<Parent<'a>>,
+    previous: Option<u32>,
+    row: usize,
+    self_dur: i64,
+    sql_id: u32,
+    start: i64,
+    track: u32,
+    /// The timestamp in the file, as text because it may not fit a JavaScript number.
+    ts_ns: String,
+    unfinished: bool,
 }
 
-fn args(trace: &Trace, slice: usize) -> Vec<(String, String)> {
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct Parent<'a> {
+    id: u32,
+    name: &'a str,
+}
+
+/// A flow, described by the slice at its other end.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct Flow<'a> {
+    direction: FlowDirection,
+    id: u32,
+    kind: &'static str,
+    name: &'a str,
+    #[serde(rename = "place")]
+    position: Position,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "lowercase")]
+enum FlowDirection {
+    In,
+    Out,
+}
+
+/// Device work that was launched from within a slice.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct Launch<'a> {
+    from: Position,
+    id: u32,
+    name: &'a str,
+    #[serde(rename = "place")]
+    position: Position,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct SampleDetails<'a> {
+    call: Option<Call<'a>>,
+    id: u32,
+    stack: Vec<StackFrame<'a>>,
+    start: Option<i64>,
+    track: u32,
+    #[cfg_attr(test, ts(type = "Unit"))]
+    unit: Unit,
+    weight: i64,
+}
+
+/// A call in a flame chart.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct Call<'a> {
+    dur: i64,
+    name: &'a str,
+    row: usize,
+    samples: usize,
+    self_dur: i64,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct StackFrame<'a> {
+    file: Option<&'a str>,
+    line: Option<i32>,
+    name: &'a str,
+}
+
+/// The first items of a list, and the length of the whole list.
+struct Truncated<T> {
+    items: Vec<T>,
+    count: usize,
+}
+
+impl<T> Default for Truncated<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), count: 0 }
+    }
+}
+
+pub fn slice(snapshot: &Snapshot, id: SliceId, brief: bool) -> Option<SliceDetails<'_>> {
+    let (trace, slices) = (&snapshot.trace, &snapshot.trace.slices);
+    let (&ts, position) = (slices.ts.get(id.index())?, Position::new(snapshot, id));
+    let (args, flows, launched) = match brief {
+        true => Default::default(),
+        false => (args(trace, id), flows(snapshot, id), launched(snapshot, id)),
+    };
+    let named = |id: SliceId| Parent { id: id.raw(), name: trace.name(id) };
+    let parents = trace.ancestors(id).take(if brief { 0 } else { MAX_PARENTS });
+    let row = &trace.rows[trace.row_of(id)].slices;
+    Some(SliceDetails {
+        id: id.raw(),
+        sql_id: trace.shown_id(id).raw(),
+        name: trace.name(id),
+        category: trace.names.category(slices.label[id]),
+        kind: trace.label(id).kind.as_str(),
+        mirror: snapshot.index.mirrors.contains(trace, id),
+        track: position.track,
+        row: position.row,
+        depth: slices.depth[id],
+        start: position.start,
+        ts_ns: ts.to_string(),
+        dur: slices.dur[id].ns(),
+        self_dur: slices.self_dur[id].ns(),
+        unfinished: slices.unfinished[id],
+        parent: trace.parent(id).map(named),
+        parents: parents.map(named).collect(),
+        previous: (id > row.start).then(|| id.raw() - 1),
+        next: (id.next() < row.end).then_some(id.next().raw()),
+        args,
+        flows: flows.items,
+        flow_count: flows.count,
+        launched: launched.items,
+        launched_count: launched.count,
+    })
+}
+
+fn args(trace: &Trace, slice: SliceId) -> Vec<(String, String)> {
     trace.args.reader().json(trace.slices.event[slice]).map(pairs).unwrap_or_default()
 }
 
@@ -62,87 +173,93 @@ pub fn pairs(args: String) -> Vec<(String, String)> {
     }
 }
 
-/// The first of a slice's flows, and their number.
-fn flows(snapshot: &Snapshot, id: u32) -> (Vec<Value>, usize) {
+/// The flows into and out of a slice.
+fn flows(snapshot: &Snapshot, id: SliceId) -> Truncated<Flow<'_>> {
     let (trace, flows) = (&snapshot.trace, &snapshot.trace.flows);
     let into = (0..flows.kind.len())
         .filter(|&at| flows.slice_in[at] == id)
-        .map(|at| ("in", at, flows.slice_out[at]));
+        .map(|at| (FlowDirection::In, at, flows.slice_out[at]));
     let out = flows.slice_out.partition_point(|&out| out < id)
         ..flows.slice_out.partition_point(|&out| out <= id);
-    let all: Vec<_> = into.chain(out.map(|at| ("out", at, flows.slice_in[at]))).collect();
-    let listed = all.iter().take(MOST_FLOWS).map(|&(direction, at, other)| {
-        json!({"direction": direction, "kind": flows.kind[at].as_str(), "id": other, "name": trace.name(other),
-            "place": Place::of(snapshot, other)})
+    let all: Vec<_> =
+        into.chain(out.map(|at| (FlowDirection::Out, at, flows.slice_in[at]))).collect();
+    let listed = all.iter().take(MAX_FLOWS).map(|&(direction, at, other)| Flow {
+        direction,
+        kind: flows.kind[at].as_str(),
+        id: other.raw(),
+        name: trace.name(other),
+        position: Position::new(snapshot, other),
     });
-    (listed.collect(), all.len())
+    Truncated { items: listed.collect(), count: all.len() }
 }
 
-/// The earliest of the launches by the slices within a slice, and their number.
-fn launched(snapshot: &Snapshot, id: u32) -> (Vec<Value>, usize) {
+/// The launches made by the slices within a slice, earliest first.
+fn launched(snapshot: &Snapshot, id: SliceId) -> Truncated<Launch<'_>> {
     let (trace, flows, layer) = (&snapshot.trace, &snapshot.trace.flows, snapshot.slices());
-    let (at, row) = (id as usize, trace.row_of(id));
-    let window = layer.ts[at]..layer.ts[at] + layer.dur[at];
+    let (row, window) = (trace.row_of(id), trace.slices.times(id));
     let track = trace.rows[row].track;
     // An annotation of a thread names all that the thread does meanwhile, in whichever lane.
     let spans_lanes = matches!(trace.label(id).kind, Kind::Annotation | Kind::Step)
-        && trace.tracks[track as usize].kind == TrackKind::Thread;
+        && trace.tracks[track].kind == TrackKind::Thread;
     let below = trace.rows[row + 1..].iter().take_while(|row| row.depth > 0);
     let other_lanes = (layer.rows_on(track).iter())
         .filter(|other| spans_lanes && other.lane != trace.rows[row].lane);
     let within = below.map(|row| layer.touching(row, &window)).take_while(|ids| !ids.is_empty());
     let within = within.chain(other_lanes.map(|row| layer.touching(row, &window)));
-    let before = |slice: usize| flows.slice_out.partition_point(|&out| (out as usize) < slice);
+    let before = |slice: usize| flows.slice_out.partition_point(|&out| out.index() < slice);
     let mut all: Vec<usize> = within.flat_map(|ids| before(ids.start)..before(ids.end)).collect();
-    let starts_within = |at: usize| layer.ts[flows.slice_out[at] as usize] >= window.start;
+    let starts_within = |at: usize| layer.ts[flows.slice_out[at]] >= window.start;
     all.retain(|&at| flows.kind[at] == FlowKind::Launch && starts_within(at));
-    all.sort_by_key(|&at| layer.ts[flows.slice_out[at] as usize]);
-    let listed = all.iter().take(MOST_FLOWS).map(|&at| {
+    all.sort_by_key(|&at| layer.ts[flows.slice_out[at]]);
+    let listed = all.iter().take(MAX_FLOWS).map(|&at| {
         let [from, other] = [flows.slice_out[at], flows.slice_in[at]];
-        json!({"id": other, "name": trace.name(other),
-            "from": Place::of(snapshot, from), "place": Place::of(snapshot, other)})
+        Launch {
+            id: other.raw(),
+            name: trace.name(other),
+            from: Position::new(snapshot, from),
+            position: Position::new(snapshot, other),
+        }
     });
-    (listed.collect(), all.len())
+    Truncated { items: listed.collect(), count: all.len() }
 }
 
 /// The call in this row of a flame chart that starts with a sample.
-fn call(snapshot: &Snapshot, sample: u32, row: usize) -> Option<Value> {
+fn call(snapshot: &Snapshot, sample: usize, row: usize) -> Option<Call<'_>> {
     let (samples, calls) = (&snapshot.trace.samples, snapshot.calls());
-    let (track, ts) = (samples.track[sample as usize], samples.ts[sample as usize]);
-    let ids = calls.rows_on(track).get(row.checked_sub(1)?)?.ids();
+    let (track, ts) = (samples.track[sample], samples.ts[sample]);
+    let ids = calls.rows_on(track).get(row.checked_sub(1)?)?.indexes();
     let first = ids.start + calls.ts[ids.clone()].partition_point(|&start| start < ts);
-    let at =
-        (first..ids.end).take_while(|&at| calls.ts[at] == ts).find(|&at| calls.id(at) == sample)?;
-    let later = &samples.ts[sample as usize..snapshot.trace.tracks[track as usize].content.end];
-    Some(json!({
-        "name": snapshot.trace.names.strings.get(calls.name(at)),
-        "row": row,
-        "dur": calls.dur[at],
-        "self_dur": calls.self_dur[at],
-        "samples": later.partition_point(|&later| later < ts + calls.dur[at]).max(1),
-    }))
+    let at = (first..ids.end)
+        .take_while(|&at| calls.ts[at] == ts)
+        .find(|&at| calls.id(at) as usize == sample)?;
+    let later = &samples.ts[sample..snapshot.trace.tracks[track].content.end];
+    Some(Call {
+        name: snapshot.trace.names.strings.get(calls.name(at)),
+        row,
+        dur: calls.dur[at].ns(),
+        self_dur: calls.self_dur[at].ns(),
+        samples: later.partition_point(|&later| later < ts + calls.dur[at]).max(1),
+    })
 }
 
-pub fn sample(snapshot: &Snapshot, id: u32, row: usize) -> Option<Value> {
+pub fn sample(snapshot: &Snapshot, id: u32, row: usize) -> Option<SampleDetails<'_>> {
     let (trace, samples, at) = (&snapshot.trace, &snapshot.trace.samples, id as usize);
-    let (&ts, track) = (samples.ts.get(at)?, samples.track[at]);
-    let frame = |id: u32| trace.frames.get(id as usize);
-    let stack = std::iter::successors(frame(samples.frame[at]), |callee| frame(callee.parent)).map(
-        |frame| {
-            let file = Some(trace.names.strings.get(frame.file)).filter(|file| !file.is_empty());
-            json!({"name": trace.names.strings.get(frame.name), "file": file, "line": frame.line})
-        },
-    );
-    let call = call(snapshot, id, row);
+    let &track = samples.track.get(at)?;
+    let stack = trace.stack(samples.frame[at]).map(|frame| {
+        let (frame, strings) = (trace.frames[frame], &trace.names.strings);
+        let file = Some(strings.get(frame.file)).filter(|file| !file.is_empty());
+        StackFrame { name: strings.get(frame.name), file, line: frame.line }
+    });
+    let call = call(snapshot, at, row);
     // A call's stack ends with the call.
     let callees = call.as_ref().map_or(0, |_| trace.stack(samples.frame[at]).count() - row);
-    Some(json!({
-        "id": id,
-        "call": call,
-        "track": track,
-        "start": (ts != NO_TIME).then(|| snapshot.relative(track, ts)),
-        "weight": samples.weight[at],
-        "unit": samples.unit[at].as_str(),
-        "stack": stack.skip(callees).take(MOST_FRAMES).collect::<Vec<_>>(),
-    }))
+    Some(SampleDetails {
+        id,
+        call,
+        track: track.raw(),
+        start: samples.time(at).map(|ts| snapshot.relative(track, ts).ns()),
+        weight: samples.weight[at],
+        unit: samples.unit[at],
+        stack: stack.skip(callees).take(MAX_FRAMES).collect::<Vec<_>>(),
+    })
 }

@@ -1,95 +1,185 @@
-//! What the analyses say: findings with their evidence, the critical path, and a comparison.
+//! The results of the analyses: findings with their evidence, the critical path, and a comparison.
 
 use foldhash::HashMap;
 use serde::Serialize;
-use serde_json::{Value, json};
-use tracewell_analysis::diff::Diff;
-use tracewell_analysis::explain::{self, Explanation, Finding};
+use tracewell_analysis::diff::{Diff, Side};
+use tracewell_analysis::explain::{self, Cause, Explanation};
+use tracewell_model::{Nanos, Problem, ShownId, TrackId, Unit};
 
-use super::short;
-use crate::session::Snapshot;
+use super::event::truncate_name;
+use crate::json::sorted_keys;
+use crate::snapshot::Snapshot;
 
-/// A window is cut into this many parts, and a track has at most one stretch in each.
-const PARTS: i64 = 1500;
-const MOST_STRETCHES: usize = 20_000;
+/// A window is divided into this many buckets, and a track has at most one interval in each.
+const BUCKETS: i64 = 1500;
+const MAX_INTERVALS: usize = 20_000;
 /// A frame with less of the weight is left out.
-const LEAST_SHARE: f64 = 1e-4;
+const MIN_SHARE: f64 = 1e-4;
 
-pub fn of(snapshot: &Snapshot) -> Value {
-    let trace = &snapshot.trace;
-    let explanation = snapshot.explanation.get_or_init(|| Explanation::of(trace));
-    let coverage = &explanation.coverage;
-    let evidence = |&id: &u32| {
-        let at = trace.slice_of(id)? as usize;
-        let rank = trace.process_of(trace.slices.track[at]).rank;
-        Some(
-            json!({"id": at, "name": short(trace.name(at as u32)), "dur": trace.slices.dur[at], "rank": rank}),
-        )
-    };
-    let finding = |it: &Finding| {
-        json!({
-            "cause": it.cause, "title": it.title, "advice": it.advice, "saving": it.saving, "price": it.price(),
-            "evidence": it.evidence.iter().filter_map(evidence).collect::<Vec<_>>(),
-        })
-    };
-    json!({
-        "verdict": explanation.verdict, "steps": explanation.steps.summary(), "notes": explanation.notes,
-        "complete": coverage.complete, "losses": coverage.losses, "selection": coverage.selection,
-        "coverage": coverage.sentences(),
-        "findings": explanation.findings.iter().map(finding).collect::<Vec<_>>(),
-    })
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Findings<'a> {
+    complete: bool,
+    coverage: Vec<String>,
+    findings: Vec<Finding<'a>>,
+    #[serde(serialize_with = "sorted_keys")]
+    #[cfg_attr(test, ts(type = "Problem[]"))]
+    losses: &'a [Problem],
+    notes: &'a [String],
+    selection: Option<&'a str>,
+    steps: String,
+    verdict: &'a str,
 }
 
 #[derive(Serialize)]
-pub struct Stretch {
-    track: u32,
-    start: i64,
-    end: i64,
-    /// Whether the path comes straight from the stretch before it in the list.
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct Finding<'a> {
+    advice: &'a str,
+    #[cfg_attr(test, ts(type = "string"))]
+    cause: Cause,
+    evidence: Vec<Evidence<'a>>,
+    /// The estimated saving in words.
+    #[serde(rename = "price")]
+    saving_text: String,
+    saving: f64,
+    title: &'a str,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct Evidence<'a> {
+    dur: i64,
+    id: usize,
+    name: &'a str,
+    rank: Option<i32>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Comparison<'a> {
+    #[serde(serialize_with = "sorted_keys")]
+    #[cfg_attr(test, ts(type = "unknown"))]
+    after: &'a Side,
+    #[serde(serialize_with = "sorted_keys")]
+    #[cfg_attr(test, ts(type = "unknown"))]
+    before: &'a Side,
+    coverage: Vec<String>,
+    /// A caller comes before its callees.
+    frames: Vec<ComparedFrame<'a>>,
+    #[cfg_attr(test, ts(type = "Unit"))]
+    unit: Unit,
+    verdict: String,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct ComparedFrame<'a> {
+    after: f64,
+    before: f64,
+    name: &'a str,
+    parent: Option<usize>,
+}
+
+pub fn query<'a>(snapshot: &'a Snapshot, explanation: &'a Explanation) -> Findings<'a> {
+    let trace = &snapshot.trace;
+    let coverage = &explanation.coverage;
+    let evidence = |&id: &ShownId| {
+        let slice = trace.slice_of(id)?;
+        let rank = trace.process_of(trace.slices.track[slice]).rank;
+        Some(Evidence {
+            id: slice.index(),
+            name: truncate_name(trace.name(slice)),
+            dur: trace.slices.dur[slice].ns(),
+            rank,
+        })
+    };
+    let findings = explanation.findings.iter().map(|finding| Finding {
+        cause: finding.cause,
+        title: &finding.title,
+        advice: &finding.advice,
+        saving: finding.saving,
+        saving_text: finding.saving_text(),
+        evidence: finding.evidence.iter().filter_map(evidence).collect(),
+    });
+    Findings {
+        verdict: &explanation.verdict,
+        steps: explanation.steps.summary(),
+        notes: &explanation.notes,
+        complete: coverage.complete,
+        losses: &coverage.losses,
+        selection: coverage.selection.as_deref(),
+        coverage: coverage.sentences(),
+        findings: findings.collect(),
+    }
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct PathInterval {
+    #[cfg_attr(test, ts(type = "number"))]
+    track: TrackId,
+    #[cfg_attr(test, ts(type = "number"))]
+    start: Nanos,
+    #[cfg_attr(test, ts(type = "number"))]
+    end: Nanos,
+    /// Whether the path comes straight from the interval before it in the list.
     follows: bool,
 }
 
 /// The critical paths within a window, no finer than a screen shows.
-pub fn path(snapshot: &Snapshot, from: i64, until: i64) -> Vec<Stretch> {
-    let all = snapshot.critical_paths.get_or_init(|| explain::critical_paths(&snapshot.trace));
-    let least = until.saturating_sub(from) / PARTS;
-    let (mut stretches, mut last_on) = (Vec::<Stretch>::new(), HashMap::<u32, usize>::default());
-    for it in all {
+pub fn path(
+    snapshot: &Snapshot,
+    all: &[explain::PathInterval],
+    from: Nanos,
+    until: Nanos,
+) -> Vec<PathInterval> {
+    let min_gap = until.saturating_sub(from) / BUCKETS;
+    let (mut intervals, mut last_on) =
+        (Vec::<PathInterval>::new(), HashMap::<TrackId, usize>::default());
+    for interval in all {
         let [start, end] =
-            [it.start_ns, it.end_ns].map(|time| time.saturating_sub(snapshot.origin()));
+            [interval.start, interval.end].map(|time| time.saturating_since(snapshot.origin()));
         if end <= from || start >= until {
             continue;
         }
-        match last_on.get(&it.track).map(|&at| &mut stretches[at]) {
-            Some(last) if start - last.end <= least => last.end = last.end.max(end),
+        match last_on.get(&interval.track).map(|&at| &mut intervals[at]) {
+            Some(last) if start - last.end <= min_gap => last.end = last.end.max(end),
             _ => {
-                let follows = stretches.last().is_some_and(|last| last.end == start);
-                last_on.insert(it.track, stretches.len());
-                stretches.push(Stretch { track: it.track, start, end, follows });
+                let follows = intervals.last().is_some_and(|last| last.end == start);
+                last_on.insert(interval.track, intervals.len());
+                intervals.push(PathInterval { track: interval.track, start, end, follows });
             }
         }
     }
-    stretches.truncate(MOST_STRETCHES);
-    stretches
+    intervals.truncate(MAX_INTERVALS);
+    intervals
 }
 
-/// The verdict, and the call paths of both runs. A caller comes before its callees.
-pub fn comparison(diff: &Diff) -> Value {
-    let size = |weights: [f64; 2]| weights[0] + weights[1];
+/// The verdict, and the call paths of both runs.
+pub fn comparison(diff: &Diff) -> Comparison<'_> {
     let whole: f64 =
-        diff.flame.iter().filter(|it| it.parent.is_none()).map(|it| size(it.weights)).sum();
+        diff.flame.iter().filter(|node| node.parent.is_none()).map(|node| node.total()).sum();
     let (mut frames, mut kept) = (Vec::new(), Vec::with_capacity(diff.flame.len()));
     for node in &diff.flame {
-        let parent = node.parent.map(|it| kept[it as usize]);
-        let is_kept = size(node.weights) > LEAST_SHARE * whole && parent != Some(None);
+        let parent = node.parent.map(|parent| kept[parent as usize]);
+        let is_kept = node.total() > MIN_SHARE * whole && parent != Some(None);
         kept.push(is_kept.then_some(frames.len()));
         if is_kept {
-            let [before, after] = node.weights;
-            frames.push(json!({"parent": parent.flatten(), "name": short(&node.name), "before": before, "after": after}));
+            let (before, after) = (node.before, node.after);
+            frames.push(ComparedFrame {
+                parent: parent.flatten(),
+                name: truncate_name(&node.name),
+                before,
+                after,
+            });
         }
     }
-    json!({
-        "verdict": diff.verdict(), "coverage": diff.notes(), "before": diff.before, "after": diff.after,
-        "unit": diff.unit, "frames": frames,
-    })
+    Comparison {
+        verdict: diff.verdict(),
+        coverage: diff.notes(),
+        before: &diff.before,
+        after: &diff.after,
+        unit: diff.unit,
+        frames,
+    }
 }

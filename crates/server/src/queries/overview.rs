@@ -1,35 +1,46 @@
 //! The whole trace at a glance.
 
 use rayon::prelude::*;
-use serde_json::{Value, json};
-use tracewell_model::{NO_TIME, TrackKind};
+use serde::Serialize;
+use tracewell_model::{Timestamp, TrackId, TrackKind};
 
-use crate::index::Shows;
-use crate::session::Snapshot;
+use crate::index::DerivedContent;
+use crate::snapshot::Snapshot;
 
 const BUCKETS: usize = 500;
 
-/// For each of equal parts of the trace: the events that start in it, and how busy the devices are.
-pub fn of(snapshot: &Snapshot) -> Value {
+/// The trace's span, divided into equal buckets.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Overview {
+    /// How many events start in each bucket.
+    events: Vec<usize>,
+    /// How busy the devices are in each bucket, as a percentage.
+    utilisation: Option<Vec<u8>>,
+}
+
+pub fn query(snapshot: &Snapshot) -> Overview {
     let trace = &snapshot.trace;
-    let duration = trace.span.map_or(0, |span| i128::from(span.end) - i128::from(span.start)) + 1;
-    let edge =
-        |track: u32, at: usize| snapshot.origin_on(track) + duration * at as i128 / BUCKETS as i128;
+    let duration =
+        trace.span.map_or(0, |span| i128::from(span.end.ns()) - i128::from(span.start.ns())) + 1;
+    let edge = |track: TrackId, at: usize| {
+        snapshot.origin_on(track) + duration * at as i128 / BUCKETS as i128
+    };
     let rows = trace.rows.par_iter().map(|row| (row.track, &trace.slices.ts[row.ids()]));
     let samples = trace.tracks.par_iter().enumerate().filter_map(|(id, track)| {
         let times =
             (track.kind == TrackKind::Samples).then(|| &trace.samples.ts[track.content.clone()])?;
-        (times[0] != NO_TIME).then_some((id as u32, times))
+        (times[0] != Timestamp::NONE).then_some((TrackId::from_index(id), times))
     });
-    let add = |mut events: Vec<usize>, (track, times): (u32, &[i64])| {
+    let add = |mut events: Vec<usize>, (track, times): (TrackId, &[Timestamp])| {
         let origin = snapshot.origin_on(track);
-        let mut rest = &times[times.partition_point(|&ts| i128::from(ts) < origin)..];
+        let mut rest = &times[times.partition_point(|&ts| i128::from(ts.ns()) < origin)..];
         while let Some(&ts) = rest.first()
-            && let at = ((i128::from(ts) - origin) * BUCKETS as i128 / duration) as usize
+            && let at = ((i128::from(ts.ns()) - origin) * BUCKETS as i128 / duration) as usize
             && at < BUCKETS
         {
             let end = edge(track, at + 1);
-            let count = rest.partition_point(|&ts| i128::from(ts) < end).max(1);
+            let count = rest.partition_point(|&ts| i128::from(ts.ns()) < end).max(1);
             events[at] += count;
             rest = &rest[count..];
         }
@@ -40,9 +51,9 @@ pub fn of(snapshot: &Snapshot) -> Value {
         .reduce(none, |a, b| a.iter().zip(b).map(|(a, b)| a + b).collect());
 
     let devices: Vec<_> = (snapshot.index.derived.iter())
-        .filter_map(|derived| match &derived.shows {
-            Shows::Utilisation(busy, _) => Some((derived.beside, busy)),
-            Shows::Steps(..) => None,
+        .filter_map(|derived| match &derived.content {
+            DerivedContent::Utilisation(busy, _) => Some((derived.anchor, busy)),
+            DerivedContent::Steps(..) => None,
         })
         .collect();
     let percent = |at: usize| {
@@ -53,5 +64,5 @@ pub fn of(snapshot: &Snapshot) -> Value {
         (busy.sum::<i128>() / devices.len() as i128) as u8
     };
     let utilisation = (!devices.is_empty()).then(|| (0..BUCKETS).map(percent).collect::<Vec<_>>());
-    json!({"events": events, "utilisation": utilisation})
+    Overview { events, utilisation }
 }

@@ -1,36 +1,38 @@
 //! Finds text in the names and arguments of slices, and in the names of sampled calls.
 
-use std::sync::Arc;
-
 use rayon::prelude::*;
 use regex::bytes::{Regex, RegexBuilder};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 use tracewell_model::json::quote;
+use tracewell_model::{Nanos, SliceId, Timestamp};
 
-use super::Event;
+use super::event::EventRef;
 use crate::index::Layer;
-use crate::session::Snapshot;
+use crate::snapshot::Snapshot;
 
-const LONGEST: usize = 1000;
+const MAX_BYTES: usize = 1000;
 
-/// Text to find, in either case.
-#[derive(Deserialize)]
+/// Text to find, ignoring case.
+#[derive(Clone, Deserialize, PartialEq)]
 #[serde(try_from = "String")]
-pub struct Needle(String);
+pub struct SearchText(String);
 
-impl TryFrom<String> for Needle {
-    type Error = String;
+#[derive(Debug, thiserror::Error)]
+#[error("search for 1 to {MAX_BYTES} bytes of text")]
+pub struct InvalidSearch;
 
-    fn try_from(text: String) -> Result<Self, String> {
+impl TryFrom<String> for SearchText {
+    type Error = InvalidSearch;
+
+    fn try_from(text: String) -> Result<Self, InvalidSearch> {
         match text.len() {
-            1..=LONGEST if !text.contains('\0') => Ok(Self(text)),
-            _ => Err(format!("search for 1 to {LONGEST} bytes of text")),
+            1..=MAX_BYTES if !text.contains('\0') => Ok(Self(text)),
+            _ => Err(InvalidSearch),
         }
     }
 }
 
-impl Needle {
+impl SearchText {
     pub fn in_names(&self) -> Regex {
         any_of(&[&self.0])
     }
@@ -57,6 +59,15 @@ fn any_of(texts: &[&str]) -> Regex {
     builder.build().expect("escaped text of bounded length is a pattern")
 }
 
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct SearchResult {
+    /// The number of matches. A mirror does not count as a second match.
+    count: usize,
+    index: Option<usize>,
+    r#match: Option<EventRef>,
+}
+
 /// Indexes into the two layers, ascending.
 pub struct Matches {
     slices: Vec<u32>,
@@ -66,39 +77,42 @@ pub struct Matches {
 }
 
 impl Matches {
-    pub fn of(snapshot: &Snapshot, needle: &Needle) -> Arc<Self> {
-        snapshot.searches.get(needle.0.clone(), || {
-            let (trace, in_names, in_json) = (&snapshot.trace, needle.in_names(), needle.in_json());
-            let strings = &trace.names.strings;
-            let has_it = |id| in_names.is_match(strings.get(id).as_bytes());
-            let names: Vec<bool> = strings.ids().into_par_iter().map(has_it).collect();
-            let args = trace.args.search(|json| in_json.find(json).map(|found| found.start()));
-            let find = |layer: Layer| {
-                let is_match = |&at: &u32| {
-                    names[layer.name(at as usize) as usize]
-                        || layer.is_slices()
-                            && args.get(trace.slices.event[at as usize] as usize) == Some(&true)
-                };
-                (0..layer.ts.len() as u32).into_par_iter().filter(is_match).collect()
+    pub fn find(snapshot: &Snapshot, search: &SearchText) -> Self {
+        let (trace, in_names, in_json) = (&snapshot.trace, search.in_names(), search.in_json());
+        let strings = &trace.names.strings;
+        let is_found = |id| in_names.is_match(strings.get(id).as_bytes());
+        let names: Vec<bool> = strings.ids().par_ids().map(is_found).collect();
+        let args = trace.args.search(|json| in_json.find(json).map(|found| found.start()));
+        let find = |layer: Layer| {
+            let is_match = |&at: &u32| {
+                names[layer.name(at as usize)]
+                    || layer.is_slices()
+                        && args.get(trace.slices.event[at as usize] as usize) == Some(&true)
             };
-            let slices: Vec<u32> = find(snapshot.slices());
-            let is_mirror = |&slice: &u32| snapshot.index.mirrors.contains(trace, slice);
-            let originals = (slices.iter().any(is_mirror) && !slices.iter().all(is_mirror))
-                .then(|| slices.iter().copied().filter(|slice| !is_mirror(slice)).collect());
-            Self { slices, calls: find(snapshot.calls()), originals }
-        })
+            (0..layer.ts.len() as u32).into_par_iter().filter(is_match).collect()
+        };
+        let slices: Vec<u32> = find(snapshot.slices());
+        let is_mirror = |&slice: &u32| snapshot.index.mirrors.contains(trace, SliceId::new(slice));
+        let originals = (slices.iter().any(is_mirror) && !slices.iter().all(is_mirror))
+            .then(|| slices.iter().copied().filter(|slice| !is_mirror(slice)).collect());
+        Self { slices, calls: find(snapshot.calls()), originals }
     }
 
     pub fn on(&self, layer: Layer) -> &[u32] {
         if layer.is_slices() { &self.slices } else { &self.calls }
     }
 
-    /// Their number, in which a mirror is no second match, and the match that is `step` places after the first at or after `from`.
-    pub fn answer(&self, snapshot: &Snapshot, from: Option<i64>, step: Option<i64>) -> Value {
+    /// Counts the matches, and finds the one `step` matches after the first at or after `from`.
+    pub fn result(
+        &self,
+        snapshot: &Snapshot,
+        from: Option<Nanos>,
+        step: Option<i64>,
+    ) -> SearchResult {
         let slices = self.originals.as_ref().unwrap_or(&self.slices);
         let count = slices.len() + self.calls.len();
         let Some(step) = step.filter(|_| count > 0) else {
-            return json!({"count": count, "index": null, "match": null});
+            return SearchResult { count, index: None, r#match: None };
         };
         let mut runs = Vec::new();
         for (layer, mut rest) in
@@ -107,43 +121,49 @@ impl Matches {
             while let Some(&first) = rest.first() {
                 let row = layer.row_of(first as usize);
                 let matches;
-                (matches, rest) = rest.split_at(rest.partition_point(|&at| at < row.slices.end));
-                runs.push(Run { layer, shift: snapshot.relative(row.track, 0), matches });
+                (matches, rest) =
+                    rest.split_at(rest.partition_point(|&at| at < row.slices.end.raw()));
+                runs.push(Run {
+                    layer,
+                    shift: snapshot.relative(row.track, Timestamp::ZERO),
+                    matches,
+                });
             }
         }
-        let before = |from: i64| runs.iter().map(|run| run.before(from)).sum::<usize>();
+        let before = |from: Nanos| runs.iter().map(|run| run.before(from)).sum::<usize>();
         let index = (from.map_or(0, before) as i128 + i128::from(step)).rem_euclid(count as i128);
-        json!({"count": count, "index": index as usize, "match": nth(runs, index as usize)})
+        SearchResult { count, index: Some(index as usize), r#match: nth(runs, index as usize) }
     }
 }
 
 /// The matches in one row, which are in order of time.
 struct Run<'a> {
     layer: Layer<'a>,
-    shift: i64,
+    /// The viewer's time for time 0 on the row's clock.
+    shift: Nanos,
     matches: &'a [u32],
 }
 
 impl Run<'_> {
-    fn time(&self, at: u32) -> i64 {
-        self.layer.ts[at as usize].saturating_add(self.shift)
+    fn time(&self, at: u32) -> Nanos {
+        self.layer.ts[at as usize].saturating_since(Timestamp::ZERO).saturating_add(self.shift)
     }
 
-    fn before(&self, time: i64) -> usize {
+    fn before(&self, time: Nanos) -> usize {
         self.matches.partition_point(|&at| self.time(at) < time)
     }
 }
 
 /// The match at `index` in order of time. It halves the time that holds it, so no list of all is needed.
-fn nth(mut runs: Vec<Run>, mut index: usize) -> Option<Event> {
+fn nth(mut runs: Vec<Run>, mut index: usize) -> Option<EventRef> {
     loop {
         let first = runs.iter().map(|run| run.time(run.matches[0])).min()?;
         let last = runs.iter().map(|run| run.time(run.matches[run.matches.len() - 1])).max()?;
         if first == last {
             let mut all = runs.iter().flat_map(|run| run.matches.iter().map(|&at| (run.layer, at)));
-            return all.nth(index).map(|(layer, at)| Event::of(layer, at as usize));
+            return all.nth(index).map(|(layer, at)| EventRef::new(layer, at as usize));
         }
-        let middle = first.midpoint(last).max(first + 1);
+        let middle = Nanos(first.ns().midpoint(last.ns())).max(first + Nanos(1));
         let earlier: usize = runs.iter().map(|run| run.before(middle)).sum();
         runs.retain_mut(|run| {
             let (early, late) = run.matches.split_at(run.before(middle));

@@ -1,10 +1,8 @@
-//! Lists and records a Ray cluster's workers, and keeps the recordings in the served folder.
+//! Lists and records a Ray cluster's workers, and saves the recordings in the served directory.
 
 use std::cmp::Reverse;
-use std::fs::OpenOptions;
-use std::io::{self, BufWriter};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -13,17 +11,17 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use serde::Deserialize;
-use serde_json::json;
-use tempfile::{NamedTempFile, TempPath};
-use tracewell_cluster::{Choice, Cluster, Dump, Error, News};
-use tracewell_formats::Temporary;
-use tracewell_formats::export::{self, Request, Target};
-use tracewell_model::Trace;
+use serde::{Deserialize, Serialize};
 
-use super::record::Settings;
-use super::{Answer, Refusal, blocking, failure, refuse};
+use tracewell_cluster::{Cluster, Dump, Error, Listing, ProgressEvent, WorkerFilter};
+use tracewell_engine::{Dataset, save_under_new_name};
+
+use super::open::Opened;
+use super::record::{Settings, StackDump};
+use super::request::blocking;
 use crate::app::App;
+use crate::error::{ApiError, ApiResult};
+use crate::json::SortedKeys;
 
 pub fn router() -> Router<Arc<App>> {
     Router::new()
@@ -33,71 +31,93 @@ pub fn router() -> Router<Arc<App>> {
         .route("/api/ray/dump", post(dump))
 }
 
-fn served(app: &App) -> Result<(Cluster, PathBuf), Refusal> {
-    let off = || refuse(StatusCode::FORBIDDEN, "No cluster is served; start tracewell ray view.");
-    app.offers.cluster.clone().zip(app.offers.folder.clone()).ok_or_else(off)
+fn served_cluster(app: &App) -> ApiResult<(Cluster, PathBuf)> {
+    let off =
+        || ApiError::new(StatusCode::FORBIDDEN, "No cluster is served; start tracewell ray view.");
+    app.capabilities.cluster.clone().zip(app.capabilities.directory.clone()).ok_or_else(off)
 }
 
-fn refused(error: Error) -> Refusal {
-    refuse(StatusCode::UNPROCESSABLE_ENTITY, error)
+#[derive(Serialize)]
+struct Workers {
+    #[serde(flatten)]
+    listing: Listing,
+    warnings: Vec<String>,
 }
 
-/// Runs `work`, and gives the warnings that it brought.
-fn heard<T>(
-    work: impl FnOnce(&mut dyn FnMut(News)) -> Result<T, Error>,
-) -> Result<(T, Vec<String>), Refusal> {
+/// A file in the served directory.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Recording {
+    bytes: u64,
+    name: String,
+    time_ms: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum RecordError {
+    #[error("{error}{warnings}")]
+    Cluster { error: Error, warnings: String },
+    #[error("cannot write into {}: {error}; `tracewell ray collect` gets the recording", directory.display())]
+    Save { directory: PathBuf, error: io::Error },
+    #[error(transparent)]
+    Align(#[from] tracewell_engine::Error),
+}
+
+/// Runs `work`, and collects its warnings.
+fn with_warnings<T>(
+    work: impl FnOnce(&mut dyn FnMut(ProgressEvent)) -> Result<T, Error>,
+) -> ApiResult<(T, Vec<String>)> {
     let mut warnings = Vec::new();
-    let result = work(&mut |news| {
-        if let News::Warning(text) = news {
+    let result = work(&mut |event| {
+        if let ProgressEvent::Warning(text) = event {
             warnings.push(text);
         }
     });
-    Ok((result.map_err(refused)?, warnings))
+    Ok((result.map_err(ApiError::unprocessable)?, warnings))
 }
 
-async fn list(State(app): State<Arc<App>>) -> Answer {
-    let (cluster, _) = served(&app)?;
-    let (listing, warnings) =
-        blocking(move || heard(|hear| cluster.list(&Choice::default(), hear))).await?;
-    let mut answer = serde_json::to_value(listing).map_err(failure)?;
-    answer["warnings"] = warnings.into();
-    Ok(Json(answer).into_response())
+async fn list(State(app): State<Arc<App>>) -> ApiResult {
+    let (cluster, _) = served_cluster(&app)?;
+    let (listing, warnings) = blocking(move || {
+        with_warnings(|on_progress| cluster.list(&WorkerFilter::default(), on_progress))
+    })
+    .await?;
+    Ok(Json(SortedKeys(Workers { listing, warnings })).into_response())
 }
 
-/// The newest first.
-async fn recordings(State(app): State<Arc<App>>) -> Answer {
-    let (_, folder) = served(&app)?;
+/// Lists the recordings, newest first.
+async fn recordings(State(app): State<Arc<App>>) -> ApiResult {
+    let (_, directory) = served_cluster(&app)?;
     let describe = |entry: std::fs::DirEntry| {
         let name = entry.file_name().into_string().ok().filter(|name| !name.starts_with('.'))?;
-        let metadata = entry.metadata().ok().filter(|it| it.is_file())?;
+        let metadata = entry.metadata().ok().filter(|metadata| metadata.is_file())?;
         let time = metadata.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis() as u64;
         Some((Reverse(time), name, metadata.len()))
     };
     let mut all: Vec<_> =
-        folder.read_dir().map_err(failure)?.flatten().filter_map(describe).collect();
+        directory.read_dir().map_err(ApiError::internal)?.flatten().filter_map(describe).collect();
     all.sort_unstable();
-    let all = all
-        .into_iter()
-        .map(|(time, name, bytes)| json!({"name": name, "time_ms": time.0, "bytes": bytes}));
+    let all =
+        all.into_iter().map(|(Reverse(time_ms), name, bytes)| Recording { name, time_ms, bytes });
     Ok(Json(all.collect::<Vec<_>>()).into_response())
 }
 
-/// Without any, it is the whole cluster.
+/// Without any of these, the request is for the whole cluster.
 #[derive(Deserialize)]
-struct Chosen {
+struct WorkerParams {
     job: Option<String>,
     actor: Option<String>,
     task: Option<String>,
     node: Option<String>,
-    /// What to call a recording of it.
+    /// The name for the recording.
     name: Option<String>,
 }
 
-impl Chosen {
-    fn choice(&self) -> Choice {
-        let [job, actor, task, node] =
-            [&self.job, &self.actor, &self.task, &self.node].map(|it| it.iter().cloned().collect());
-        Choice { job, actor, task, node }
+impl WorkerParams {
+    fn filter(&self) -> WorkerFilter {
+        let [job, actor, task, node] = [&self.job, &self.actor, &self.task, &self.node]
+            .map(|value| value.iter().cloned().collect());
+        WorkerFilter { job, actor, task, node }
     }
 
     fn stem(&self) -> String {
@@ -105,7 +125,7 @@ impl Chosen {
             .name
             .as_deref()
             .unwrap_or("cluster")
-            .split(|it: char| !(it.is_ascii_alphanumeric() || "._".contains(it)));
+            .split(|letter: char| !(letter.is_ascii_alphanumeric() || "._".contains(letter)));
         let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
         format!("{}-{name:.60}", tracewell_cluster::time_stamp())
     }
@@ -113,69 +133,50 @@ impl Chosen {
 
 async fn dump(
     State(app): State<Arc<App>>,
-    Query(chosen): Query<Chosen>,
+    Query(params): Query<WorkerParams>,
     Query(settings): Query<Settings>,
-) -> Answer {
-    let ((cluster, _), flags) = (served(&app)?, settings.pausing()?);
-    let (dumps, warnings) =
-        blocking(move || heard(|hear| cluster.dump(&chosen.choice(), &flags, hear))).await?;
+) -> ApiResult {
+    let ((cluster, _), flags) = (served_cluster(&app)?, settings.shared_flags()?);
+    let (dumps, warnings) = blocking(move || {
+        with_warnings(|on_progress| cluster.dump(&params.filter(), &flags, on_progress))
+    })
+    .await?;
     let parts = warnings
         .iter()
         .map(|text| format!("warning: {text}\n"))
         .chain(dumps.iter().map(Dump::text));
-    Ok(Json(json!({"text": parts.collect::<Vec<_>>().join("\n")})).into_response())
+    Ok(Json(StackDump { text: parts.collect::<Vec<_>>().join("\n") }).into_response())
 }
 
-/// The answer comes as the workers start to be sampled, and names a trace that is loading until they have been.
+/// Responds when sampling starts, with a trace that is loading until sampling ends.
 async fn record(
     State(app): State<Arc<App>>,
-    Query(chosen): Query<Chosen>,
+    Query(params): Query<WorkerParams>,
     Query(settings): Query<Settings>,
-) -> Answer {
-    let ((cluster, folder), (seconds, flags)) = (served(&app)?, settings.sampling()?);
-    let (stem, (started, has_started)) = (chosen.stem(), tokio::sync::oneshot::channel());
+) -> ApiResult {
+    let ((cluster, directory), (seconds, flags)) =
+        (served_cluster(&app)?, settings.record_flags()?);
+    let (stem, (started, has_started)) = (params.stem(), tokio::sync::oneshot::channel());
     let id = app.open(stem.clone(), None, move |session| {
         let (mut started, mut warnings) = (Some(started), String::new());
-        let mut hear = |news| match news {
-            News::Started(_) => _ = started.take().map(|started| started.send(())),
-            News::Warning(text) => warnings += &format!("\n{text}"),
+        let mut on_progress = |event| match event {
+            ProgressEvent::Started(_) => _ = started.take().map(|started| started.send(())),
+            ProgressEvent::Warning(text) => warnings += &format!("\n{text}"),
             _ => {}
         };
         let trace = cluster.record(
-            &chosen.choice(),
+            &params.filter(),
             Duration::from_secs(seconds.into()),
             &flags,
-            &mut hear,
+            &mut on_progress,
         );
-        let trace = trace.map_err(|error| format!("{error}{warnings}"))?;
-        keep(&trace, &folder, &stem).map_err(|error| {
-            format!(
-                "cannot write into {}: {error}; `tracewell ray collect` gets the recording",
-                folder.display()
-            )
-        })?;
+        let trace = trace.map_err(|error| RecordError::Cluster { error, warnings })?;
+        let trace = Dataset::new([&stem]).align_and_select(trace)?;
+        save_under_new_name(&trace, &directory, &stem)
+            .map_err(|error| RecordError::Save { directory, error })?;
         session.show(trace, false);
-        Ok(())
+        Ok::<_, RecordError>(())
     });
     _ = has_started.await;
-    Ok(Json(json!({"trace": id})).into_response())
-}
-
-fn keep(trace: &Trace, folder: &Path, stem: &str) -> io::Result<()> {
-    let create =
-        |path: &Path| OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
-    let (file, pending) = Temporary::within(folder, create)?;
-    let mut out = BufWriter::new(file);
-    let request = Request { target: Target::Parquet, stacks: None, compression: None, title: stem };
-    export::write(trace, request, &mut out)?;
-    let file = out.into_inner().map_err(io::IntoInnerError::into_error)?;
-    let mut file = NamedTempFile::from_parts(file, TempPath::try_from_path(&*pending)?);
-    for copy in 1.. {
-        let suffix = if copy > 1 { format!(".{copy}") } else { String::new() };
-        match file.persist_noclobber(folder.join(format!("{stem}{suffix}.parquet"))) {
-            Err(taken) if taken.error.kind() == io::ErrorKind::AlreadyExists => file = taken.file,
-            kept => return kept.map(drop).map_err(|failed| failed.error),
-        }
-    }
-    unreachable!("a folder holds finitely many files")
+    Ok(Json(Opened { trace: id }).into_response())
 }

@@ -1,4 +1,4 @@
-//! Questions to the analyses.
+//! Routes that run the analyses.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -6,44 +6,56 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use serde::Deserialize;
-use tracewell_analysis::diff::{Diff, Incomparable};
-use tracewell_model::Trace;
+use tracewell_analysis::diff::Incomparable;
+use tracewell_model::{Nanos, Trace};
 
-use super::{Answer, Chosen, Refusal, refuse};
+use super::request::RequestedTrace;
 use crate::app::App;
+use crate::cache::CachedSnapshot;
+use crate::error::{ApiError, ApiResult};
 use crate::queries::findings;
-use crate::session::Snapshot;
+use crate::snapshot::Snapshot;
 
-pub async fn findings(chosen: Chosen) -> Answer {
-    chosen.answer(|snapshot| Json(findings::of(snapshot))).await
+pub async fn findings(requested: RequestedTrace) -> ApiResult {
+    requested
+        .respond(|snapshot| Json(findings::query(snapshot, snapshot.explanation())).into_response())
+        .await
 }
 
 #[derive(Deserialize)]
 pub struct Window {
-    from: i64,
-    until: i64,
+    from: Nanos,
+    until: Nanos,
 }
 
-pub async fn path(chosen: Chosen, Query(Window { from, until }): Query<Window>) -> Answer {
-    chosen.answer(move |snapshot| Json(findings::path(snapshot, from, until))).await
+pub async fn path(
+    requested: RequestedTrace,
+    Query(Window { from, until }): Query<Window>,
+) -> ApiResult {
+    requested
+        .respond(move |snapshot| {
+            Json(findings::path(snapshot, snapshot.critical_paths(), from, until))
+        })
+        .await
 }
 
 #[derive(Deserialize)]
-pub struct Earlier {
+pub struct DiffParams {
     /// The id of another open trace.
     before: u64,
 }
 
 /// What the selection of the `other` side keeps of this one, unless they are selected alike already.
-fn narrowed_like(side: &Snapshot, other: &Snapshot) -> Result<Option<Trace>, Refusal> {
+fn narrowed_like(side: &Snapshot, other: &Snapshot) -> ApiResult<Option<Trace>> {
     let selection = &other.trace.selection;
     let Some(words) = selection.describe().filter(|_| side.trace.selection.is_everything()) else {
         return Ok(None);
     };
     let unfit = |cause: &dyn Display| {
         let reason = format!("The selection ({words}) does not fit {}: {cause}.", side.title);
-        refuse(StatusCode::BAD_REQUEST, reason)
+        ApiError::bad_request(reason)
     };
     match side.trace.selected(selection) {
         Ok(trace) if trace.tracks.is_empty() => Err(unfit(&"no event lies within it")),
@@ -54,23 +66,26 @@ fn narrowed_like(side: &Snapshot, other: &Snapshot) -> Result<Option<Trace>, Ref
 
 pub async fn diff(
     State(app): State<Arc<App>>,
-    chosen: Chosen,
-    Query(earlier): Query<Earlier>,
-) -> Answer {
-    let closed = || refuse(StatusCode::GONE, "The earlier trace is no longer open.");
-    let before = Chosen(app.session(earlier.before).ok_or_else(closed)?, None).snapshot()?;
-    let work = move |after: &Snapshot| {
+    requested: RequestedTrace,
+    Query(params): Query<DiffParams>,
+) -> ApiResult {
+    let closed = || ApiError::new(StatusCode::GONE, "The earlier trace is no longer open.");
+    let session = app.session(params.before).ok_or_else(closed)?;
+    let before = RequestedTrace { session, generation: None }.snapshot()?;
+    let work = move |after: &CachedSnapshot| {
         let narrowed_before = narrowed_like(&before, after)?;
         let narrowed_after = narrowed_like(after, &before)?;
-        let diff = Diff::of(
+        let diff = tracewell_engine::compare(
             narrowed_before.as_ref().unwrap_or(&before.trace),
             narrowed_after.as_ref().unwrap_or(&after.trace),
         );
-        diff.map(|diff| Json(findings::comparison(&diff))).map_err(|Incomparable(units)| {
-            let [theirs, ours] = units.map(|unit| unit.as_str());
-            let reason = format!("That trace is measured in {theirs}, and this one in {ours}.");
-            refuse(StatusCode::BAD_REQUEST, reason)
-        })
+        diff.map(|diff| Json(findings::comparison(&diff)).into_response()).map_err(
+            |Incomparable { before, after }| {
+                let [theirs, ours] = [before, after].map(|unit| unit.as_str());
+                let reason = format!("That trace is measured in {theirs}, and this one in {ours}.");
+                ApiError::bad_request(reason)
+            },
+        )
     };
-    chosen.answer(work).await
+    requested.respond(work).await
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{BUCKETS, Grid};
-use crate::index::{Busy, height};
-use crate::session::Snapshot;
+use crate::index::{BusyIntervals, height};
+use crate::snapshot::Snapshot;
 
 pub(super) fn write(
     snapshot: &Snapshot,
@@ -39,15 +39,15 @@ pub(super) fn write(
 }
 
 /// A device's utilisation, as a counter of the percentage of each bucket in which it is busy.
-pub(super) fn write_busy(busy: &Busy, grid: Grid, out: &mut Vec<u8>) -> usize {
+pub(super) fn write_busy(busy: &BusyIntervals, grid: Grid, out: &mut Vec<u8>) -> usize {
     let edges: Vec<i128> =
         (0..=BUCKETS).map(|at| busy.until(grid.start + (at << grid.level))).collect();
     let share = |edges: &[i128]| 100.0 * (edges[1] - edges[0]) as f64 / (1u64 << grid.level) as f64;
     let mut steps: Vec<(f64, u16)> = edges.windows(2).map(share).zip(0..).collect();
-    steps.dedup_by_key(|step| step.0);
-    let values = || steps.iter().map(|step| step.0);
+    steps.dedup_by_key(|&mut (percent, _)| percent);
+    let values = || steps.iter().map(|&(percent, _)| percent);
     let floats = [0.0, 100.0, f64::NAN].into_iter().chain(values()).chain(values()).chain(values());
     out.extend(floats.flat_map(f64::to_le_bytes));
-    out.extend(steps.iter().flat_map(|step| step.1.to_le_bytes()));
+    out.extend(steps.iter().flat_map(|(_, bucket)| bucket.to_le_bytes()));
     steps.len()
 }

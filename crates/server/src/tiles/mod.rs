@@ -1,4 +1,4 @@
-//! Tiles: what one stretch of one track looks like at one zoom. Their cost follows the number of
+//! Tiles: what one time range of one track looks like at one zoom. Their cost follows the number of
 //! buckets, not the number of events.
 
 mod counters;
@@ -6,13 +6,13 @@ mod slices;
 
 use std::ops::Range;
 
-use tracewell_model::TrackKind;
-
 use self::slices::Entries;
 pub use self::slices::flags;
-use crate::index::Shows;
+use tracewell_model::{Timestamp, TrackId, TrackKind};
+
+use crate::index::DerivedContent;
 use crate::queries::search::Matches;
-use crate::session::Snapshot;
+use crate::snapshot::Snapshot;
 
 const BUCKETS: i128 = 512;
 const BAND_ROWS: usize = 8;
@@ -20,7 +20,8 @@ const LABEL_CHARACTERS: usize = 120;
 
 #[derive(Clone, Copy)]
 pub struct Key {
-    pub track: u32,
+    /// Derived tracks are numbered after the trace's own.
+    pub track: TrackId,
     band: u32,
     level: u32,
     index: i64,
@@ -32,7 +33,7 @@ impl Key {
             return None;
         };
         let key = Self {
-            track: track.parse().ok()?,
+            track: TrackId::new(track.parse().ok()?),
             band: band.parse().ok()?,
             level: level.parse().ok()?,
             index: index.parse().ok()?,
@@ -45,20 +46,20 @@ impl Key {
 /// Appends the tile to `out`.
 pub fn write(snapshot: &Snapshot, key: Key, matches: Option<&Matches>, out: &mut Vec<u8>) {
     let trace = &snapshot.trace;
-    let derived = (key.track as usize).checked_sub(trace.tracks.len());
+    let derived = key.track.index().checked_sub(trace.tracks.len());
     let derived = derived.map(|at| &snapshot.index.derived[at]);
-    let id = derived.map_or(key.track, |derived| derived.beside);
+    let id = derived.map_or(key.track, |derived| derived.anchor);
     let grid = Grid {
         start: snapshot.origin_on(id) + (i128::from(key.index) << key.level) * BUCKETS,
         level: key.level,
     };
     let head = out.len();
     out.extend([0; 8]);
-    let (track, first_row) = (&trace.tracks[id as usize], key.band as usize * BAND_ROWS);
+    let (track, first_row) = (&trace.tracks[id], key.band as usize * BAND_ROWS);
     let mut entries = Entries::new(snapshot, grid);
-    let entries = match (derived.map(|derived| &derived.shows), track.kind) {
-        (Some(Shows::Utilisation(busy, _)), _) => counters::write_busy(busy, grid, out),
-        (Some(Shows::Steps(steps, numbers)), _) => {
+    let entries = match (derived.map(|derived| &derived.content), track.kind) {
+        (Some(DerivedContent::Utilisation(busy, _)), _) => counters::write_busy(busy, grid, out),
+        (Some(DerivedContent::Steps(steps, numbers)), _) => {
             let steps = steps.layer(trace);
             entries.add_rows(steps, steps.rows.iter().skip(first_row), 0, None);
             entries.encode(|entry| format!("Step {}", numbers[entry.at]), out)
@@ -92,23 +93,24 @@ struct Grid {
 
 impl Grid {
     /// The first of the sorted `times` in `range` that is not before the tile.
-    fn first(self, times: &[i64], range: Range<usize>) -> usize {
-        range.start + times[range].partition_point(|&ts| i128::from(ts) < self.start)
+    fn first(self, times: &[Timestamp], range: Range<usize>) -> usize {
+        range.start + times[range].partition_point(|&ts| i128::from(ts.ns()) < self.start)
     }
 
     /// Each bucket that holds any of the `times` from [`Self::first`] on, and the ones that it holds.
     fn buckets(
         self,
-        times: &[i64],
+        times: &[Timestamp],
         mut rest: Range<usize>,
     ) -> impl Iterator<Item = (u16, Range<usize>)> {
         std::iter::from_fn(move || {
             let later = &times[rest.clone()];
-            let bucket = (i128::from(*later.first()?) - self.start) >> self.level;
+            let bucket = (i128::from(later.first()?.ns()) - self.start) >> self.level;
             if bucket >= BUCKETS {
                 return None;
             }
-            let end = (self.start + ((bucket + 1) << self.level)).min(i64::MAX.into()) as i64;
+            let end = self.start + ((bucket + 1) << self.level);
+            let end = Timestamp(end.min(i64::MAX.into()) as i64);
             // Galloping makes the search cost the logarithm of the bucket's size, not of the row's.
             let mut reach = 1;
             while later.get(reach).is_some_and(|&ts| ts < end) {
@@ -122,7 +124,7 @@ impl Grid {
     }
 
     /// A time in 64ths of a bucket from the tile's start, clamped to the tile.
-    fn position(self, ts: i64) -> u16 {
-        (((i128::from(ts) - self.start) * 64) >> self.level).clamp(0, BUCKETS * 64) as u16
+    fn position(self, ts: Timestamp) -> u16 {
+        (((i128::from(ts.ns()) - self.start) * 64) >> self.level).clamp(0, BUCKETS * 64) as u16
     }
 }

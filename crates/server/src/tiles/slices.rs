@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use tracewell_model::{Kind, NO_TIME, Row, Strings, Trace};
+use tracewell_model::{Kind, Nanos, Row, StringId, Timestamp, Trace};
 
 use super::{BAND_ROWS, Grid};
 use crate::index::Layer;
-use crate::session::Snapshot;
+use crate::snapshot::Snapshot;
 
 const UNFINISHED: u8 = 1;
 const INSTANT: u8 = 2;
@@ -21,8 +21,8 @@ const LABELLED_BUCKETS: i64 = 8;
 pub(super) struct Entry {
     /// Its index in its layer.
     pub at: usize,
-    /// An id in the trace's strings.
-    pub name: u32,
+
+    pub name: StringId,
     id: u32,
     count: u32,
     start: u16,
@@ -32,12 +32,14 @@ pub(super) struct Entry {
     flags: u8,
 }
 
-/// How a span is to look.
+/// The flags that say how a span is drawn.
 pub fn flags(trace: &Trace, layer: Layer, at: usize) -> u8 {
-    let flag = |flag, is_set| if is_set && layer.is_slices() { flag } else { 0 };
-    flag(UNFINISHED, layer.is_slices() && trace.slices.unfinished.value(at))
-        | flag(WAITING, layer.is_slices() && trace.label(at as u32).kind == Kind::Wait)
-        | flag(INSTANT, layer.dur[at] == 0)
+    let flag = |flag, is_set| if is_set { flag } else { 0 };
+    layer.slice(at).map_or(0, |slice| {
+        flag(UNFINISHED, trace.slices.unfinished[slice])
+            | flag(WAITING, trace.label(slice).kind == Kind::Wait)
+            | flag(INSTANT, layer.dur[at] == Nanos::ZERO)
+    })
 }
 
 pub(super) struct Entries<'a> {
@@ -61,22 +63,22 @@ impl<'a> Entries<'a> {
     ) {
         let (grid, ts, dur) = (self.grid, layer.ts, layer.dur);
         let mut matches = matches.unwrap_or_default();
-        for (row, Range { start, end }) in (first_row..BAND_ROWS).zip(rows.map(Row::ids)) {
+        for (row, Range { start, end }) in (first_row..BAND_ROWS).zip(rows.map(Row::indexes)) {
             let first = grid.first(ts, start..end);
             let reaches_in =
-                first > start && i128::from(ts[first - 1] + dur[first - 1]) > grid.start;
+                first > start && i128::from((ts[first - 1] + dur[first - 1]).ns()) > grid.start;
             let groups = reaches_in.then(|| first - 1..first).into_iter();
             for group in groups.chain(grid.buckets(ts, first..end).map(|(_, group)| group)) {
                 let mut from = |at: usize| {
                     matches = &matches[matches.partition_point(|&found| (found as usize) < at)..];
-                    matches.first().map(|&found| found as usize).filter(|&it| it < group.end)
+                    matches.first().map(|&found| found as usize).filter(|&found| found < group.end)
                 };
                 let longest = layer.longest(group.clone());
                 let (found, is_found) = (from(group.start), from(longest) == Some(longest));
-                // A match must show, however short: for the crowd, or before a wide slice.
+                // A match is always drawn: it represents its group, or comes before a wide slice.
                 match found.filter(|_| !is_found) {
                     None => self.add(layer, row, longest, group, is_found),
-                    Some(found) if found < longest && dur[longest] >> grid.level > 0 => {
+                    Some(found) if found < longest && dur[longest].ns() >> grid.level > 0 => {
                         self.add(layer, row, found, group.start..longest, true);
                         self.add(layer, row, longest, longest..group.end, false);
                     }
@@ -86,14 +88,14 @@ impl<'a> Entries<'a> {
         }
     }
 
-    /// Lets the span `at` stand for `group`.
+    /// Adds the span `at` to represent `group`.
     fn add(&mut self, layer: Layer, row: usize, at: usize, group: Range<usize>, is_match: bool) {
-        let (grid, buckets) = (self.grid, layer.dur[at] >> self.grid.level);
-        // A crowd of tiny slices is drawn as one. Beside a wide slice, they are not drawn.
+        let (grid, buckets) = (self.grid, layer.dur[at].ns() >> self.grid.level);
+        // A group of tiny slices is drawn as one. Beside a wide slice, they are not drawn.
         let (from, last) = (if buckets > 0 { at } else { group.start }, group.end - 1);
         // Other samples may cut a call into many that are each too short; the run of them gets the label.
         let (name, before) = (layer.name(at), self.all.last());
-        let is_run = !layer.is_slices() && before.is_some_and(|it| it.name == name);
+        let is_run = !layer.is_slices() && before.is_some_and(|entry| entry.name == name);
         self.all.push(Entry {
             at,
             name,
@@ -111,13 +113,15 @@ impl<'a> Entries<'a> {
     pub fn add_samples(&mut self, range: Range<usize>) {
         let (grid, trace) = (self.grid, &self.snapshot.trace);
         let samples = &trace.samples;
-        let range = if samples.ts.get(range.start) == Some(&NO_TIME) { 0..0 } else { range };
+        let range =
+            if samples.ts.get(range.start) == Some(&Timestamp::NONE) { 0..0 } else { range };
         let first = grid.first(&samples.ts, range.clone());
         self.all.extend(grid.buckets(&samples.ts, first..range.end).map(|(_, group)| {
             Entry {
                 at: group.start,
-                name: (trace.frames.get(samples.frame[group.start] as usize))
-                    .map_or(Strings::EMPTY, |frame| frame.name),
+                name: samples.frame[group.start]
+                    .get()
+                    .map_or(StringId::EMPTY, |frame| trace.frames[frame].name),
                 id: group.start as u32,
                 count: group.len() as u32,
                 start: grid.position(samples.ts[group.start]),
@@ -145,9 +149,9 @@ impl<'a> Entries<'a> {
         out.extend(all().flat_map(|entry| entry.end.to_le_bytes()));
         out.extend(all().flat_map(|entry| label(entry).to_le_bytes()));
         out.extend(all().map(|entry| entry.row));
-        out.extend(all().map(|entry| self.snapshot.index.colours[entry.name as usize]));
+        out.extend(all().map(|entry| self.snapshot.index.colours[entry.name]));
         out.extend(all().map(|entry| entry.flags));
-        out.extend(serde_json::Value::from(labels).to_string().bytes());
+        out.extend(serde_json::to_vec(&labels).expect("strings are valid JSON"));
         self.all.len()
     }
 }

@@ -1,100 +1,144 @@
-//! Where a rank spends its time when it does not wait, to be compared with the other ranks.
-
-use std::ops::Range;
+//! Where a rank spends its time when it is not waiting, for comparison with the other ranks.
 
 use foldhash::HashMap;
-use tracewell_model::{Kind, NONE};
+use tracewell_model::{Kind, LabelId, Nanos, SliceId, StringId, Timestamp};
 
-use super::Study;
+use super::WorkerContext;
+use super::cost::Longest;
+use super::host::Segment;
 use crate::explain::Cause;
-use crate::explain::summary::Activity;
-use crate::reading::{length, overlap};
-use crate::roles::{self, Shape};
+use crate::explain::summary::{Activity, Relevance};
+use crate::intervals::{Interval, duration, intersection};
+use crate::roles::{self, Layer};
 use crate::text::quoted;
 
-const MOST: usize = 100;
+const MAX_ACTIVITIES: usize = 100;
+/// Only this many levels of a stack are counted, starting from its leaf.
+const MAX_DEPTH: u32 = 64;
 
-/// Adds up stretches that come in order of their starts. Those that run at once, or within one
-/// another, count once.
+pub(super) fn find(context: &WorkerContext) -> Vec<Activity> {
+    let (graph, window) = (&context.graph, context.steps.host_window());
+    let mut totals = Totals::default();
+    for segment in &graph.host {
+        let measured = intersection(&segment.interval, &window);
+        if segment.awaits.is_none()
+            && segment.cause() != Cause::Communication
+            && !measured.is_empty()
+        {
+            totals.add_open_slices(context, segment, &measured);
+            totals.add_samples(context, segment, duration(&measured));
+        }
+    }
+    for work in &graph.work {
+        if work.cause != Cause::Communication && window.contains(&work.interval.start) {
+            let measured = intersection(&work.interval, &window);
+            totals.on_device.add(&measured);
+            totals.add_slice(context, work.slice, &measured);
+        }
+    }
+    let mut activities = totals.into_activities(context);
+    activities.sort_by(|a, b| (b.time, &a.name, a.slice).cmp(&(a.time, &b.name, b.slice)));
+    activities.truncate(MAX_ACTIVITIES);
+    activities
+}
+
+/// Adds up intervals that arrive in order of their starts. Time that several cover counts once.
 #[derive(Default)]
 struct Elapsed {
-    ns: i64,
-    reached: i64,
+    time: Nanos,
+    reached: Timestamp,
 }
 
 impl Elapsed {
-    fn add(&mut self, times: &Range<i64>) {
-        self.ns += length(&(times.start.max(self.reached)..times.end));
-        self.reached = self.reached.max(times.end);
+    fn add(&mut self, interval: &Interval) {
+        self.time += duration(&(interval.start.max(self.reached)..interval.end));
+        self.reached = self.reached.max(interval.end);
     }
 }
 
-pub(super) fn of(study: &Study) -> Vec<Activity> {
-    let (reading, trace, window) = (study.reading, study.reading.trace, study.steps.host_window());
-    let clip = |times: &Range<i64>| times.start.max(window.start)..times.end.min(window.end);
-    // By label: the time, and the longest piece of it.
-    let (mut slices, mut frames) =
-        (HashMap::<u32, (Elapsed, (i64, u32))>::default(), HashMap::default());
-    let mut add = |slice: u32, times: &Range<i64>| {
-        let (elapsed, longest) = slices.entry(reading.label(slice)).or_default();
-        elapsed.add(times);
-        *longest = (length(times), slice).max(*longest);
-    };
-    let busy =
-        study.graph.host.iter().filter(|it| it.awaits == NONE && it.cause != Cause::Communication);
-    let mut unnamed = 0;
-    for segment in busy.filter(|it| overlap(&it.times, &window) > 0) {
-        let times = clip(&segment.times);
-        let ns = length(&times);
-        let stack =
-            reading.stack(segment.slice).take(64).filter(|&it| reading.kind(it) != Kind::Step);
-        let stack = stack
-            .chain(study.places.loose_around(&segment.times).filter(|&it| it != segment.slice));
-        if stack.inspect(|&slice| add(slice, &times)).count() == 0 {
-            unnamed += ns;
+#[derive(Default)]
+struct LabelTotal {
+    elapsed: Elapsed,
+    longest: Longest,
+}
+
+struct FunctionTotal {
+    time: Nanos,
+    depth: u32,
+    /// The last sample that was counted, so that a recursive function counts once in each.
+    last_sample: Option<usize>,
+}
+
+#[derive(Default)]
+struct Totals {
+    by_label: HashMap<LabelId, LabelTotal>,
+    by_name_and_file: HashMap<(StringId, StringId), FunctionTotal>,
+    on_device: Elapsed,
+    outside_slices: Nanos,
+}
+
+impl Totals {
+    fn add_slice(&mut self, context: &WorkerContext, slice: SliceId, interval: &Interval) {
+        let total = self.by_label.entry(context.view.label(slice)).or_default();
+        total.elapsed.add(interval);
+        total.longest.update(duration(interval), slice);
+    }
+
+    fn add_open_slices(&mut self, context: &WorkerContext, segment: &Segment, measured: &Interval) {
+        let view = context.view;
+        let stack = view.stack(segment.slice).take(MAX_DEPTH as usize);
+        let unnested = context.locations.unnested_around(&segment.interval);
+        let mut open = (stack.filter(|&slice| view.kind(slice) != Kind::Step))
+            .chain(unnested.filter(|&slice| Some(slice) != segment.slice))
+            .peekable();
+        if open.peek().is_none() {
+            self.outside_slices += duration(measured);
         }
-        let samples = study.places.samples_in(&segment.times);
-        for at in samples.clone() {
-            for (frame, height) in trace.stack(trace.samples.frame[at]).zip(0..64) {
-                let it = trace.frames[frame as usize];
-                let entry = frames.entry((it.name, it.file)).or_insert((0, 64 - height, None));
-                // A function that recurses counts once in a sample.
-                if entry.2.replace(at) != Some(at) {
-                    entry.0 += ns / samples.len() as i64;
+        open.for_each(|slice| self.add_slice(context, slice, measured));
+    }
+
+    /// Divides a segment's measured time among its samples.
+    fn add_samples(&mut self, context: &WorkerContext, segment: &Segment, time: Nanos) {
+        let (trace, samples) =
+            (context.view.trace, context.locations.samples_in(&segment.interval));
+        for sample in samples.clone() {
+            for (id, depth) in trace.stack(trace.samples.frame[sample]).zip((1..=MAX_DEPTH).rev()) {
+                let key = (trace.frames[id].name, trace.frames[id].file);
+                let empty = FunctionTotal { time: Nanos::ZERO, depth, last_sample: None };
+                let total = self.by_name_and_file.entry(key).or_insert(empty);
+                if total.last_sample.replace(sample) != Some(sample) {
+                    total.time += time / samples.len() as i64;
                 }
             }
         }
     }
-    let work = study.graph.work.iter().filter(|it| it.cause != Cause::Communication);
-    let mut on_device = Elapsed::default();
-    for work in work.filter(|it| window.contains(&it.times.start)) {
-        on_device.add(&clip(&work.times));
-        add(work.slice, &clip(&work.times));
+
+    fn into_activities(self, context: &WorkerContext) -> Vec<Activity> {
+        let (view, strings) = (context.view, &context.view.trace.names.strings);
+        let slices = self.by_label.into_values().map(|total| {
+            let slice = total.longest.slice;
+            let relevance = Relevance {
+                is_user_code: view.layer(slice) == Layer::Annotation,
+                depth: 1 + view.trace.slices.depth[slice],
+            };
+            let (name, time) = (quoted(view.name(slice)), total.elapsed.time);
+            Activity { name, time, relevance, slice: Some(view.shown_id(slice)) }
+        });
+        let functions = self.by_name_and_file.into_iter().map(|((name, file), total)| {
+            let is_user_code = roles::is_user_file(strings.get(file));
+            let relevance = Relevance { is_user_code, depth: total.depth };
+            Activity { name: quoted(strings.get(name)), time: total.time, relevance, slice: None }
+        });
+        let general = |name: &str, time| Activity {
+            name: name.into(),
+            time,
+            relevance: Relevance::default(),
+            slice: None,
+        };
+        let others = [
+            general("its device's work", self.on_device.time),
+            general("code that the trace does not show", self.outside_slices),
+        ];
+        slices.chain(functions).chain(others).collect()
     }
-    let of_slices = slices.into_values().map(|(Elapsed { ns, .. }, (_, slice))| Activity {
-        name: quoted(trace.name(slice)),
-        ns,
-        telling: (
-            reading.shape(slice) == Shape::Annotation,
-            1 + trace.slices.depth[slice as usize],
-        ),
-        slice: Some(reading.id(slice)),
-    });
-    let of_frames = frames.into_iter().map(|((name, file), (ns, depth, _))| {
-        let file = trace.names.strings.get(file);
-        let telling = (file.ends_with(".py") && !roles::is_library(file), depth);
-        Activity { name: quoted(trace.names.strings.get(name)), ns, telling, slice: None }
-    });
-    let others =
-        [("its device's work", on_device.ns), ("code that the trace does not show", unnamed)];
-    let others = others.map(|(name, ns)| Activity {
-        name: name.into(),
-        ns,
-        telling: (false, 0),
-        slice: None,
-    });
-    let mut all: Vec<Activity> = of_slices.chain(of_frames).chain(others).collect();
-    all.sort_by(|a, b| (b.ns, &a.name, a.slice).cmp(&(a.ns, &b.name, b.slice)));
-    all.truncate(MOST);
-    all
 }

@@ -1,46 +1,63 @@
-//! The chain of callers under which a function takes most, and how much it takes there.
+//! Finds the chain of callers under which a function weighs most.
 
 use std::cmp::Reverse;
 use std::hash::Hash;
 
 use foldhash::HashMap;
 
-use crate::figures::share;
+use crate::figures::{total_weight, weight_share};
 
 const MAX_CALLERS: usize = 4;
 
-/// Some of a function's own time or weight, and the slice or stack that it lies in.
+/// One slice or stack of a function, with its self time or self weight.
 #[derive(Clone, Copy)]
-pub(super) struct Part {
+pub(super) struct Occurrence<Id> {
+    pub id: Id,
     pub weight: i64,
-    pub id: u32,
 }
 
-/// The names of the callers, innermost first, and for each the share of `whole` that lies under it and
-/// those before it.
-///
-/// `caller` finds a part's caller so many levels up: what tells it from other callers, and what `name` takes.
-pub(super) fn heaviest<Key: Hash + Eq, Caller>(
-    mut parts: Vec<Part>,
-    whole: i64,
-    mut caller: impl FnMut(u32, usize) -> Option<(Key, Caller)>,
-    name: impl Fn(Caller) -> String,
-) -> (Vec<String>, Vec<f64>) {
-    let (mut names, mut shares) = (Vec::new(), Vec::new());
-    let rank = |part: &Part| (part.weight, Reverse(part.id));
-    let sum = |parts: &[Part]| parts.iter().map(|part| part.weight).fold(0, i64::saturating_add);
-    for level in 0..MAX_CALLERS {
-        let mut groups: HashMap<Option<Key>, Vec<Part>> = HashMap::default();
-        for part in parts {
-            groups.entry(caller(part.id, level).map(|(key, _)| key)).or_default().push(part);
-        }
-        let by_weight = |group: &Vec<Part>| (sum(group), group.iter().map(rank).max());
-        parts = groups.into_values().max_by_key(by_weight).unwrap_or_default();
-        let largest = parts.iter().copied().max_by_key(rank);
-        // Most of it may have no further caller.
-        let Some((_, found)) = largest.and_then(|part| caller(part.id, level)) else { break };
-        names.push(name(found));
-        shares.push(share(sum(&parts), whole));
+impl<Id: Copy + Ord> Occurrence<Id> {
+    /// Orders by weight. Of equal weights, the first id is the greatest.
+    pub fn order(&self) -> (i64, Reverse<Id>) {
+        (self.weight, Reverse(self.id))
     }
-    (names, shares)
+}
+
+pub(super) fn weight_of<Id>(occurrences: &[Occurrence<Id>]) -> i64 {
+    total_weight(occurrences.iter().map(|occurrence| occurrence.weight))
+}
+
+/// The `callers` and `caller_shares` of a hot path.
+#[derive(Default)]
+pub(super) struct Chain {
+    pub names: Vec<String>,
+    pub shares: Vec<f64>,
+}
+
+/// `caller` finds an occurrence's caller so many levels up. `key` tells callers apart, and `name`
+/// formats one. The shares are fractions of `whole`.
+pub(super) fn heaviest_chain<Id: Copy + Ord, Caller, Key: Hash + Eq>(
+    mut occurrences: Vec<Occurrence<Id>>,
+    whole: i64,
+    mut caller: impl FnMut(Id, usize) -> Option<Caller>,
+    key: impl Fn(Caller) -> Key,
+    name: impl Fn(Caller) -> String,
+) -> Chain {
+    let mut chain = Chain::default();
+    for level in 0..MAX_CALLERS {
+        let mut groups = HashMap::<Option<Key>, Vec<_>>::default();
+        for occurrence in occurrences {
+            groups.entry(caller(occurrence.id, level).map(&key)).or_default().push(occurrence);
+        }
+        let heaviest = groups
+            .into_values()
+            .max_by_key(|group| (weight_of(group), group.iter().map(Occurrence::order).max()));
+        occurrences = heaviest.unwrap_or_default();
+        let largest = occurrences.iter().copied().max_by_key(Occurrence::order);
+        // The heaviest group may be the one that has no further caller.
+        let Some(found) = largest.and_then(|largest| caller(largest.id, level)) else { break };
+        chain.names.push(name(found));
+        chain.shares.push(weight_share(weight_of(&occurrences), whole));
+    }
+    chain
 }

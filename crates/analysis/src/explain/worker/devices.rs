@@ -1,55 +1,70 @@
-//! What each device did, and what the host did while it did nothing.
+//! What each device did, and what the host did while the device was idle.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-use tracewell_model::{Kind, merged};
+use tracewell_model::{Kind, Nanos, SliceId};
 
-use super::{Study, portions};
-use crate::explain::{Cause, Device};
-use crate::reading::{length, overlap};
+use super::WorkerContext;
+use crate::explain::{Device, Portion};
+use crate::intervals::{Interval, duration, overlap, union};
 
-type Piece = (Range<i64>, Kind);
-
-/// The devices of a worker's source and rank.
-pub(super) fn of(study: &Study) -> Vec<Device> {
-    let (reading, trace) = (study.reading, study.reading.trace);
-    let mut devices: BTreeMap<_, Vec<Piece>> = BTreeMap::new();
-    for &track in &study.worker.team {
-        let key = (&trace.process_of(track).host, trace.tracks[track as usize].device);
-        for slice in reading.slices_on(track).filter(|&it| reading.kind(it).is_device_work()) {
-            devices.entry(key).or_default().push((reading.times(slice), reading.kind(slice)));
+/// The devices of a worker's source and rank, if it is their primary worker.
+pub(super) fn describe(context: &WorkerContext) -> Vec<Device> {
+    let (view, trace) = (context.view, context.view.trace);
+    if !context.worker.is_primary {
+        return Vec::new();
+    }
+    let mut by_device = BTreeMap::<_, Vec<SliceId>>::new();
+    for &track in &context.worker.rank_tracks {
+        let key = (&trace.process_of(track).host, trace.tracks[track].device);
+        let mut work =
+            view.slices_on(track).filter(|&slice| view.kind(slice).is_device_work()).peekable();
+        if work.peek().is_some() {
+            by_device.entry(key).or_default().extend(work);
         }
     }
-    let describe = |((_, device), mut work): ((_, Option<i64>), Vec<Piece>)| {
-        work.sort_by_key(|it| it.0.start);
-        let of = |kinds: &[Kind]| {
-            merged(work.iter().filter(|it| kinds.contains(&it.1)).map(|it| it.0.clone()).collect())
-        };
-        let total = |times: &[Range<i64>]| times.iter().map(length).sum::<i64>();
-        let busy = of(&[Kind::Kernel, Kind::Collective, Kind::Copy, Kind::Memset]);
-        let [compute_ns, collectives, both] =
-            [&[Kind::Kernel][..], &[Kind::Collective], &[Kind::Kernel, Kind::Collective]]
-                .map(|it| total(&of(it)));
-        let span_ns = busy[busy.len() - 1].end - busy[0].start;
-        // Copies between a host's own memories make no device.
-        (device.is_some() || both > 0).then(|| Device {
-            rank: trace.processes[study.worker.process as usize].rank,
-            device,
-            span_ns,
-            compute_ns,
-            communication_ns: both - compute_ns,
-            copy_ns: total(&busy) - both,
-            idle_ns: span_ns - total(&busy),
-            overlapped_communication_ns: compute_ns + collectives - both,
-            idle: portions(busy.windows(2).flat_map(|it| meanwhile(study, it[0].end..it[1].start))),
-        })
-    };
-    devices.into_iter().filter_map(describe).collect()
+    by_device
+        .into_iter()
+        .filter_map(|((_, number), work)| describe_device(context, number, &work))
+        .collect()
 }
 
-fn meanwhile(study: &Study, gap: Range<i64>) -> impl Iterator<Item = (Cause, i64)> {
-    let later = &study.graph.host[study.graph.segment_at(gap.start)..];
-    let during = later.iter().take_while(move |it| it.times.start < gap.end);
-    during.map(move |it| (it.cause, overlap(&it.times, &gap)))
+fn describe_device(
+    context: &WorkerContext,
+    number: Option<i64>,
+    work: &[SliceId],
+) -> Option<Device> {
+    let view = context.view;
+    let busy_with = |kinds: &[Kind]| {
+        let slices = work.iter().filter(|&&slice| kinds.contains(&view.kind(slice)));
+        union(slices.map(|&slice| view.interval(slice)))
+    };
+    let total = |intervals: &[Interval]| intervals.iter().map(duration).sum::<Nanos>();
+    let kernels = total(&busy_with(&[Kind::Kernel]));
+    let collectives = total(&busy_with(&[Kind::Collective]));
+    let either = total(&busy_with(&[Kind::Kernel, Kind::Collective]));
+    let busy = busy_with(&[Kind::Kernel, Kind::Collective, Kind::Copy, Kind::Memset]);
+    let span = busy.last()?.end - busy.first()?.start;
+    let gaps = busy.windows(2).map(|pair| pair[0].end..pair[1].start);
+    // Copies between a host's own memories do not make a device.
+    (number.is_some() || either.is_positive()).then(|| Device {
+        rank: view.process(context.worker.process).rank,
+        device: number,
+        span_ns: span,
+        compute_ns: kernels,
+        communication_ns: either - kernels,
+        copy_ns: total(&busy) - either,
+        idle_ns: span - total(&busy),
+        overlapped_communication_ns: kernels + collectives - either,
+        idle: Portion::totals(gaps.flat_map(|gap| host_during(context, gap))),
+    })
+}
+
+fn host_during(context: &WorkerContext, gap: Interval) -> impl Iterator<Item = Portion> {
+    let later = &context.graph.host[context.graph.segment_at(gap.start)..];
+    let during = later.iter().take_while(move |segment| segment.interval.start < gap.end);
+    during.map(move |segment| Portion {
+        cause: segment.cause(),
+        ns: overlap(&segment.interval, &gap),
+    })
 }

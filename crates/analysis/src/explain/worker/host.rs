@@ -1,194 +1,252 @@
-//! The host as one line of work: what it was in at each moment.
+//! The host as one timeline: the slice that it was in at each moment.
 //!
-//! That is the main thread, except where a helper that launches kernels (PyTorch's backward pass, say)
-//! works while the main thread is in nothing of note.
+//! The timeline follows the main thread, except where a helper thread that launches kernels (such
+//! as PyTorch's backward pass) works while the main thread is in nothing with a definite role.
 
-use std::ops::Range;
+use tracewell_model::{IdRange, Kind, Nanos, OptionalId, Row, SliceId, Timestamp, TrackId};
 
-use tracewell_model::{Kind, NONE, Row};
-
+use super::work::WorkId;
 use crate::explain::Cause;
-use crate::reading::{Reading, Worker, length};
-use crate::roles::{self, Role, Shape};
+use crate::intervals::{Interval, duration, intersection};
+use crate::roles::{self, Layer, Role};
+use crate::view::{TraceView, Worker};
 
-/// What lies within a shorter slice is looked at only if it holds a call or has a role.
-const BRIEF_NS: i64 = 100_000;
-/// A track with more lanes is no thread of calls.
-const MOST_LANES: usize = 6;
+/// The children of a shorter slice are looked at only if one is an API call or has a role.
+const SHORT_SLICE: Nanos = Nanos::from_micros(100);
+/// Further lanes of a thread are ignored.
+const MAX_LANES: usize = 6;
 
-/// A stretch in which the host is in one slice.
+/// An interval in which the host is in one slice.
 #[derive(Clone, Debug)]
-pub(super) struct Segment {
-    pub times: Range<i64>,
-    /// The innermost slice or, under a role that covers all below it, the one with that role. Or `NONE`.
-    pub slice: u32,
+pub(in crate::explain) struct Segment {
+    pub interval: Interval,
+    /// The innermost slice or, under a slice with a definite role, that slice.
+    pub slice: Option<SliceId>,
     pub role: Role,
-    /// What the time is laid to. `LaunchBound` is the ordinary work of issuing launches.
-    pub cause: Cause,
-    /// The work that has to end before this can, or `NONE`.
-    pub awaits: u32,
-    /// Whether it goes into launching work that takes clearly less time than that.
-    pub is_wasteful: bool,
+    /// The cause that an attribution pass has found. Read it through [`Self::cause`].
+    pub(super) attributed: Option<Cause>,
+    /// The work that has to end before this segment can.
+    pub awaits: Option<WorkId>,
+    /// Whether it goes into launching work that takes clearly less time than the launch.
+    pub(super) is_slow_launch: bool,
 }
 
 impl Segment {
-    fn is_noted(&self) -> bool {
-        !matches!(self.role, Role::None | Role::LikelyInput)
+    fn new(interval: Interval, slice: Option<SliceId>, role: Role) -> Self {
+        Self { interval, slice, role, attributed: None, awaits: None, is_slow_launch: false }
     }
 
-    fn new(times: Range<i64>, slice: u32, role: Role) -> Self {
-        Self { times, slice, role, cause: Cause::LaunchBound, awaits: NONE, is_wasteful: false }
+    /// Time that no pass has attributed is the ordinary cost of launching work.
+    pub fn cause(&self) -> Cause {
+        self.attributed.unwrap_or(Cause::LaunchBound)
+    }
+
+    /// The cause whose fix would remove this segment. Launches that keep up with the device stay.
+    pub fn avoidable_cause(&self) -> Option<Cause> {
+        self.attributed.or(self.is_slow_launch.then_some(Cause::LaunchBound))
     }
 }
 
-/// Segments that cover `whole`, in order.
-pub(super) fn line(reading: &Reading, worker: &Worker, whole: Range<i64>) -> Vec<Segment> {
-    let main = || match worker.main {
-        Some(main) => of_thread(reading, main, &whole),
-        None => vec![Segment::new(whole.clone(), NONE, Role::None)],
+/// Whether a role covers everything below its slice.
+fn is_definite(role: Role) -> bool {
+    !matches!(role, Role::None | Role::LikelyInput)
+}
+
+/// Segments that cover all of the worker's time, in order. There is at least one.
+pub(super) fn timeline(view: &TraceView, worker: &Worker) -> Vec<Segment> {
+    let extent = view.extent(worker.rank_tracks.iter().copied());
+    let whole = extent.start..extent.end.max(extent.start + Nanos(1));
+    let main = || match worker.main_thread {
+        Some(main) => thread_timeline(view, main, &whole),
+        None => vec![Segment::new(whole.clone(), None, Role::None)],
     };
-    let helping = || {
-        let helpers = worker.helpers.iter().map(|&helper| of_thread(reading, helper, &whole));
-        helpers.reduce(|a, b| merge(&a, &b, |a, b| if a.slice == NONE { b } else { a }.clone()))
+    let helpers = || {
+        let timelines =
+            worker.helper_threads.iter().map(|&track| thread_timeline(view, track, &whole));
+        let first_busy = |a: &Segment, b: &Segment| if a.slice.is_some() { a } else { b }.clone();
+        timelines.reduce(|a, b| merge(&a, &b, first_busy))
     };
-    let (main, helping) = rayon::join(main, helping);
-    let pick = |main: &Segment, help: &Segment| {
-        if help.slice == NONE || main.is_noted() { main } else { help }.clone()
+    let (main, helpers) = rayon::join(main, helpers);
+    let pick = |main: &Segment, helper: &Segment| {
+        if helper.slice.is_none() || is_definite(main.role) { main } else { helper }.clone()
     };
-    helping.map(|helping| merge(&main, &helping, pick)).unwrap_or(main)
+    helpers.map(|helpers| merge(&main, &helpers, pick)).unwrap_or(main)
 }
 
 /// Where a thread's slices overlap without nesting, the one that started last is the innermost.
-fn of_thread(reading: &Reading, track: u32, whole: &Range<i64>) -> Vec<Segment> {
-    let rows = &reading.trace.rows[reading.trace.tracks[track as usize].content.clone()];
-    let notes = survey(reading, reading.slices_on(track));
+fn thread_timeline(view: &TraceView, track: TrackId, whole: &Interval) -> Vec<Segment> {
+    let contents = Contents::new(view, track);
     let pick = |a: &Segment, b: &Segment| {
-        let start = |it: &Segment| (it.slice != NONE).then(|| reading.times(it.slice).start);
+        let start = |segment: &Segment| segment.slice.map(|slice| view.start(slice));
         let (inner, outer) = if start(b) > start(a) { (b, a) } else { (a, b) };
         match outer.role {
-            _ if outer.is_noted() => outer.clone(),
+            role if is_definite(role) => outer.clone(),
             role if inner.role == Role::None => Segment { role, ..inner.clone() },
             _ => inner.clone(),
         }
     };
-    let lanes = rows.chunk_by(|a, b| a.lane == b.lane).take(MOST_LANES);
-    let lines = lanes.map(|lane| flatten(reading, lane, &notes, rows[0].slices.start, whole));
-    lines.reduce(|a, b| merge(&a, &b, pick)).unwrap_or_default()
+    let lanes = view.rows(track).chunk_by(|a, b| a.lane == b.lane).take(MAX_LANES);
+    let timelines = lanes.map(|lane| flatten(view, lane, &contents, whole));
+    timelines.reduce(|a, b| merge(&a, &b, pick)).unwrap_or_default()
 }
 
-/// Two lines over the same times as one, of what `pick` makes of each pair of their segments.
+/// Merges two timelines that cover the same time. `pick` decides between overlapping segments.
 fn merge(
     mut a: &[Segment],
     mut b: &[Segment],
     pick: impl Fn(&Segment, &Segment) -> Segment,
 ) -> Vec<Segment> {
-    let mut line: Vec<Segment> = Vec::with_capacity(a.len() + b.len());
-    while let (Some(x), Some(y)) = (a.first(), b.first()) {
-        let times = x.times.start.max(y.times.start)..x.times.end.min(y.times.end);
-        a = &a[usize::from(x.times.end == times.end)..];
-        b = &b[usize::from(y.times.end == times.end)..];
-        let next = Segment { times, ..pick(x, y) };
-        match line.last_mut() {
+    let mut merged: Vec<Segment> = Vec::with_capacity(a.len() + b.len());
+    while let (Some(from_a), Some(from_b)) = (a.first(), b.first()) {
+        let interval = intersection(&from_a.interval, &from_b.interval);
+        a = &a[usize::from(from_a.interval.end == interval.end)..];
+        b = &b[usize::from(from_b.interval.end == interval.end)..];
+        let next = Segment { interval, ..pick(from_a, from_b) };
+        match merged.last_mut() {
             Some(last) if (last.slice, last.role) == (next.slice, next.role) => {
-                last.times.end = next.times.end;
+                last.interval.end = next.interval.end;
             }
-            _ => line.push(next),
+            _ => merged.push(next),
         }
     }
-    line
+    merged
 }
 
-/// The role of each of a track's slices, and whether anything of note lies within it.
-fn survey(reading: &Reading, slices: Range<u32>) -> Vec<(Role, bool)> {
-    let mut notes: Vec<_> = slices.clone().map(|slice| (reading.role(slice), false)).collect();
-    let mut compiles = vec![false; notes.len()];
-    for slice in slices.clone().rev() {
-        let at = (slice - slices.start) as usize;
-        // A call that has to compile its function also traces it, which has no slice of its own.
-        if compiles[at] && roles::is_jitted_call(reading.trace.name(slice)) {
-            (notes[at].0, compiles[at]) = (Role::Compile, false);
-        } else {
-            compiles[at] |= notes[at].0 == Role::Compile;
-        }
-        let parent = reading.trace.slices.parent[slice as usize];
-        if parent != NONE {
-            let above = (parent - slices.start) as usize;
-            notes[above].1 |=
-                notes[at].1 || notes[at].0 != Role::None || reading.kind(slice) == Kind::Api;
-            compiles[above] |= compiles[at];
-        }
-    }
-    notes
+/// What each slice of a track is and holds.
+struct Contents {
+    slices: IdRange<SliceId>,
+    contents: Vec<Content>,
 }
 
-/// Walks a lane's calls depth first. Each row is in order of time, so a cursor for each will do.
-///
-/// `notes` are the survey of the track, whose slices start at `first`.
-fn flatten(
-    reading: &Reading,
-    lane: &[Row],
-    notes: &[(Role, bool)],
-    first: u32,
-    whole: &Range<i64>,
-) -> Vec<Segment> {
-    let trace = reading.trace;
-    let mut cursors: Vec<Range<u32>> = lane.iter().map(|row| row.slices.clone()).collect();
-    let (mut line, mut reached, mut last_sort) = (Vec::<Segment>::new(), whole.start, None);
-    // Brief, plain pieces of one operator, or of Python code outside any, are kept as one.
-    let sort_of = |slice: u32| match reading.operator(slice) {
-        _ if reading.kind(slice) != Kind::Host => None,
-        operator if reading.shape(operator) == Shape::Operator => Some(operator),
-        _ => (reading.shape(slice) == Shape::Code).then_some(NONE),
-    };
-    let mut advance = |until: i64, slice: u32, role: Role| {
-        let times = reached..until.min(whole.end);
-        if times.is_empty() {
-            return;
-        }
-        reached = times.end;
-        let sort = (slice != NONE && role == Role::None).then(|| sort_of(slice)).flatten();
-        let is_alike = std::mem::replace(&mut last_sort, sort) == sort && sort.is_some();
-        match line.last_mut() {
-            Some(last) if is_alike && reached - last.times.start < BRIEF_NS => {
-                last.times.end = reached
-            }
-            _ => line.push(Segment::new(times, slice, role)),
-        }
-    };
-    let mut open = vec![(NONE, Role::None, whole.end)];
-    while let Some(&(parent, role, end)) = open.last() {
-        let child = cursors.get_mut(open.len() - 1).and_then(|cursor| {
-            let parent_of = |slice: u32| trace.slices.parent[slice as usize];
-            while cursor.start < cursor.end && parent != NONE && parent_of(cursor.start) < parent {
-                cursor.start += 1;
-            }
-            if cursor.start < cursor.end && parent_of(cursor.start) == parent {
-                cursor.next()
+#[derive(Clone, Copy)]
+struct Content {
+    role: Role,
+    /// Whether a descendant is an API call or has a role.
+    holds_detail: bool,
+    /// Whether it compiles, or a descendant does that no jitted call has claimed.
+    compiles: bool,
+}
+
+impl Contents {
+    fn new(view: &TraceView, track: TrackId) -> Self {
+        let slices = view.slices_on(track);
+        let initial =
+            |slice| Content { role: view.role(slice), holds_detail: false, compiles: false };
+        let mut contents: Vec<Content> = slices.clone().map(initial).collect();
+        for slice in slices.clone().rev() {
+            let own = &mut contents[slices.offset_of(slice)];
+            // A call that has to compile its function also traces it, which has no slice of its own.
+            if own.compiles && roles::is_jitted_call(view.name(slice)) {
+                (own.role, own.compiles) = (Role::Compile, false);
             } else {
-                None
+                own.compiles |= own.role == Role::Compile;
             }
-        });
-        let Some(child) = child else {
-            advance(end, parent, role);
+            let own = *own;
+            if let Some(parent) = view.trace.parent(slice) {
+                let parent = &mut contents[slices.offset_of(parent)];
+                parent.holds_detail |=
+                    own.holds_detail || own.role != Role::None || view.kind(slice) == Kind::Api;
+                parent.compiles |= own.compiles;
+            }
+        }
+        Self { slices, contents }
+    }
+
+    fn get(&self, slice: SliceId) -> Content {
+        self.contents[self.slices.offset_of(slice)]
+    }
+}
+
+/// A slice whose children are being walked.
+#[derive(Clone, Copy)]
+struct OpenSlice {
+    slice: Option<SliceId>,
+    role: Role,
+    end: Timestamp,
+}
+
+/// Walks a lane's slices depth first. Each row is in order of time, so one cursor per row is enough.
+fn flatten(view: &TraceView, lane: &[Row], contents: &Contents, whole: &Interval) -> Vec<Segment> {
+    let mut cursors: Vec<IdRange<SliceId>> = lane.iter().map(Row::ids).collect();
+    let mut timeline =
+        TimelineBuilder { view, rest: whole.clone(), last_run: None, segments: Vec::new() };
+    let mut open = vec![OpenSlice { slice: None, role: Role::None, end: whole.end }];
+    while let Some(&parent) = open.last() {
+        let cursor = cursors.get_mut(open.len() - 1);
+        let Some(child) = cursor.and_then(|cursor| next_child(view, cursor, parent.slice)) else {
+            timeline.advance(parent.end, parent.slice, parent.role);
             open.pop();
             continue;
         };
-        let (times, (own, holds)) = (reading.times(child), notes[(child - first) as usize]);
-        if times.is_empty() {
+        let (interval, content) = (view.interval(child), contents.get(child));
+        if interval.is_empty() {
             continue;
         }
-        advance(times.start, parent, role);
-        match own {
-            Role::None | Role::LikelyInput => {
-                let role = if own == Role::None { role } else { own };
-                if holds || length(&times) >= BRIEF_NS {
-                    open.push((child, role, times.end));
-                } else {
-                    advance(times.end, child, role);
-                }
-            }
-            _ => advance(times.end, child, own),
+        timeline.advance(interval.start, parent.slice, parent.role);
+        let role = if content.role == Role::None { parent.role } else { content.role };
+        if !is_definite(role) && (content.holds_detail || duration(&interval) >= SHORT_SLICE) {
+            open.push(OpenSlice { slice: Some(child), role, end: interval.end });
+        } else {
+            timeline.advance(interval.end, Some(child), role);
         }
     }
-    line
+    timeline.segments
+}
+
+/// Takes the next child of `parent` from a row, skipping the children of earlier slices.
+fn next_child(
+    view: &TraceView,
+    cursor: &mut IdRange<SliceId>,
+    parent: Option<SliceId>,
+) -> Option<SliceId> {
+    let (parents, wanted) = (&view.trace.slices.parent, OptionalId::<SliceId>::from(parent));
+    while cursor.start < cursor.end && parent.is_some() && parents[cursor.start] < wanted {
+        cursor.next();
+    }
+    if cursor.start < cursor.end && parents[cursor.start] == wanted { cursor.next() } else { None }
+}
+
+/// Short segments without a role are joined if they are in the same run.
+#[derive(Clone, Copy, PartialEq)]
+enum Run {
+    Operator(SliceId),
+    /// Python code outside any operator.
+    Code,
+}
+
+struct TimelineBuilder<'a> {
+    view: &'a TraceView<'a>,
+    /// The time that no segment covers yet.
+    rest: Interval,
+    last_run: Option<Run>,
+    segments: Vec<Segment>,
+}
+
+impl TimelineBuilder<'_> {
+    /// Gives the time up to `until` to a slice.
+    fn advance(&mut self, until: Timestamp, slice: Option<SliceId>, role: Role) {
+        let interval = self.rest.start..until.min(self.rest.end);
+        if interval.is_empty() {
+            return;
+        }
+        self.rest.start = interval.end;
+        let run = slice.filter(|_| role == Role::None).and_then(|slice| self.run_of(slice));
+        let continues = std::mem::replace(&mut self.last_run, run) == run && run.is_some();
+        match self.segments.last_mut() {
+            Some(last) if continues && interval.end - last.interval.start < SHORT_SLICE => {
+                last.interval.end = interval.end;
+            }
+            _ => self.segments.push(Segment::new(interval, slice, role)),
+        }
+    }
+
+    fn run_of(&self, slice: SliceId) -> Option<Run> {
+        match self.view.operator(slice) {
+            _ if self.view.kind(slice) != Kind::Host => None,
+            operator if self.view.layer(operator) == Layer::Operator => {
+                Some(Run::Operator(operator))
+            }
+            _ => (self.view.layer(slice) == Layer::Code).then_some(Run::Code),
+        }
+    }
 }

@@ -1,180 +1,219 @@
-//! A Legion run: what its critical path is made of, and what the runtime costs.
+//! Describes a Legion run: what its critical path is made of, and what the runtime costs.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use tracewell_model::{Kind, legion};
+use tracewell_model::{Kind, LabelId, Nanos, SliceId, TrackId, legion};
 
-use super::callers::{self, Part};
-use super::portions;
-use crate::explain::summary::{Observation, Summary};
-use crate::explain::{Cause, HotPath};
-use crate::figures::share;
-use crate::reading::{Reading, Worker, length, overlap};
-use crate::text::{brief, percent, quoted, span};
+use super::callers::{Occurrence, heaviest_chain};
+use super::cost::Longest;
+use super::hot_paths::MAX_HOT_PATHS;
+use crate::explain::summary::WorkerSummary;
+use crate::explain::{Cause, HotPath, Portion};
+use crate::figures::{share, total_duration};
+use crate::intervals::{duration, overlap};
+use crate::text::shorten;
+use crate::view::{TraceView, Worker};
 
-const RUNTIME: [&str; 5] = [
+const RUNTIME_CATEGORIES: [&str; 5] = [
     legion::META_TASK,
     legion::MESSAGE,
     legion::PROFILING,
     legion::MAPPER_CALL,
     legion::RUNTIME_CALL,
 ];
-const MOST: usize = 5;
 
-/// A time, and its longest slice after that one's length.
-type Sums = (i64, (i64, u32));
+pub(super) fn path_track(view: &TraceView) -> Option<TrackId> {
+    let is_on_path = |slice| view.trace.names.category(view.label(slice)) == legion::CRITICAL_PATH;
+    view.trace.tracks.ids().find(|&track| view.slices_on(track).next().is_some_and(is_on_path))
+}
 
-/// By cause and name.
-#[derive(Default)]
-struct Times<'a>(BTreeMap<(Cause, &'a str), Sums>);
-
-impl<'a> Times<'a> {
-    fn add(&mut self, cause: Cause, name: &'a str, ns: i64, slice: u32) {
-        let (sum, longest) = self.0.entry((cause, name)).or_default();
-        (*sum, *longest) = (sum.saturating_add(ns), (ns, slice).max(*longest));
+/// The worker that has the critical path, or else the first one, describes all nodes. Only
+/// that worker returns the run.
+pub(super) fn describe<'a>(
+    view: &'a TraceView<'a>,
+    worker: &Worker,
+    summary: &mut WorkerSummary,
+) -> Option<Run<'a>> {
+    let path_track = path_track(view);
+    if !worker.is_primary || !worker.has_track(path_track.unwrap_or_default()) {
+        return None;
     }
-
-    /// The time, name and longest slice of each name of some causes, largest first.
-    fn of(&self, is_wanted: impl Fn(Cause) -> bool) -> Vec<(i64, &'a str, u32)> {
-        let wanted = self.0.iter().filter(|(key, sums)| is_wanted(key.0) && sums.0 > 0);
-        let mut all: Vec<_> = wanted.map(|(key, sums)| (sums.0, key.1, sums.1.1)).collect();
-        all.sort_by_key(|it| Reverse(it.0));
-        all
+    let tracks = tracks_of_run(view, worker);
+    if tracks.len() < view.trace.tracks.len() {
+        let path = &view.trace.sources[view.process(worker.process).source].path;
+        summary.notes.push(format!("The logs are of several runs; this is that of `{path}`."));
     }
+    let causes: Vec<_> = view.trace.names.label_ids().map(|label| cause_of(view, label)).collect();
+    let running = running_time(view, &tracks, &causes);
+    let path = path_track.map(|track| time_on_path(view, track, &causes));
+    let on_path = path.iter().flatten().map(|entry| Portion { cause: entry.cause, ns: entry.time });
+    summary.critical_path = Portion::totals(on_path);
+    let run = Run { view, tracks: path_track.map_or(tracks, |track| vec![track]), running, path };
+    summary.hot_paths =
+        run.counted().iter().take(MAX_HOT_PATHS).map(|entry| run.hot_path(entry)).collect();
+    Some(run)
 }
 
-fn total(times: &[(i64, &str, u32)]) -> i64 {
-    times.iter().fold(0, |sum, it| sum.saturating_add(it.0))
-}
-
-pub(super) fn path_track(reading: &Reading) -> Option<u32> {
-    let is_on_path =
-        |slice| reading.trace.names.category(reading.label(slice)) == legion::CRITICAL_PATH;
-    (0..reading.trace.tracks.len() as u32)
-        .find(|&it| reading.slices_on(it).next().is_some_and(is_on_path))
-}
-
-/// The user's line that launched a slice's work, which Legate logs.
-fn line_of(reading: &Reading, slice: u32) -> Option<String> {
-    let (mut args, event) =
-        (reading.trace.args.reader(), reading.trace.slices.event[slice as usize]);
-    let (file, line) = (args.member(event, "file")?, args.member(event, "line")?);
-    Some(brief(&format!("{}:{line}", file.rsplit('/').next()?)))
-}
-
-/// The tracks of the worker's run. A node that comes twice shows that there are others, at other times.
-fn tracks_of_run(reading: &Reading, worker: &Worker) -> Vec<u32> {
-    let trace = reading.trace;
-    let mut tracks = vec![Vec::new(); trace.processes.len()];
-    trace.tracks.iter().zip(0..).for_each(|(track, id)| tracks[track.process as usize].push(id));
-    let rank = trace.processes[worker.process as usize].rank;
-    if trace.processes.iter().filter(|it| it.rank == rank).count() > 1 {
-        let own = reading.extent(worker.team.iter().copied());
-        tracks.retain(|it| overlap(&reading.extent(it.iter().copied()), &own) > 0);
+/// The tracks of the worker's run. If its node occurs twice, there are other runs at other times.
+fn tracks_of_run(view: &TraceView, worker: &Worker) -> Vec<TrackId> {
+    let trace = view.trace;
+    let mut by_process = vec![Vec::new(); trace.processes.len()];
+    trace.tracks.with_ids().for_each(|(id, track)| by_process[track.process].push(id));
+    let rank = view.process(worker.process).rank;
+    if trace.processes.iter().filter(|process| process.rank == rank).count() > 1 {
+        let own = view.extent(worker.rank_tracks.iter().copied());
+        by_process
+            .retain(|tracks| overlap(&view.extent(tracks.iter().copied()), &own).is_positive());
     }
-    tracks.concat()
+    by_process.concat()
 }
 
-/// The worker that has the critical path, or else the first, speaks for all nodes.
-pub(super) fn describe(reading: &Reading, worker: &Worker, summary: &mut Summary) {
-    let (trace, names) = (reading.trace, &reading.trace.names);
-    let path_track = path_track(reading);
-    if !worker.leads || !worker.team.contains(&path_track.unwrap_or(0)) {
-        return;
-    }
-    let cause_of = |label: u32| match (names.label(label).kind, names.category(label)) {
+fn cause_of(view: &TraceView, label: LabelId) -> Option<Cause> {
+    match (view.trace.names.label(label).kind, view.trace.names.category(label)) {
         (Kind::Kernel, _) => Some(Cause::DeviceCompute),
         (Kind::Copy | Kind::Memset, _) => Some(Cause::Transfer),
         (_, legion::TASK | legion::IMPLICIT_TASK) => Some(Cause::HostCompute),
-        (_, category) => RUNTIME.contains(&category).then_some(Cause::LaunchBound),
-    };
-    let causes: Vec<Option<Cause>> = (0..names.labels().len() as u32).map(cause_of).collect();
-    let mut by_label: HashMap<u32, Sums> = HashMap::default();
-    let tracks = tracks_of_run(reading, worker);
-    if tracks.len() < trace.tracks.len() {
-        let source = &trace.sources[trace.processes[worker.process as usize].source as usize];
-        let note = format!("The logs are of several runs; this is that of `{}`.", source.path);
-        summary.notes.push(note);
+        (_, category) => RUNTIME_CATEGORIES.contains(&category).then_some(Cause::LaunchBound),
     }
-    let slices = tracks.iter().copied().flat_map(|it| reading.slices_on(it));
-    for slice in slices.filter(|&it| causes[reading.label(it) as usize].is_some()) {
-        let ns = trace.within_selection(slice).self_dur;
-        let (sum, longest) = by_label.entry(reading.label(slice)).or_default();
-        (*sum, *longest) = (sum.saturating_add(ns), (ns, slice).max(*longest));
+}
+
+#[derive(Clone, Copy, Default)]
+struct Total {
+    time: Nanos,
+    longest: Longest,
+}
+
+impl Total {
+    fn add(&mut self, time: Nanos, slice: SliceId) {
+        self.time = self.time.saturating_add(time);
+        self.longest.update(time, slice);
     }
-    let (mut running, mut by_name) = (Times::default(), HashMap::default());
-    for (label, cause) in (0..).zip(&causes).filter_map(|(label, cause)| Some((label, (*cause)?))) {
-        by_name.entry(names.name(label)).or_insert(cause);
-        if let Some(&(ns, (_, slice))) = by_label.get(&label) {
-            running.add(cause, names.name(label), ns, slice);
+}
+
+/// The time of one cause and name.
+pub(in crate::explain) struct Entry<'a> {
+    pub cause: Cause,
+    pub name: &'a str,
+    time: Nanos,
+    pub longest: SliceId,
+}
+
+/// The entries that have any time, with the largest first.
+fn ranked(totals: BTreeMap<(Cause, &str), Total>) -> Vec<Entry<'_>> {
+    let entries = totals.into_iter().map(|((cause, name), total)| Entry {
+        cause,
+        name,
+        time: total.time,
+        longest: total.longest.slice,
+    });
+    let mut entries: Vec<_> = entries.filter(|entry| entry.time.is_positive()).collect();
+    entries.sort_by_key(|entry| Reverse(entry.time));
+    entries
+}
+
+/// The self time on some tracks. `causes` has the cause of each label.
+fn running_time<'a>(
+    view: &TraceView<'a>,
+    tracks: &[TrackId],
+    causes: &[Option<Cause>],
+) -> Vec<Entry<'a>> {
+    let mut by_label = vec![Total::default(); causes.len()];
+    for slice in tracks.iter().flat_map(|&track| view.slices_on(track)) {
+        if causes[view.label(slice)].is_some() {
+            by_label[view.label(slice)].add(view.trace.within_selection(slice).self_dur, slice);
         }
     }
-    let mut path = Times::default();
-    for slice in path_track.into_iter().flat_map(|it| reading.slices_on(it)) {
-        let cause = match trace.name(slice) {
+    let mut totals = BTreeMap::<_, Total>::new();
+    for (label, total) in view.trace.names.label_ids().zip(by_label) {
+        if let Some(cause) = causes[label] {
+            let name = view.trace.names.name(label);
+            totals.entry((cause, name)).or_default().add(total.time, total.longest.slice);
+        }
+    }
+    ranked(totals)
+}
+
+/// The path's slices have the names of the work that they stand for, which gives their causes.
+fn time_on_path<'a>(
+    view: &TraceView<'a>,
+    track: TrackId,
+    causes: &[Option<Cause>],
+) -> Vec<Entry<'a>> {
+    let mut cause_by_name = HashMap::default();
+    for label in view.trace.names.label_ids() {
+        if let Some(cause) = causes[label] {
+            cause_by_name.entry(view.trace.names.name(label)).or_insert(cause);
+        }
+    }
+    let mut totals = BTreeMap::<_, Total>::new();
+    for slice in view.slices_on(track) {
+        let cause = match view.name(slice) {
             legion::IN_TRANSIT => Cause::Communication,
             legion::EVENT_LATENCY => Cause::LaunchBound,
-            name => by_name.get(name).copied().unwrap_or(Cause::HostCompute),
+            name => cause_by_name.get(name).copied().unwrap_or(Cause::HostCompute),
         };
-        path.add(cause, trace.name(slice), length(&reading.times(slice)), slice);
+        totals
+            .entry((cause, view.name(slice)))
+            .or_default()
+            .add(duration(&view.interval(slice)), slice);
     }
-    summary.critical_path = portions(path.0.iter().map(|(key, sums)| (key.0, sums.0)));
+    ranked(totals)
+}
 
-    let is_work = |cause| matches!(cause, Cause::HostCompute | Cause::DeviceCompute);
-    let overhead = format!(
-        "the runtime runs for {} in all, the tasks for {}",
-        span(total(&running.of(|it| it == Cause::LaunchBound))),
-        span(total(&running.of(is_work)))
-    );
-    let (times, whole) = match path_track {
-        Some(_) => (&path, "the critical path"),
-        None => (&running, "all running time"),
-    };
-    let all = times.of(|_| true);
-    let counted = path_track.map_or(tracks, |track| vec![track]);
-    let hot = |&(ns, name, slice): &(i64, &str, u32)| {
-        let part = |id: u32| Part { weight: trace.within_selection(id).self_dur, id };
-        let launched = counted.iter().filter(|_| line_of(reading, slice).is_some());
-        let alike = launched
-            .flat_map(|&track| reading.slices_on(track))
-            .filter(|&other| reading.label(other) == reading.label(slice));
-        let line = |id: u32, level: usize| {
-            (level == 0).then(|| line_of(reading, id)).flatten().map(|line| (line.clone(), line))
-        };
-        let (callers, caller_shares) =
-            callers::heaviest(alike.map(part).collect(), total(&all), line, |line| line);
-        let (name, share) = (brief(name), share(ns, total(&all)));
-        HotPath { name, share, callers, caller_shares, slice: Some(reading.id(slice)) }
-    };
-    summary.hot_paths = all.iter().take(MOST).map(hot).collect();
-    let subjects = [
-        (Cause::LaunchBound, "The runtime's overhead takes"),
-        (Cause::Transfer, "Copies and fills take"),
-        (Cause::Communication, "Messages between nodes take"),
-        (Cause::DeviceCompute, "GPU kernels take"),
-        (Cause::HostCompute, "Tasks take"),
-    ];
-    for (cause, subject) in subjects {
-        let parts = times.of(|it| it == cause);
-        let Some(top @ &(ns, name, _)) = parts.first() else { continue };
-        let part = share(total(&parts), total(&all));
-        let mut title = format!(
-            "{subject} {} of {whole}, with {} in {}",
-            percent(part),
-            percent(share(ns, total(&all))),
-            quoted(name)
+pub(in crate::explain) fn time_of(entries: &[Entry], is_counted: impl Fn(Cause) -> bool) -> Nanos {
+    total_duration(entries.iter().filter(|entry| is_counted(entry.cause)).map(|entry| entry.time))
+}
+
+/// Where the time of a run goes, over all its nodes.
+pub(in crate::explain) struct Run<'a> {
+    pub view: &'a TraceView<'a>,
+    /// The tracks that [`Self::counted`] comes from.
+    tracks: Vec<TrackId>,
+    pub running: Vec<Entry<'a>>,
+    pub path: Option<Vec<Entry<'a>>>,
+}
+
+impl Run<'_> {
+    /// The critical path if the log has one, and otherwise all running time.
+    pub fn counted(&self) -> &[Entry<'_>] {
+        self.path.as_ref().unwrap_or(&self.running)
+    }
+
+    pub fn whole(&self) -> Nanos {
+        time_of(self.counted(), |_| true)
+    }
+
+    /// The user's line that launched a slice's work, which Legate logs.
+    fn launching_line(&self, slice: SliceId) -> Option<String> {
+        let (mut args, event) = (self.view.trace.args.reader(), self.view.event(slice));
+        let (file, line) = (args.member(event, "file")?, args.member(event, "line")?);
+        Some(shorten(&format!("{}:{line}", file.rsplit('/').next()?)))
+    }
+
+    pub fn hot_path(&self, entry: &Entry) -> HotPath {
+        let view = self.view;
+        let has_lines = self.launching_line(entry.longest).is_some();
+        let slices =
+            self.tracks.iter().filter(|_| has_lines).flat_map(|&track| view.slices_on(track));
+        let occurrences = slices
+            .filter(|&slice| view.label(slice) == view.label(entry.longest))
+            .map(|id| Occurrence { id, weight: view.trace.within_selection(id).self_dur.ns() });
+        let caller = |slice, level| if level == 0 { self.launching_line(slice) } else { None };
+        let chain = heaviest_chain(
+            occurrences.collect(),
+            self.whole().ns(),
+            caller,
+            |line| line,
+            |line| line,
         );
-        title += &hot(top).within_caller("at", str::to_owned);
-        if cause == Cause::HostCompute {
-            title += &format!("; {overhead}");
-        }
-        // Off the critical path, nothing says what a cure would save.
-        let saving = if is_work(cause) || path_track.is_none() { 0.0 } else { part };
-        let evidence = parts.iter().take(MOST).map(|it| reading.id(it.2)).collect();
-        if saving > 0.0 || cause == Cause::HostCompute || part >= 0.25 {
-            summary.observations.push(Observation { cause, title, saving, evidence });
+        HotPath {
+            name: shorten(entry.name),
+            share: share(entry.time, self.whole()),
+            callers: chain.names,
+            caller_shares: chain.shares,
+            slice: Some(view.shown_id(entry.longest)),
         }
     }
 }

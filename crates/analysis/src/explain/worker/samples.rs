@@ -1,55 +1,68 @@
-//! What the hot paths of a recording's samples do not tell: how much was not sampled, and which threads were.
+//! Caveats about a recording's samples: how much time they miss, and which threads share the GIL.
 
 use std::cmp::Reverse;
 
-use super::Study;
-use crate::explain::summary::Summary;
-use crate::figures::share;
-use crate::reading::length;
+use tracewell_model::{Nanos, TrackId, Unit};
+
+use super::WorkerContext;
+use crate::explain::summary::WorkerSummary;
+use crate::figures::{share, total_duration, total_weight};
+use crate::intervals::duration;
 use crate::text::{percent, quoted};
 
-/// A shorter recording is mostly its own start.
-const LEAST_NS: i64 = 500_000_000;
-/// Samples that cover less of the time than this do not say where it goes.
-const THIN: f64 = 0.5;
-/// A thread with less of the samples is not named.
-const WORTH_NAMING: f64 = 0.15;
+/// A shorter recording is mostly its own start, so its coverage is not judged.
+const MIN_DURATION: Nanos = Nanos::from_millis(500);
+/// Samples that cover less than this fraction of the time do not say where the time goes.
+const MIN_COVERAGE: f64 = 0.5;
+/// A thread with less than this fraction of the samples is not named.
+const MIN_THREAD_SHARE: f64 = 0.15;
 
-/// `tracks` hold samples that weigh nanoseconds.
-pub(super) fn qualify(study: &Study, tracks: &[u32], summary: &mut Summary) {
-    let (reading, trace, process) = (study.reading, study.reading.trace, study.worker.process);
-    if trace.sources[trace.processes[process as usize].source as usize].original_format()
-        != "tracewell"
-    {
+struct Thread {
+    track: TrackId,
+    sampled: Nanos,
+}
+
+pub(super) fn add_caveats(context: &WorkerContext, summary: &mut WorkerSummary) {
+    let (view, worker) = (context.view, context.worker);
+    if view.trace.sources[view.process(worker.process).source].original_format() != "tracewell" {
         return;
     }
-    let weigh = |&track: &u32| {
-        let track = &trace.tracks[track as usize];
-        let weights = trace.samples.weight[track.content.clone()].iter().copied();
-        (weights.fold(0, i64::saturating_add), track)
+    let shows_nothing =
+        !worker.uses_device() && worker.main_thread.is_none() && summary.hot_paths.is_empty();
+    let tracks = match context.sampled_profile() {
+        Some(profile) if profile.unit == Unit::Nanoseconds => profile.tracks,
+        None if shows_nothing => Vec::new(),
+        _ => return,
     };
-    let mut threads: Vec<_> = tracks.iter().map(weigh).collect();
-    threads.sort_by_key(|it| Reverse(it.0));
-    let sampled = threads.iter().map(|it| it.0).fold(0, i64::saturating_add);
-    let whole = length(&reading.extent(study.worker.team.iter().copied()));
-    summary.thin_cover = Some(share(sampled, whole)).filter(|&it| it < THIN && whole >= LEAST_NS);
-
-    threads.retain(|(weight, track)| {
-        let file = |leaf: u32| Some(trace.frames.get(leaf as usize)?.file);
-        let leaves = &trace.samples.frame[track.content.clone()];
-        let mut files = leaves.iter().filter_map(|&leaf| file(leaf));
-        track.process == process
-            && share(*weight, sampled) >= WORTH_NAMING
-            && files.any(|file| trace.names.strings.get(file).ends_with(".py"))
+    let threads = tracks.into_iter().map(|track| {
+        let weights = view.trace.samples.weight[view.samples_on(track)].iter().copied();
+        Thread { track, sampled: Nanos(total_weight(weights)) }
     });
-    if threads.len() > 1 {
-        let shares = threads.iter().map(|(weight, track)| {
-            let name = track.name.as_deref().or(track.tid.as_deref()).unwrap_or_default();
-            format!("{} has {}", quoted(name), percent(share(*weight, sampled)))
-        });
-        summary.notes.push(format!(
-            "Python's threads take turns at the GIL, so a busy one slows the others. Of the samples, {}.",
-            shares.collect::<Vec<_>>().join(", ")
-        ));
-    }
+    let threads: Vec<Thread> = threads.collect();
+    let sampled = total_duration(threads.iter().map(|thread| thread.sampled));
+    let whole = duration(&view.extent(worker.rank_tracks.iter().copied()));
+    summary.low_sample_coverage = Some(share(sampled, whole))
+        .filter(|&coverage| coverage < MIN_COVERAGE && whole >= MIN_DURATION);
+    summary.notes.extend(gil_note(context, threads, sampled));
+}
+
+fn gil_note(context: &WorkerContext, mut threads: Vec<Thread>, sampled: Nanos) -> Option<String> {
+    let (view, trace) = (context.view, context.view.trace);
+    threads.sort_by_key(|thread| Reverse(thread.sampled));
+    threads.retain(|thread| {
+        let mut leaves =
+            view.samples_on(thread.track).filter_map(|sample| trace.samples.frame[sample].get());
+        trace.tracks[thread.track].process == context.worker.process
+            && share(thread.sampled, sampled) >= MIN_THREAD_SHARE
+            && leaves.any(|leaf| view.file(leaf).ends_with(".py"))
+    });
+    let shares = threads.iter().map(|thread| {
+        let track = &trace.tracks[thread.track];
+        let name = track.name.as_deref().or(track.tid.as_deref()).unwrap_or_default();
+        format!("{} has {}", quoted(name), percent(share(thread.sampled, sampled)))
+    });
+    let shares = shares.collect::<Vec<_>>().join(", ");
+    (threads.len() > 1).then(|| {
+        format!("Python's threads take turns at the GIL, so a busy one slows the others. Of the samples, {shares}.")
+    })
 }

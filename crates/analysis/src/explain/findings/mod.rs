@@ -1,0 +1,209 @@
+//! The registry of findings.
+//!
+//! To add a finding, write a module in this directory with a unit struct that implements [`Rule`],
+//! and add one line to the list in `../cause.rs`. `allocation.rs` is a short example. The module's
+//! name becomes the finding's name in JSON, and the struct's name a variant of [`Cause`]. A test
+//! then asks for a row in `docs/explain.md`.
+
+pub(super) mod legion;
+
+use rayon::prelude::*;
+use serde::Serialize;
+use tracewell_model::ShownId;
+
+pub(super) use self::host_compute::start_up_share;
+use super::cause::{Cause, with_causes};
+use super::framework::Framework;
+use super::job::Job;
+use super::summary::{Observation, WorkerSummary};
+use super::worker::WorkerContext;
+use crate::text::percent;
+
+/// Declares each finding's module, and connects its rule with its cause.
+macro_rules! register_rules {
+    ($($module:ident::$rule:ident,)*) => {
+        $(mod $module;)*
+
+        impl Cause {
+            pub(super) fn rule(self) -> &'static dyn Rule {
+                match self {
+                    $(Self::$rule => &$module::$rule,)*
+                }
+            }
+        }
+
+        $(impl Registered for $module::$rule {
+            fn cause(&self) -> Cause {
+                Cause::$rule
+            }
+        })*
+    };
+}
+
+with_causes!(register_rules);
+
+/// By default, a finding with a smaller saving is not listed.
+const MIN_SAVING: f64 = 0.05;
+/// The verdict names a fix only if it saves at least this much.
+pub(super) const LARGE_SAVING: f64 = 0.15;
+/// Beside a fix that saves this much, findings without a saving are not listed.
+const DOMINANT_SAVING: f64 = 0.5;
+/// Work that is not overhead is reported only if it takes this fraction of the time.
+const MIN_WORK_SHARE: f64 = 0.25;
+
+/// One thing that holds the program up.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    /// The kind of finding.
+    pub cause: Cause,
+    /// What happens, and where.
+    pub title: String,
+    /// What to change.
+    pub advice: String,
+    /// The estimated fraction of a step's time that the fix would remove.
+    pub saving: f64,
+    /// The rank that it is about, or in which it shows most.
+    pub rank: Option<i32>,
+    /// The slices that show it, with the clearest first.
+    pub evidence: Vec<ShownId>,
+}
+
+impl Finding {
+    /// The estimated saving in a few words.
+    pub fn saving_text(&self) -> String {
+        match self.cause.effect() {
+            Effect::EndsRun => "ends the run".into(),
+            _ if self.saving == 0.0 => "no saving claimed".into(),
+            _ => format!("saves {}", percent(self.saving)),
+        }
+    }
+}
+
+/// The fixed texts and properties of a finding.
+pub(super) struct About {
+    /// A word or two for the verdict and for a chart's legend.
+    pub label: &'static str,
+    /// Its CSS colour in the reports.
+    pub colour: &'static str,
+    /// One line for the docs.
+    pub description: &'static str,
+    pub effect: Effect,
+}
+
+/// What a cause does to the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Effect {
+    /// It costs the whole run, so its saving is 1.
+    EndsRun,
+    /// It takes time that a fix can save.
+    Overhead,
+    /// It is the program's own work, so no saving is claimed.
+    Work,
+}
+
+/// The registry implements this for each rule.
+pub(super) trait Registered {
+    fn cause(&self) -> Cause;
+}
+
+/// One kind of finding. Most rules implement only `about`, `advice` and `observe`.
+pub(super) trait Rule: Registered + Sync {
+    fn about(&self) -> About;
+
+    /// What to change, in the framework's own terms.
+    fn advice(&self, framework: Framework, uses_device: bool) -> &'static str;
+
+    /// What this cause costs one worker, or `None` if the worker does not show it. It runs once for
+    /// each worker, except in a Legion run.
+    fn observe(&self, _context: &WorkerContext) -> Option<Observation> {
+        None
+    }
+
+    /// The finding is listed only if it saves at least this fraction of a step.
+    fn min_saving(&self, _framework: Framework) -> f64 {
+        MIN_SAVING
+    }
+
+    /// The worker whose observation is reported. By default it is the median rank, since what only
+    /// a few ranks suffer from is reported as a late rank.
+    fn representative<'a>(&self, job: &Job<'a>) -> &'a WorkerSummary {
+        let workers = job.workers_by_saving(self.cause());
+        workers[(workers.len() - 1) / 2]
+    }
+
+    /// The finding for the whole job. By default it is the representative's observation.
+    fn finding(&self, job: &Job) -> Option<Finding> {
+        observed_finding(self.cause(), job)
+    }
+
+    /// Whether the finding goes before others with the same saving.
+    fn goes_first(&self, _job: &Job) -> bool {
+        false
+    }
+
+    /// A caveat to show when the finding is listed.
+    fn note(&self, _job: &Job) -> Option<&'static str> {
+        None
+    }
+}
+
+/// What each rule observes in one worker.
+pub(super) fn observe_all(context: &WorkerContext) -> Vec<Observation> {
+    Cause::ALL.par_iter().filter_map(|cause| cause.rule().observe(context)).collect()
+}
+
+fn observed_finding(cause: Cause, job: &Job) -> Option<Finding> {
+    let rule = cause.rule();
+    let worker = rule.representative(job);
+    let Observation { title, saving, evidence, .. } = worker.observation(cause)?.clone();
+    let is_legion = worker.framework == Framework::Legion;
+    // A Legion log without a critical path has no savings to judge by.
+    let has_no_estimate = cause.effect() == Effect::Work || is_legion && saving == 0.0;
+    let uses_device = !worker.devices.is_empty() && worker.hot_paths.is_empty();
+    (has_no_estimate || saving >= rule.min_saving(worker.framework)).then(|| Finding {
+        cause,
+        title,
+        advice: rule.advice(worker.framework, uses_device).into(),
+        saving,
+        rank: worker.rank.filter(|_| !is_legion),
+        evidence,
+    })
+}
+
+/// The findings of all rules, with the largest saving first.
+pub(super) fn find_all(job: &Job) -> Vec<Finding> {
+    let mut findings: Vec<_> =
+        Cause::ALL.iter().filter_map(|cause| cause.rule().finding(job)).collect();
+    findings.sort_by_key(|finding| !finding.cause.rule().goes_first(job));
+    findings.sort_by(|a, b| b.saving.total_cmp(&a.saving));
+    let ends_run = |finding: &Finding| finding.cause.effect() == Effect::EndsRun;
+    if findings.iter().any(|finding| finding.saving >= DOMINANT_SAVING && !ends_run(finding)) {
+        findings.retain(|finding| finding.saving > 0.0);
+    }
+    // A run that faults before its first step has shown little but its start and its crash.
+    if job.focus.steps.count == 0 && job.has_fault() {
+        findings.retain(ends_run);
+    }
+    findings
+}
+
+impl Cause {
+    /// A word or two for a chart's legend.
+    pub fn label(self) -> &'static str {
+        self.rule().about().label
+    }
+
+    /// Its CSS colour in the reports.
+    pub fn colour(self) -> &'static str {
+        self.rule().about().colour
+    }
+
+    /// One line for the docs.
+    pub fn description(self) -> &'static str {
+        self.rule().about().description
+    }
+
+    pub(super) fn effect(self) -> Effect {
+        self.rule().about().effect
+    }
+}

@@ -1,0 +1,162 @@
+//! Says where in the program something happens, in its author's terms.
+
+use std::ops::Range;
+
+use tracewell_model::{FrameId, Kind, SliceId, TrackId};
+
+use crate::intervals::Interval;
+use crate::roles::{self, Layer, Role};
+use crate::text::{quoted, shorten};
+use crate::view::{TraceView, Worker};
+
+/// Only this many of the most recently begun unnested annotations are checked for being open.
+const MAX_OPEN_ANNOTATIONS: usize = 16;
+
+pub(in crate::explain) struct Locations<'a> {
+    view: &'a TraceView<'a>,
+    /// The track with the timed samples of the main thread.
+    pub main_samples: Option<TrackId>,
+    /// The main thread's annotations that do not nest with its other slices, sorted by start.
+    unnested: Vec<SliceId>,
+}
+
+impl<'a> Locations<'a> {
+    pub(super) fn new(view: &'a TraceView<'a>, worker: &Worker) -> Self {
+        let trace = view.trace;
+        let main_tid = match worker.main_thread {
+            Some(main) => &trace.tracks[main].tid,
+            None => &view.process(worker.process).pid,
+        };
+        let main_samples = worker.rank_tracks.iter().copied().find(|&id| {
+            let track = &trace.tracks[id];
+            track.process == worker.process && track.tid == *main_tid && trace.is_timed(track)
+        });
+        let slices = worker.main_thread.into_iter().flat_map(|main| view.unnested(main));
+        let mut unnested: Vec<_> =
+            slices.filter(|&slice| view.kind(slice) == Kind::Annotation).collect();
+        unnested.sort_by_key(|&slice| view.start(slice));
+        Self { view, main_samples, unnested }
+    }
+
+    /// The unnested annotations around the middle of an interval, innermost first.
+    pub fn unnested_around(&self, interval: &Interval) -> impl Iterator<Item = SliceId> {
+        let middle = interval.start + (interval.end - interval.start) / 2;
+        let begun = self.unnested.partition_point(|&slice| self.view.start(slice) <= middle);
+        let recent = self.unnested[..begun].iter().copied().rev().take(MAX_OPEN_ANNOTATIONS);
+        recent.filter(move |&slice| self.view.interval(slice).end > middle)
+    }
+
+    /// The indexes of the main thread's samples within an interval.
+    pub fn samples_in(&self, interval: &Interval) -> Range<usize> {
+        let Some(track) = self.main_samples else { return 0..0 };
+        let all = self.view.samples_on(track);
+        let times = &self.view.trace.samples.ts[all.clone()];
+        let first_from =
+            |time| all.start + times.partition_point(|&ts| self.view.time(track, ts) < time);
+        first_from(interval.start)..first_from(interval.end)
+    }
+
+    /// The leaf of the middle sample within an interval.
+    fn sampled_leaf(&self, interval: &Interval) -> Option<FrameId> {
+        let samples = Some(self.samples_in(interval)).filter(|samples| !samples.is_empty())?;
+        self.view.trace.samples.frame[samples.start.midpoint(samples.end)].get()
+    }
+
+    /// What the samples say that the main thread did.
+    pub fn sampled_role(&self, interval: &Interval) -> Role {
+        let stack = self.view.trace.stack(self.sampled_leaf(interval));
+        let roles = stack.map(|frame| roles::code_role(self.view.function_name(frame)));
+        let surest = roles.max_by_key(|role| match role {
+            Role::Input | Role::Compile => 2,
+            Role::LikelyInput => 1,
+            _ => 0,
+        });
+        surest.unwrap_or(Role::None)
+    }
+
+    /// Formats a frame as `function (file:line)`.
+    pub fn frame(&self, frame: FrameId) -> String {
+        let line = self.view.trace.frames[frame].line.map(|line| line.to_string());
+        format_location(self.view.function_name(frame), self.view.file(frame), line)
+    }
+
+    pub fn is_user_code(&self, frame: FrameId) -> bool {
+        roles::is_user_file(self.view.file(frame))
+    }
+
+    /// The innermost frame of a stack that is the user's own code, or else its leaf.
+    pub fn user_frame(&self, leaf: FrameId) -> FrameId {
+        self.view.trace.stack(leaf).find(|&frame| self.is_user_code(frame)).unwrap_or(leaf)
+    }
+
+    /// Formats a Python call with its line, if it is the user's own code.
+    fn user_call(&self, slice: SliceId) -> Option<String> {
+        let (view, name) = (self.view, self.view.name(slice));
+        if view.layer(slice) != Layer::Code {
+            return None;
+        }
+        if name.contains(".py") {
+            let file = name.rsplit_once(" (").map_or(name, |(_, file)| file);
+            return (!roles::is_library(file)).then(|| shorten(self.plain_name(slice)));
+        }
+        let (mut args, event) = (view.trace.args.reader(), view.event(slice));
+        let file = args.member(event, "file").filter(|file| !roles::is_library(file))?;
+        Some(format_location(name, &file, args.member(event, "line")))
+    }
+
+    /// A slice's name without the `$` that JAX puts before Python calls.
+    fn plain_name(&self, slice: SliceId) -> &str {
+        self.view.name(slice).trim_start_matches('$')
+    }
+
+    /// A slice's name, with its line if it is the user's own code.
+    pub fn name(&self, slice: SliceId) -> String {
+        self.user_call(slice).unwrap_or_else(|| shorten(self.plain_name(slice)))
+    }
+
+    /// Names the operator, the annotation and the source line in which an interval is spent.
+    pub fn describe(&self, slice: Option<SliceId>, interval: &Interval) -> String {
+        let view = self.view;
+        let Some(slice) = slice.filter(|&slice| view.kind(slice) != Kind::Step) else {
+            let line = self.calling_line(slice, interval);
+            return line.map_or("code that the trace does not show".into(), |line| quoted(&line));
+        };
+        let (operator, is_on_host) = (view.operator(slice), view.is_host(view.track(slice)));
+        let user_call = self.user_call(operator);
+        let mut text = quoted(user_call.as_deref().unwrap_or(self.plain_name(operator)));
+        let unnested = || self.unnested_around(interval).find(|&annotation| annotation != slice);
+        if is_on_host && let Some(annotation) = self.annotation_around(operator).or_else(unnested) {
+            text += &format!(" in {}", quoted(self.plain_name(annotation)));
+        }
+        if user_call.is_none()
+            && let Some(line) = self.calling_line(Some(operator), interval)
+        {
+            text += &format!(" at {line}");
+        }
+        text
+    }
+
+    /// The user's innermost line around a slice, from the Python calls or else from the samples.
+    fn calling_line(&self, slice: Option<SliceId>, interval: &Interval) -> Option<String> {
+        let traced = self.view.stack(slice).skip(1).find_map(|caller| self.user_call(caller));
+        traced.or_else(|| Some(self.frame(self.user_frame(self.sampled_leaf(interval)?))))
+    }
+
+    fn annotation_around(&self, slice: SliceId) -> Option<SliceId> {
+        let view = self.view;
+        view.trace.ancestors(slice).find(|&outer| match view.layer(outer) {
+            // JAX gives annotations no category, but none of its own slices encloses an operator or Python code.
+            Layer::Other => view.kind(outer) == Kind::Host && view.layer(slice) != Layer::Other,
+            layer => layer == Layer::Annotation,
+        })
+    }
+}
+
+fn format_location(function: &str, file: &str, line: Option<String>) -> String {
+    let (function, file) = (shorten(function), file.rsplit('/').next().unwrap_or(file));
+    match line {
+        _ if file.is_empty() => function,
+        Some(line) => format!("{function} ({file}:{line})"),
+        None => format!("{function} ({file})"),
+    }
+}

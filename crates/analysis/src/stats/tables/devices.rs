@@ -1,0 +1,176 @@
+//! How long each device was busy, and with what.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tracewell_model::{Kind, SourceId, Timestamp, Trace};
+
+use super::{TableRows, TableSummary, unless_empty};
+use crate::figures::ratio;
+use crate::shards::ShardKey;
+use crate::table::{Row, Table};
+use crate::text::{precise_percent, time};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    devices: Vec<DeviceInShard>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct DeviceInShard {
+    shard: ShardKey,
+    row: DeviceRow,
+}
+
+/// What tells one device from another, in the order of the rows.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct DeviceKey<'a> {
+    has_no_rank: bool,
+    rank: Option<i32>,
+    source: SourceId,
+    host: Option<&'a str>,
+    device: Option<i64>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Work {
+    start: Timestamp,
+    end: Timestamp,
+    kind: Kind,
+}
+
+impl TableSummary for Summary {
+    type Rows = Rows;
+
+    fn new(trace: &Trace, shard: ShardKey) -> Self {
+        let rows = work_by_device(trace).into_iter().map(|(key, work)| DeviceRow::new(key, work));
+        // Copies between a host's own memories do not make a device.
+        let rows = rows.filter(|row| row.device.is_some() || row.busy_ns > row.copy_ns);
+        Self { devices: rows.map(|row| DeviceInShard { shard, row }).collect() }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.devices.extend(other.devices);
+    }
+
+    fn finish(mut self, duration_ns: u64) -> Rows {
+        self.devices
+            .sort_by_key(|DeviceInShard { shard, row }| (row.rank.is_none(), row.rank, *shard));
+        let with_share = |DeviceInShard { row, .. }| DeviceRow {
+            share: ratio(row.busy_ns as f64, duration_ns as f64),
+            ..row
+        };
+        Rows { devices: self.devices.into_iter().map(with_share).collect() }
+    }
+}
+
+fn work_by_device(trace: &Trace) -> BTreeMap<DeviceKey<'_>, Vec<Work>> {
+    let mut devices = BTreeMap::<_, Vec<Work>>::new();
+    for track in &trace.tracks {
+        let slices = trace.slices_on(track);
+        let mut work = slices.filter(|&slice| trace.label(slice).kind.is_device_work()).peekable();
+        if work.peek().is_none() {
+            continue;
+        }
+        let process = &trace.processes[track.process];
+        let key = DeviceKey {
+            has_no_rank: process.rank.is_none(),
+            rank: process.rank,
+            source: process.source,
+            host: process.host.as_deref(),
+            device: track.device,
+        };
+        devices.entry(key).or_default().extend(work.map(|slice| {
+            let (selected, kind) = (trace.within_selection(slice), trace.label(slice).kind);
+            Work { start: selected.ts, end: selected.ts + selected.dur, kind }
+        }));
+    }
+    devices
+}
+
+/// The time in which work of the counted kinds runs. `work` is sorted by start.
+fn busy_time(work: &[Work], is_counted: impl Fn(Kind) -> bool) -> u64 {
+    let (mut busy_ns, mut reached) = (0, Timestamp::MIN);
+    for work in work.iter().filter(|work| is_counted(work.kind)) {
+        busy_ns += work.end.max(reached).abs_diff(work.start.max(reached));
+        reached = reached.max(work.end);
+    }
+    busy_ns
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Rows {
+    /// In order of rank and device number.
+    devices: Vec<DeviceRow>,
+}
+
+/// One device with all its streams. Time in which several streams run counts once.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct DeviceRow {
+    rank: Option<i32>,
+    host: Option<String>,
+    device: Option<i64>,
+    /// From the start of its first work to the end of its last.
+    span_ns: u64,
+    /// The sum of the next three.
+    busy_ns: u64,
+    /// The time in kernels.
+    compute_ns: u64,
+    /// The time in collectives while no kernel runs.
+    communication_ns: u64,
+    /// The time in copies and memsets while neither runs.
+    copy_ns: u64,
+    /// The fraction of the dataset's duration in which it was busy.
+    share: f64,
+}
+
+impl DeviceRow {
+    fn new(key: DeviceKey, mut work: Vec<Work>) -> Self {
+        work.sort_unstable();
+        let compute_ns = busy_time(&work, |kind| kind == Kind::Kernel);
+        let without_copies =
+            busy_time(&work, |kind| matches!(kind, Kind::Kernel | Kind::Collective));
+        let busy_ns = busy_time(&work, |_| true);
+        let end = work.iter().map(|work| work.end).max();
+        Self {
+            rank: key.rank,
+            host: key.host.map(str::to_owned),
+            device: key.device,
+            span_ns: end.map_or(0, |end| end.abs_diff(work[0].start)),
+            busy_ns,
+            compute_ns,
+            communication_ns: without_copies - compute_ns,
+            copy_ns: busy_ns - without_copies,
+            share: 0.0,
+        }
+    }
+
+    fn text(&self) -> Row {
+        let mut figures = vec![precise_percent(self.share)];
+        let times =
+            [self.busy_ns, self.compute_ns, self.communication_ns, self.copy_ns, self.span_ns];
+        figures.extend(times.map(time));
+        let name = [
+            self.rank.map(|rank| format!("rank {rank}")),
+            self.device.map(|device| format!("device {device}")),
+            self.host.clone(),
+        ];
+        Row { figures, name: name.into_iter().flatten().collect::<Vec<_>>().join(", ") }
+    }
+}
+
+impl TableRows for Rows {
+    const PRINT_ORDER: u32 = 10;
+
+    /// Every device is always listed.
+    fn keep_top(&mut self, _: usize) {}
+
+    fn tables(&self) -> Vec<Table> {
+        unless_empty(Table {
+            title: "Devices: busy time, and its share of the trace".into(),
+            headers: &["share", "busy", "compute", "comm", "copy", "span", "device"],
+            rows: self.devices.iter().map(DeviceRow::text).collect(),
+            omitted: 0,
+        })
+    }
+}

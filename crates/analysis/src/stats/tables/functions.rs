@@ -1,0 +1,249 @@
+//! The functions in which samples fall. Each unit and measure has its own profile.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use tracewell_model::calls::{CallTree, Profile};
+use tracewell_model::{FrameId, OptionalId, Trace, TrackId, Unit};
+
+use super::{TableRows, TableSummary};
+use crate::figures::ratio;
+use crate::shards::ShardKey;
+use crate::table::{Row, Table};
+use crate::text::{bytes, counted, grouped, precise_percent, time};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    profiles: Vec<ProfileSummary>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct ProfileSummary {
+    unit: Unit,
+    measure: Option<String>,
+    first_track: TrackPosition,
+    samples: usize,
+    weight: i64,
+    functions: BTreeMap<Function, Weights>,
+}
+
+/// Orders the tracks of all shards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct TrackPosition {
+    shard: ShardKey,
+    track: TrackId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Function {
+    name: String,
+    /// Its source file or module.
+    file: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Weights {
+    /// The weight of the samples that end in the function.
+    #[serde(rename = "self")]
+    self_weight: i64,
+    /// The weight of the samples that pass through it. A recursive call counts once.
+    total: i64,
+}
+
+impl Weights {
+    fn add(&mut self, other: Self) {
+        self.self_weight = self.self_weight.saturating_add(other.self_weight);
+        self.total = self.total.saturating_add(other.total);
+    }
+}
+
+impl TableSummary for Summary {
+    type Rows = Rows;
+
+    fn new(trace: &Trace, key: ShardKey) -> Self {
+        let summarise = |profile| ProfileSummary::new(trace, profile, key);
+        Self { profiles: trace.profiles().iter().map(summarise).collect() }
+    }
+
+    fn merge(&mut self, other: Self) {
+        for other in other.profiles {
+            let is_same = |profile: &&mut ProfileSummary| {
+                profile.unit == other.unit && profile.measure == other.measure
+            };
+            match self.profiles.iter_mut().find(is_same) {
+                Some(profile) => profile.merge(other),
+                None => self.profiles.push(other),
+            }
+        }
+    }
+
+    fn finish(mut self, _: u64) -> Rows {
+        self.profiles.sort_by_key(|profile| (Reverse(profile.samples), profile.first_track));
+        Rows { profiles: self.profiles.into_iter().map(ProfileSummary::finish).collect() }
+    }
+}
+
+impl ProfileSummary {
+    fn new(trace: &Trace, profile: &Profile, shard: ShardKey) -> Self {
+        let tree = trace.sample_tree(profile);
+        Self {
+            unit: profile.unit,
+            measure: profile.measure.map(str::to_owned),
+            first_track: TrackPosition { shard, track: profile.tracks[0] },
+            samples: profile.samples,
+            weight: tree.weight(),
+            functions: weights_by_function(trace, &tree),
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.first_track = self.first_track.min(other.first_track);
+        self.samples += other.samples;
+        self.weight = self.weight.saturating_add(other.weight);
+        for (function, weights) in other.functions {
+            self.functions.entry(function).or_default().add(weights);
+        }
+    }
+
+    fn finish(self) -> ProfileRow {
+        let Self { unit, measure, samples, weight, functions, .. } = self;
+        let rows = functions.into_iter().map(|(function, weights)| FunctionRow {
+            function,
+            weights,
+            share: ratio(weights.self_weight as f64, weight as f64),
+            total_share: ratio(weights.total as f64, weight as f64),
+        });
+        let mut functions: Vec<_> = rows.collect();
+        functions.sort_by_key(|row| Reverse(row.weights));
+        ProfileRow { unit, measure, samples, weight, names: functions.len(), functions }
+    }
+}
+
+/// Walks the tree depth first, so that it knows which calls are recursive.
+fn weights_by_function(trace: &Trace, tree: &CallTree) -> BTreeMap<Function, Weights> {
+    enum Visit {
+        Enter(FrameId),
+        Leave(FrameId),
+    }
+    #[derive(Default)]
+    struct State {
+        weights: Weights,
+        /// How often the function is on the current path.
+        open_calls: u32,
+    }
+    let parent = |node: &FrameId| tree.nodes[*node].parent;
+    let mut by_parent: Vec<FrameId> = tree.nodes.ids().collect();
+    by_parent.sort_by_cached_key(parent);
+    let children = |caller: OptionalId<FrameId>| {
+        let later = &by_parent[by_parent.partition_point(|node| parent(node) < caller)..];
+        let children = later.iter().take_while(move |node| parent(node) == caller);
+        children.map(|&node| Visit::Enter(node))
+    };
+    let (totals, mut states) = (tree.totals(), HashMap::<_, State>::default());
+    let mut pending: Vec<Visit> = children(OptionalId::none()).collect();
+    while let Some(visit) = pending.pop() {
+        let (Visit::Enter(node) | Visit::Leave(node)) = visit;
+        let state = states.entry((tree.nodes[node].name, tree.nodes[node].file)).or_default();
+        if let Visit::Leave(_) = visit {
+            state.open_calls -= 1;
+            continue;
+        }
+        let total = if state.open_calls == 0 { totals[node] } else { 0 };
+        state.weights.add(Weights { self_weight: tree.self_weight[node], total });
+        state.open_calls += 1;
+        pending.push(Visit::Leave(node));
+        pending.extend(children(node.into()));
+    }
+    let text = |id| trace.names.strings.get(id).to_owned();
+    let functions = states.into_iter().map(|((name, file), state)| {
+        let file = Some(text(file)).filter(|file| !file.is_empty());
+        (Function { name: text(name), file }, state.weights)
+    });
+    functions.collect()
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Rows {
+    profiles: Vec<ProfileRow>,
+}
+
+/// The samples of one unit and measure.
+#[derive(Debug, Serialize)]
+struct ProfileRow {
+    unit: Unit,
+    measure: Option<String>,
+    samples: usize,
+    weight: i64,
+    /// How many functions the samples pass through.
+    names: usize,
+    functions: Vec<FunctionRow>,
+}
+
+/// One function, with all its lines together. The shares are fractions of the profile's weight.
+#[derive(Debug, Serialize)]
+struct FunctionRow {
+    #[serde(flatten)]
+    function: Function,
+    #[serde(flatten)]
+    weights: Weights,
+    share: f64,
+    total_share: f64,
+}
+
+impl ProfileRow {
+    fn format_weight(&self, weight: i64) -> String {
+        let format = match self.unit {
+            Unit::Nanoseconds => time,
+            Unit::Count => grouped,
+            Unit::Bytes => bytes,
+        };
+        format!("{}{}", if weight < 0 { "-" } else { "" }, format(weight.unsigned_abs()))
+    }
+
+    fn text(&self, row: &FunctionRow) -> Row {
+        let Function { name, file } = &row.function;
+        let name = match file.as_ref().and_then(|file| file.rsplit(['/', '\\']).next()) {
+            Some(file) => format!("{name} ({file})"),
+            None => name.clone(),
+        };
+        let figures = vec![
+            precise_percent(row.share),
+            self.format_weight(row.weights.self_weight),
+            precise_percent(row.total_share),
+            self.format_weight(row.weights.total),
+        ];
+        Row { figures, name }
+    }
+
+    fn table(&self) -> Table {
+        let samples = counted(self.samples as u64, "sample");
+        let measure = self.measure.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
+        let weight = self.format_weight(self.weight);
+        Table {
+            title: format!("Functions: {samples}{measure}, weighing {weight}"),
+            headers: &["share", "self", "share", "total", "function"],
+            rows: self.functions.iter().map(|row| self.text(row)).collect(),
+            omitted: self.names - self.functions.len(),
+        }
+    }
+}
+
+impl Rows {
+    pub fn sample_count(&self) -> u64 {
+        self.profiles.iter().map(|profile| profile.samples as u64).sum()
+    }
+}
+
+impl TableRows for Rows {
+    const PRINT_ORDER: u32 = 60;
+
+    fn keep_top(&mut self, limit: usize) {
+        self.profiles.iter_mut().for_each(|profile| profile.functions.truncate(limit));
+    }
+
+    fn tables(&self) -> Vec<Table> {
+        self.profiles.iter().map(ProfileRow::table).collect()
+    }
+}

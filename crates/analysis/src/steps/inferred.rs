@@ -1,0 +1,73 @@
+//! Infers the steps of a program that does not annotate them.
+
+use tracewell_model::{Kind, LabelId, Nanos, Row, SliceId, TrackId};
+
+use super::period;
+use crate::figures::{Fraction, median_duration};
+use crate::intervals::{Interval, duration};
+use crate::view::{TraceView, Worker};
+
+/// A loop is looked for in this many rows of the main thread.
+const MAX_DEPTH: usize = 24;
+/// A main loop takes more than this fraction of its thread's time.
+const MIN_LOOP_TIME: Fraction = Fraction::new(1, 3);
+/// A regular step is within this factor of the median duration.
+const REGULAR_FACTOR: i64 = 2;
+/// More than this fraction of a loop's time must be in regular steps.
+const MIN_REGULAR_TIME: Fraction = Fraction::new(2, 3);
+
+/// A call on the host, and the label by which its repetitions are recognised.
+struct Call {
+    slice: SliceId,
+    label: LabelId,
+}
+
+/// The steps in the order of the launches, or else in the outermost calls that repeat.
+pub(super) fn steps(view: &TraceView, worker: &Worker) -> Vec<Interval> {
+    let work = worker.device_work.iter().filter(|work| view.kind(work.slice) != Kind::Memset);
+    let mut launches: Vec<Call> =
+        work.map(|work| Call { slice: work.requester(), label: view.label(work.slice) }).collect();
+    launches.sort_by_cached_key(|launch| view.start(launch.slice));
+    let steps = periods(view, &launches);
+    match worker.main_thread {
+        Some(main) if steps.len() < 2 => loop_of_thread(view, main),
+        _ => steps,
+    }
+}
+
+fn loop_of_thread(view: &TraceView, thread: TrackId) -> Vec<Interval> {
+    let whole = duration(&view.extent([thread]));
+    let periods_in_row = |row: &Row| {
+        let slices = row.ids().filter(|&slice| !view.interval(slice).is_empty());
+        let calls: Vec<_> = slices.map(|slice| Call { slice, label: view.label(slice) }).collect();
+        periods(view, &calls)
+    };
+    let mut loops = view.rows(thread).iter().take(MAX_DEPTH).map(periods_in_row);
+    let is_main_loop =
+        |steps: &Vec<Interval>| MIN_LOOP_TIME.is_exceeded(steps.iter().map(duration).sum(), whole);
+    loops.find(is_main_loop).unwrap_or_default()
+}
+
+/// The interval of each period in a sequence of calls. It is empty unless they are regular.
+fn periods(view: &TraceView, calls: &[Call]) -> Vec<Interval> {
+    let bounds = period::bounds(&calls.iter().map(|call| call.label.raw()).collect::<Vec<_>>());
+    let Some((&first, ends)) = bounds.split_first() else { return Vec::new() };
+    let (mut steps, mut start) = (Vec::new(), view.start(calls[first].slice));
+    for &bound in ends {
+        let end = view.interval(calls[bound - 1].slice).end;
+        if end > start {
+            steps.push(start..end);
+            start = end;
+        }
+    }
+    if is_regular(&steps) { steps } else { Vec::new() }
+}
+
+/// Whether most of the time after the first step is in steps of about the usual duration.
+fn is_regular(steps: &[Interval]) -> bool {
+    let durations = || steps.iter().skip(1).map(duration);
+    let usual = median_duration(durations());
+    let regular = usual / REGULAR_FACTOR..=usual * REGULAR_FACTOR;
+    let regular_time: Nanos = durations().filter(|duration| regular.contains(duration)).sum();
+    MIN_REGULAR_TIME.is_exceeded(regular_time, durations().sum())
+}

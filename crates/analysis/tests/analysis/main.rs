@@ -1,0 +1,9 @@
+//! Snapshot tests on small traces that are written inline.
+//!
+//! After changing a rule, `UPDATE_EXPECT=1 cargo test -p tracewell-analysis` rewrites the snapshots.
+
+mod builder;
+mod diff;
+mod findings;
+mod shards;
+mod tables;

@@ -1,0 +1,48 @@
+//! Reads a whole dataset into one resident shard.
+
+use std::path::{Path, PathBuf};
+
+use tracewell_analysis::shards::{DatasetLayout, ShardMetadata};
+use tracewell_import::Options;
+use tracewell_model::{Selection, Trace};
+
+use crate::{Dataset, Error};
+
+impl Dataset {
+    /// The selected part of all inputs as one trace, with the ranks' clocks aligned.
+    pub fn load(&self) -> Result<Trace, Error> {
+        let mut trace = tracewell_import::load(&self.paths, Options::default(), &self.progress)?;
+        if let Some(directory) = &self.base_directory {
+            make_names_relative(&mut trace, directory);
+        }
+        self.align_and_select(trace)
+    }
+
+    /// Treats a trace that was read some other way, such as from a cluster, as [`Self::load`] would.
+    pub fn align_and_select(&self, trace: Trace) -> Result<Trace, Error> {
+        let metadata = ShardMetadata::new(self.title(), &trace, &self.selection, true);
+        let layout = self.layout(&[&metadata])?;
+        let mut trace = layout.placement(0).select(trace, &self.selection);
+        if trace.tracks.is_empty() && !self.selection.is_everything() {
+            trace.problems.push(Selection::empty_problem(metadata.first_source));
+        }
+        Ok(trace)
+    }
+
+    /// Every file that the inputs lead to, whether it is a trace or not.
+    pub fn files(&self) -> Result<Vec<PathBuf>, Error> {
+        Ok(tracewell_io::files(&self.paths).map_err(tracewell_import::Error::from)?)
+    }
+
+    pub(crate) fn layout(&self, shards: &[&ShardMetadata]) -> Result<DatasetLayout, Error> {
+        DatasetLayout::new(shards, &self.selection)
+            .map_err(|cause| Error::Selection { title: self.title(), cause })
+    }
+}
+
+fn make_names_relative(trace: &mut Trace, directory: &Path) {
+    let prefix = format!("{}/", directory.display());
+    let sources = trace.sources.iter_mut().map(|source| &mut source.path);
+    let problems = trace.problems.iter_mut().map(|problem| &mut problem.source);
+    sources.chain(problems).for_each(|name| *name = name.replace(&prefix, ""));
+}

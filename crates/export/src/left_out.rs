@@ -1,0 +1,85 @@
+//! Counts what a format cannot hold.
+
+use std::collections::BTreeSet;
+
+use tracewell_model::{Timestamp, Trace};
+
+use crate::format::LeftOut;
+use crate::provenance::losses;
+use crate::weights::Weights;
+
+/// Builds a [`LeftOut`]. Each method adds one kind of thing, unless the trace has none of it.
+pub(crate) struct Omissions<'a> {
+    trace: &'a Trace,
+    counts: LeftOut,
+}
+
+impl<'a> Omissions<'a> {
+    pub fn new(trace: &'a Trace) -> Self {
+        Self { trace, counts: LeftOut::new() }
+    }
+
+    pub fn add(mut self, count: usize, what: &str) -> Self {
+        self.counts.extend((count > 0).then(|| (count, what.to_owned())));
+        self
+    }
+
+    pub fn counters_and_flows(self) -> Self {
+        let trace = self.trace;
+        self.add(trace.counters.ts.len(), "counter values").add(trace.flows.kind.len(), "flows")
+    }
+
+    /// Adds all events that `weights` are not made from.
+    pub fn events_outside(self, weights: &Weights) -> Self {
+        let (slices, samples) = (self.trace.slices.len(), self.trace.samples.ts.len());
+        let omissions = self.counters_and_flows();
+        match weights.samples {
+            Some(written) => {
+                omissions.add(slices, "slices").add(samples - written, "samples of another measure")
+            }
+            None => omissions.add(samples, "samples"),
+        }
+    }
+
+    pub fn negative_stacks(self, weights: &Weights) -> Self {
+        let negative = weights.tree.self_weight.iter().filter(|&&weight| weight < 0);
+        self.add(negative.count(), "stacks of negative weight")
+    }
+
+    /// Adds the measures that no track uses as its weight, except those that were `written` anyway.
+    pub fn unused_measures(self, written: &[&str]) -> Self {
+        let unused = &self.trace.measures() - &self.trace.measures_in_use();
+        let names: Vec<&str> = unused.into_iter().filter(|name| !written.contains(name)).collect();
+        self.add(names.len(), &format!("other value types ({})", names.join(", ")))
+    }
+
+    pub fn ranks(self) -> Self {
+        let ranks: BTreeSet<i32> =
+            self.trace.processes.iter().filter_map(|process| process.rank).collect();
+        self.add(ranks.len(), "ranks")
+    }
+
+    pub fn exits(self) -> Self {
+        let exits = self.trace.exits().count();
+        self.add(exits, "process exits")
+    }
+
+    /// Adds the notes that the trace is incomplete, or is a selection.
+    pub fn caveats(self) -> Self {
+        let trace = self.trace;
+        let omissions = self.add(losses(trace).count(), "losses that make the trace incomplete");
+        match trace.describe_selection() {
+            Some(selection) => omissions.add(1, &format!("note of the selection ({selection})")),
+            None => omissions,
+        }
+    }
+
+    pub fn finish(self) -> LeftOut {
+        self.counts
+    }
+}
+
+/// How many samples have no time.
+pub(crate) fn untimed_samples(trace: &Trace) -> usize {
+    trace.samples.ts.iter().filter(|&&ts| ts == Timestamp::NONE).count()
+}

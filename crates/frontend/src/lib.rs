@@ -1,0 +1,17 @@
+//! What tracewell's own commands share with the other tools' command lines: terminal output, the
+//! flags that name a trace, serving the viewer, and the report on a recording.
+
+mod browser;
+pub mod convert;
+#[cfg(target_os = "linux")]
+pub mod dump;
+pub mod exits;
+pub mod input;
+mod progress;
+pub mod python;
+#[cfg(target_os = "linux")]
+pub mod recording;
+mod remote;
+pub mod selection;
+pub mod serve;
+pub mod terminal;

@@ -1,0 +1,189 @@
+//! Serves the viewer, and loads the trace for it.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use tracewell_engine::Dataset;
+use tracewell_model::{Problem, Severity, Timestamp, Trace};
+use tracewell_server::{Capabilities, Server, Session};
+
+use crate::input::{self, Input};
+use crate::remote::Remote;
+use crate::{browser, terminal};
+
+const LOOPBACK: &str = "127.0.0.1";
+
+/// Long enough for a wrong path to fail before a browser is opened.
+const BEFORE_OPENING: Duration = Duration::from_millis(150);
+/// Long enough for an open page to learn why a load failed.
+const BEFORE_EXITING: Duration = Duration::from_secs(1);
+
+/// How much of a growing recording is shown: over a million calls.
+const LIVE_BYTES: usize = 8 << 20;
+const LIVE_PAUSE: Duration = Duration::from_secs(1);
+
+/// Where the server listens.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Listening {
+    /// Listen on this port, and fail if it is busy [default: a free one]
+    #[arg(long, value_name = "N")]
+    pub port: Option<u16>,
+    /// Listen on this address
+    #[arg(long, value_name = "ADDR", default_value = LOOPBACK)]
+    pub host: String,
+    /// Print the link, but do not open a browser
+    #[arg(long)]
+    pub no_open: bool,
+}
+
+impl Default for Listening {
+    fn default() -> Self {
+        Self { port: None, host: LOOPBACK.into(), no_open: false }
+    }
+}
+
+/// What the viewer may do by default: show the named traces, and hand them to the public sites.
+pub fn capabilities() -> Capabilities {
+    Capabilities {
+        directory: None,
+        record: false,
+        cluster: None,
+        perfetto: "https://ui.perfetto.dev/".into(),
+        speedscope: "https://www.speedscope.app/".into(),
+    }
+}
+
+/// Prints the link, and serves until an error or a signal ends the process.
+pub fn run(input: Input, listening: Listening, capabilities: Capabilities) -> Result<()> {
+    let error = start(input, listening, capabilities, &mut terminal::stdout())?.recv()?;
+    thread::sleep(BEFORE_EXITING);
+    Err(error)
+}
+
+/// Writes the link to `out`, and keeps serving in the background. The receiver gets the error that ends that.
+pub fn start(
+    input: Input,
+    Listening { port, host, no_open }: Listening,
+    capabilities: Capabilities,
+    out: &mut dyn Write,
+) -> Result<mpsc::Receiver<anyhow::Error>> {
+    let server = Server::bind(&host, port).map_err(|error| match port {
+        Some(port) => anyhow!(
+            "cannot listen on {host} port {port}: {error}; without --port, a free one is taken"
+        ),
+        None => anyhow!("cannot listen on {host}: {error}"),
+    })?;
+    let (address, path) = (server.address()?, server.path());
+    let url = format!("http://{}{path}", authority(address));
+    out.write_all(format!("{url}\n").as_bytes())?;
+
+    let session = Arc::new(Session::new(input.dataset().title()));
+    let (fail, failure) = mpsc::channel::<anyhow::Error>();
+    thread::spawn({
+        let (session, fail) = (session.clone(), fail.clone());
+        move || server.serve(session, capabilities).map_err(|error| fail.send(error.into()))
+    });
+    let remote = Remote::detect();
+    if let Some(remote) = &remote {
+        terminal::log(&remote.instructions(address, &path));
+    }
+    thread::spawn(move || {
+        load(&input, &session).map_err(|error| {
+            session.fail(error.to_string());
+            fail.send(error)
+        })
+    });
+
+    if let Ok(error) = failure.recv_timeout(BEFORE_OPENING) {
+        return Err(error);
+    }
+    if !address.ip().is_loopback() {
+        terminal::log(
+            "warning: other machines can reach this server, and its traffic is not encrypted",
+        );
+    }
+    if !no_open && remote.is_none() && !browser::open(&url) {
+        terminal::log("Open the link in a browser.");
+    }
+    Ok(failure)
+}
+
+/// Shows the latest part of a recording again and again, for as long as it is written.
+fn follow(path: &Path, input: &Input, session: &Session) {
+    while tracewell_journal::is_live(path) {
+        let start = Instant::now();
+        // What a selection asks for may be yet to come. The final load reports any error that lasts.
+        if let Some(trace) = tracewell_engine::load_latest(path, LIVE_BYTES)
+            .ok()
+            .and_then(|trace| trace.select(&input.selection.to_selection()).ok())
+        {
+            session.show(trace, true);
+        }
+        thread::sleep(LIVE_PAUSE.max(start.elapsed() * 2));
+    }
+}
+
+fn load(input: &Input, session: &Session) -> Result<()> {
+    match &input.paths[..] {
+        [] => {
+            session.show(Trace::build(Vec::new())?, false);
+            terminal::log("Serving. Press Ctrl-C to stop.");
+            return Ok(());
+        }
+        [path] => follow(path, input, session),
+        _ => {}
+    }
+    let dataset = Dataset { progress: session.progress().clone(), ..input.dataset() };
+    let trace = match (input::request(dataset, Dataset::load), session.shown()) {
+        (Ok(trace), Some(shown)) if !trace.is_complete() && events(&trace) < events(&shown) => {
+            last_snapshot(&shown, input, "it has been cut short")
+        }
+        (Err(error), Some(shown)) if input.paths.iter().all(|path| path.exists()) => {
+            last_snapshot(&shown, input, &error.to_string())
+        }
+        (loaded, _) => loaded?,
+    };
+    input::warn(&trace.problems);
+    input.check_strict(&trace.problems)?;
+    let (count, what) = match (trace.slices.len(), trace.samples.ts.len()) {
+        (0, samples @ 1..) => (samples, "samples"),
+        (slices, _) => (slices, "slices"),
+    };
+    session.show(trace, false);
+    terminal::log(&format!(
+        "Serving {} {what}. Press Ctrl-C to stop.",
+        terminal::grouped(count as u64)
+    ));
+    Ok(())
+}
+
+fn events(trace: &Trace) -> usize {
+    trace.slices.len() + trace.samples.ts.len() + trace.counters.ts.len()
+}
+
+/// What is left of a recording that was cut short while it was followed.
+fn last_snapshot(shown: &Trace, input: &Input, cause: &str) -> Trace {
+    let mut trace = shown.excerpt(Timestamp::ALL, &vec![true; shown.tracks.len()]);
+    let loss = Problem::new(
+        input.dataset().title(),
+        Severity::Loss,
+        "shrank",
+        format!("only what was last read of the recording is shown: {cause}"),
+    );
+    trace.problems.insert(0, loss);
+    trace
+}
+
+/// A server that listens on every address is named by its host.
+fn authority(address: SocketAddr) -> String {
+    match whoami::hostname() {
+        Ok(host) if address.ip().is_unspecified() => format!("{host}:{}", address.port()),
+        _ => address.to_string(),
+    }
+}

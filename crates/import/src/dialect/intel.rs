@@ -1,0 +1,142 @@
+//! Intel's unitrace, and onetrace before it.
+
+use foldhash::HashMap;
+use tracewell_io::json::value;
+use tracewell_model::parsed::Correlation;
+use tracewell_model::{FlowKind, Kind, ParsedFile, ProcessExit, TrackKind};
+
+use super::{is_collective, number_after, reclassify};
+
+/// The category of the instant, and its argument, in which `tracewell as unitrace` keeps how a process died.
+const EXIT_KEY: &str = "ending";
+
+/// unitrace's two categories. PyTorch has `cpu_op` too, but no operator named as these calls are.
+pub fn kind(name: &str, category: &str) -> Option<Kind> {
+    match category {
+        "gpu_op" => Some(device_kind(name)),
+        "cpu_op" if is_call(name) => Some(Kind::Api),
+        _ => None,
+    }
+}
+
+pub fn flow_kind(category: &[u8]) -> Option<FlowKind> {
+    match category.strip_prefix(b"CL_").unwrap_or(category).get(..9)? {
+        b"Flow_H2D_" => Some(FlowKind::Launch),
+        b"Flow_D2H_" => Some(FlowKind::Dependency),
+        _ => None,
+    }
+}
+
+/// Whether a function belongs to Level Zero, OpenCL or the layer between those and SYCL.
+fn is_call(name: &str) -> bool {
+    let rest = name.trim_start_matches(|letter: char| letter.is_ascii_lowercase());
+    matches!(
+        &name[..name.len() - rest.len()],
+        "ze" | "zex" | "zes" | "zet" | "cl" | "ur" | "pi" | "piext"
+    ) && rest.starts_with(char::is_uppercase)
+}
+
+/// On a device, a command that is no kernel bears the name of the call that made it.
+fn device_kind(name: &str) -> Kind {
+    let name = name
+        .strip_prefix("Tile #")
+        .and_then(|rest| rest.split_once(": "))
+        .map_or(name, |(_, name)| name);
+    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    match is_call(name) {
+        true if has(&["Fill", "Memset"]) => Kind::Memset,
+        true if has(&["Copy", "Memcpy", "Read", "Write", "Map", "Unmap", "Migrate"]) => Kind::Copy,
+        true => Kind::Wait,
+        false if is_collective(name) => Kind::Collective,
+        false => Kind::Kernel,
+    }
+}
+
+/// Processes are named `[RANK n ]HOST<host>` or `[RANK n ]DEVICE<host>… #device`.
+pub fn finish_unitrace(parsed: &mut ParsedFile) {
+    let (mut devices, mut has_host) = (HashMap::default(), false);
+    for (process, index) in parsed.processes.iter_mut().zip(0_u32..) {
+        let Some((role, rest)) = process.name.as_deref().and_then(|name| name.split_once('<'))
+        else {
+            continue;
+        };
+        let Some((host, device)) = rest
+            .split_once('>')
+            .filter(|_| matches!(role.rsplit(' ').next(), Some("HOST" | "DEVICE")))
+        else {
+            continue;
+        };
+        process.host = Some(host.to_owned()).filter(|host| !host.is_empty());
+        process.rank = number_after(role, "RANK ").and_then(|rank| rank.try_into().ok());
+        process.sort_index = process.rank.map_or(0, i64::from);
+        has_host |= role.ends_with("HOST");
+        if role.ends_with("DEVICE") {
+            devices.insert(
+                index,
+                device.rfind('#').and_then(|at| number_after(&device[at..], "#")).unwrap_or(0),
+            );
+        }
+    }
+    for track in parsed.tracks.iter_mut().filter(|track| track.kind == TrackKind::Thread) {
+        if let Some(&device) = devices.get(&track.process) {
+            (track.device, track.stream) =
+                (Some(device), track.tid.as_deref().and_then(|tid| tid.parse().ok()));
+        }
+    }
+    if has_host {
+        read_exits(parsed);
+    }
+}
+
+fn read_exits(parsed: &mut ParsedFile) {
+    let spans = parsed.tracks.iter().flat_map(|track| &track.spans);
+    let mut args = parsed.args.reader();
+    for span in spans.filter(|span| span.dur == 0 && parsed.names.category(span.label) == EXIT_KEY)
+    {
+        let json = args.raw(span.event).and_then(|raw| value::member(raw, EXIT_KEY));
+        let exit = json.and_then(|json| serde_json::from_slice(json).ok());
+        parsed.exits.extend(exit.filter(ProcessExit::is_abnormal));
+    }
+}
+
+/// onetrace has no categories. A host thread has a number for its id, and a queue or a kernel does not.
+/// `args.id` is `kernel[.call]` on a device, and a list of those on the call that starts them.
+pub fn finish_onetrace(parsed: &mut ParsedFile) {
+    for track in parsed.tracks.iter_mut().filter(|track| track.kind == TrackKind::Thread) {
+        let is_thread =
+            track.tid.as_deref().is_none_or(|tid| tid.bytes().all(|byte| byte.is_ascii_digit()));
+        track.device = (!is_thread).then_some(0);
+        reclassify(&mut track.spans, &mut parsed.names, |name, _| match is_thread {
+            true => {
+                if is_call(name) {
+                    Kind::Api
+                } else {
+                    Kind::Host
+                }
+            }
+            false
+                if [" (Appended)", " (Queued)", " (Submitted)"]
+                    .iter()
+                    .any(|stage| name.ends_with(stage)) =>
+            {
+                Kind::Wait
+            }
+            false => device_kind(name),
+        });
+    }
+    let mut events: Vec<u32> =
+        parsed.tracks.iter().flat_map(|track| &track.spans).map(|span| span.event).collect();
+    events.sort_unstable();
+    let mut args = parsed.args.reader();
+    for event in events {
+        let ids =
+            args.raw(event).and_then(|args| std::str::from_utf8(value::member(args, "id")?).ok());
+        let kernels = ids
+            .into_iter()
+            .flat_map(|ids| ids.split(','))
+            .filter_map(|id| id.split('.').next()?.parse().ok());
+        parsed
+            .correlations
+            .extend(kernels.filter(|&id| id != 0).map(|id| Correlation { id, event }));
+    }
+}

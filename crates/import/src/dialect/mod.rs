@@ -1,0 +1,46 @@
+//! What particular producers mean by their categories, names and arguments.
+//!
+//! VizTracer and py-spy need nothing here: all they record is `host` work.
+
+pub(crate) mod intel;
+pub(crate) mod jax;
+pub(crate) mod kineto;
+pub(crate) mod ray;
+
+use tracewell_model::parsed::Span;
+use tracewell_model::{FlowKind, Kind, Label, Names};
+
+/// What a slice is, where its name and category are enough to say.
+pub fn kind(name: &str, category: &str) -> Kind {
+    intel::kind(name, category).unwrap_or_else(|| kineto::kind(name, category))
+}
+
+/// What a flow of this category means.
+pub(crate) fn flow_kind(category: &[u8]) -> FlowKind {
+    kineto::flow_kind(category).or_else(|| intel::flow_kind(category)).unwrap_or(FlowKind::Other)
+}
+
+/// Gives slices the kinds that their names and categories call for, asking once for each label.
+fn reclassify(spans: &mut [Span], names: &mut Names, kind: impl Fn(&str, &str) -> Kind) {
+    let mut labels = foldhash::HashMap::default();
+    for Span { label, .. } in spans {
+        *label = *labels.entry(*label).or_insert_with_key(|&old| {
+            names.intern_label(Label {
+                kind: kind(names.name(old), names.category(old)),
+                ..names.label(old)
+            })
+        });
+    }
+}
+
+/// Whether a kernel belongs to a collective communication library.
+pub(crate) fn is_collective(kernel: &str) -> bool {
+    let name = kernel.strip_prefix("void ").unwrap_or(kernel);
+    ["nccl", "rccl", "mscclKernel", "oneccl"].iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// The number that follows `prefix` in `text`.
+fn number_after(text: &str, prefix: &str) -> Option<i64> {
+    let (_, rest) = text.split_once(prefix)?;
+    rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
+}

@@ -1,0 +1,72 @@
+//! Files that a profiler leaves beside one another, of which only one should be read.
+//!
+//! These rules go by the names that the profilers give, since nothing in the files ties them together.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use crate::formats::nsys_report;
+
+const XPLANE: &str = ".xplane.pb";
+const JSON: &str = ".trace.json.gz";
+
+/// Knows which of some files repeat the events of others.
+pub(crate) struct Duplicates {
+    files: BTreeSet<PathBuf>,
+    /// For each directory, its XPlane or else its JSON.
+    originals: HashMap<PathBuf, PathBuf>,
+    /// For each `plugins/profile`, the newest run in it.
+    newest: HashMap<PathBuf, PathBuf>,
+}
+
+/// JAX and TensorFlow write each run to `plugins/profile/TIME/`.
+fn run_of(file: &Path) -> Option<(&Path, &Path)> {
+    let run = file.parent()?;
+    run.parent().filter(|runs| runs.ends_with("plugins/profile")).map(|runs| (runs, run))
+}
+
+fn name(path: &Path) -> &str {
+    path.file_name().and_then(OsStr::to_str).unwrap_or_default()
+}
+
+impl Duplicates {
+    pub fn new(files: impl Iterator<Item = PathBuf>) -> Self {
+        let files: BTreeSet<PathBuf> = files.collect();
+        let (mut originals, mut newest) = (HashMap::new(), HashMap::new());
+        for file in [JSON, XPLANE]
+            .into_iter()
+            .flat_map(|suffix| files.iter().filter(move |file| name(file).ends_with(suffix)))
+        {
+            originals.extend(file.parent().map(|directory| (directory.to_owned(), file.clone())));
+            if let Some((runs, run)) = run_of(file) {
+                let latest: &mut PathBuf = newest.entry(runs.to_owned()).or_default();
+                *latest = run.max(latest).to_owned();
+            }
+        }
+        Self { files, originals, newest }
+    }
+
+    /// Why `file` should not be read. `chosen` is the file or directory that the user named for it.
+    pub fn reason(&self, file: &Path, chosen: &Path) -> Option<String> {
+        if let Some((runs, run)) = run_of(file).filter(|(runs, _)| runs.starts_with(chosen))
+            && let Some(newest) = self.newest.get(runs).filter(|newest| *newest != run)
+        {
+            return Some(format!(
+                "is not of the newest run, {}; name its directory to open it",
+                name(newest)
+            ));
+        }
+        let beside = |suffix: &str, other: &str| {
+            let other = file.with_file_name(format!("{}{other}", name(file).strip_suffix(suffix)?));
+            self.files.contains(&other).then_some(other)
+        };
+        let original = (name(file) == "perfetto_trace.json.gz")
+            .then(|| self.originals.get(file.parent()?).cloned())
+            .flatten();
+        let original = original.or_else(|| beside(JSON, XPLANE)).or_else(|| {
+            nsys_report::SUFFIXES.iter().find_map(|suffix| beside(suffix, ".sqlite"))
+        })?;
+        Some(format!("repeats the events of {} beside it", name(&original)))
+    }
+}

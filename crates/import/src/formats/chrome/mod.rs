@@ -1,0 +1,45 @@
+//! The Chrome Trace Event format: an object with `traceEvents`, a bare array, or one event a line.
+//!
+//! `chunks` divides the text among threads. On each, `document` walks the structure with the
+//! scanners in `event` and `shapes`, turning to `salvage` where it breaks, and `phases` fills a `batch`.
+//! `assemble` joins the batches into the parsed file.
+
+mod assemble;
+mod batch;
+mod chunks;
+mod document;
+mod event;
+mod extract;
+mod fault;
+mod metadata;
+mod phases;
+mod profiles;
+mod repair;
+mod salvage;
+mod shapes;
+mod spellings;
+mod stacks;
+mod tracks;
+
+use memchr::memmem;
+use tracewell_io::lines::without_mark;
+
+use super::folded;
+use crate::format::Format;
+
+pub(crate) const FORMAT: Format = Format::new("chrome", sniff, chunks::read);
+
+/// Any JSON may be a trace, since other members of any size can come before the events.
+fn sniff(head: &[u8]) -> bool {
+    // Folded stacks such as `[unknown];main 3` start as JSON does.
+    if head.first() == Some(&b'[')
+        && folded::sniff(head)
+        && memmem::find(head, br#""ph""#).is_none()
+    {
+        return false;
+    }
+    let text = without_mark(head).trim_ascii_start();
+    matches!(text.first(), None | Some(b'{' | b'['))
+        || memmem::find(head, br#""traceEvents""#).is_some()
+        || memmem::find(head, br#""ph":"#).is_some()
+}

@@ -1,0 +1,235 @@
+//! What the ids of a journal stand for.
+
+use std::borrow::Cow;
+
+use foldhash::{HashMap, HashSet};
+use tracewell_journal::{Category, Contents, Decoder, Kind, Record, STILL_RUNNING_NOTE};
+use tracewell_model::Severity;
+use tracewell_model::parsed::ParsedProcess;
+
+use super::demangle::demangle;
+use crate::builder::Builder;
+
+pub(super) struct Name<'a> {
+    pub category: Category,
+    pub name: &'a str,
+    pub file: &'a str,
+    pub line: u64,
+}
+
+impl Name<'_> {
+    /// Whether it is that of a function, whose `file` is a path.
+    pub fn has_source(&self) -> bool {
+        matches!(self.category, Category::Python | Category::Native | Category::Collection)
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Queue<'a> {
+    pub device: i64,
+    pub stream: Option<i64>,
+    pub name: &'a str,
+}
+
+/// A fatal signal that a thread received. A `signal` of 0 means that the process survived it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Fault {
+    pub ticks: u64,
+    pub tid: u64,
+    pub signal: u64,
+    pub address: Option<u64>,
+    pub frame: u64,
+}
+
+/// A Python exception that nothing caught.
+#[derive(Clone, Copy)]
+pub(super) struct Exception<'a> {
+    pub ticks: u64,
+    pub tid: u64,
+    pub class: &'a str,
+    pub message: &'a str,
+    pub frame: u64,
+}
+
+/// Its index is that of its process in the parsed file.
+#[derive(Default)]
+pub(super) struct Process<'a> {
+    /// Its start in the kernel's ticks, and its pid. The recorded command has the least.
+    pub birth: (u64, u64),
+    pub is_watched: bool,
+    /// The time of the exit, and the status that `wait` gave if that is known.
+    pub exit: Option<(u64, Option<i32>)>,
+    /// The last fault.
+    pub fault: Option<Fault>,
+    pub exception: Option<Exception<'a>>,
+    /// When the recorder first saw it.
+    pub start: Option<u64>,
+    pub runs_python: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Definitions<'a> {
+    pub processes: Vec<Process<'a>>,
+    /// The recorder and the probe each have an id for the same process.
+    pub process_of: HashMap<u64, u32>,
+    /// A process's index, and a tid.
+    pub threads: HashMap<u64, (u32, u64)>,
+    /// By thread, the id that its process had for it. An exec brings a new one.
+    pub programs: HashMap<u64, u64>,
+    pub queues: HashMap<u64, Queue<'a>>,
+    pub thread_names: HashMap<(u32, u64), &'a str>,
+    pub names: HashMap<u64, Name<'a>>,
+    /// The caller and the name.
+    pub frames: HashMap<u64, (u64, u64)>,
+}
+
+impl<'a> Definitions<'a> {
+    pub fn read(contents: &'a Contents, builder: &mut Builder) -> Self {
+        let (mut definitions, mut others) = (Self::default(), Vec::new());
+        for chunk in contents.chunks.iter().filter(|chunk| chunk.kind == Kind::Definitions) {
+            let mut decoder = Decoder::new(&chunk.records, &contents.layouts);
+            while let ((), Some(record)) = (decoder.skip_zeros(), decoder.next()) {
+                match record {
+                    Record::Name { id, category, name, file, line } => {
+                        // Of two copies, one that was cut short or overwritten tends to have zeros.
+                        let is_worse = definitions
+                            .names
+                            .get(&id)
+                            .is_some_and(|first| ![first.name, first.file].concat().contains('\0'));
+                        if !is_worse {
+                            definitions.names.insert(id, Name { category, name, file, line });
+                        }
+                    }
+                    Record::Frame { id, parent, name } if parent < id && name != 0 => {
+                        definitions.frames.entry(id).or_insert((parent, name));
+                    }
+                    _ => others.push(record),
+                }
+            }
+            if decoder.remaining() > 0 {
+                let offset = chunk.offset + (chunk.records.len() - decoder.remaining()) as u64;
+                builder.parsed.problems.add(
+                    Severity::Repair,
+                    "damaged_names",
+                    1,
+                    Some(offset),
+                    || "a chunk of names is damaged; they are taken from its copy".into(),
+                );
+            }
+        }
+        definitions.add_processes(&others, builder);
+        definitions.add_rest(&others, builder);
+        definitions
+    }
+
+    /// A name as it is shown.
+    pub fn title(&self, id: u64) -> Cow<'a, str> {
+        match self.names.get(&id) {
+            Some(name) if name.category == Category::Kernel => demangle(name.name),
+            Some(name) => name.name.into(),
+            None => format!("(name {id})").into(),
+        }
+    }
+
+    /// The names of a stack, from its leaf.
+    pub fn stack(&self, leaf: u64) -> impl Iterator<Item = &Name<'a>> {
+        std::iter::successors(self.frames.get(&leaf), |frame| self.frames.get(&frame.0))
+            .filter_map(|frame| self.names.get(&frame.1))
+    }
+
+    /// Whether a stack has a frame of Python.
+    pub fn is_python(&self, leaf: u64) -> bool {
+        self.stack(leaf).any(|name| name.category == Category::Python)
+    }
+
+    fn process_mut(&mut self, id: u64) -> Option<&mut Process<'a>> {
+        self.processes.get_mut(*self.process_of.get(&id)? as usize)
+    }
+
+    fn add_processes(&mut self, records: &[Record], builder: &mut Builder) {
+        let mut index = HashMap::default();
+        for record in records {
+            let &Record::Process { id, pid, started, rank, watched, name } = record else {
+                continue;
+            };
+            let at = *index.entry((pid, started)).or_insert_with(|| {
+                self.processes.push(Process { birth: (started, pid), ..Default::default() });
+                let sort_index = self.processes.len() as i64;
+                builder.process(ParsedProcess {
+                    pid: Some(pid.to_string()),
+                    sort_index,
+                    ..Default::default()
+                })
+            });
+            self.process_of.insert(id, at);
+            self.processes[at as usize].is_watched |= watched != 0;
+            // After an exec, the latest program counts.
+            let process = &mut builder.parsed.processes[at as usize];
+            process.name =
+                Some(name.to_owned()).filter(|name| !name.is_empty()).or(process.name.take());
+            process.rank =
+                rank.checked_sub(1).and_then(|rank| rank.try_into().ok()).or(process.rank);
+        }
+        let processes = &mut builder.parsed.processes;
+        for process in processes.iter_mut() {
+            process.sort_index += process.rank.map_or(0, |rank| (i64::from(rank) + 1) << 31);
+        }
+    }
+
+    fn add_rest(&mut self, records: &[Record<'a>], builder: &mut Builder) {
+        const MAX_NOTES: usize = 20;
+        let mut notes = HashSet::default();
+        for &record in records {
+            match record {
+                Record::Thread { id, process, tid, name } => {
+                    self.programs.insert(id, process);
+                    let Some(&process) = self.process_of.get(&process) else { continue };
+                    self.threads.insert(id, (process, tid));
+                    if !name.is_empty() {
+                        self.thread_names.insert((process, tid), name);
+                    }
+                }
+                Record::ProcessExit { process, ticks, status } => {
+                    if let Some(process) = self.process_mut(process) {
+                        let status = status.checked_sub(1).map(|status| status as i32);
+                        process.exit.get_or_insert((ticks, status));
+                    }
+                }
+                Record::Queue { id, device, stream, name, .. } => {
+                    let stream = stream.checked_sub(1).map(|stream| stream as i64);
+                    self.queues.entry(id).or_insert(Queue { device: device as i64, stream, name });
+                }
+                Record::Fault { process, ticks, tid, signal, address, frame } => {
+                    if let Some(process) = self.process_mut(process) {
+                        let (address, last) = (address.checked_sub(1), &mut process.fault);
+                        *last = Some(Fault { ticks, tid, signal, address, frame }).max(*last);
+                    }
+                }
+                Record::Exception { process, ticks, tid, class, message, frame } => {
+                    if let Some(process) = self.process_mut(process) {
+                        process.exception = Some(Exception { ticks, tid, class, message, frame });
+                    }
+                }
+                Record::Start { process, ticks } => {
+                    if let Some(process) = self.process_mut(process) {
+                        process.start.get_or_insert(ticks);
+                    }
+                }
+                Record::Python { process } => {
+                    if let Some(process) = self.process_mut(process) {
+                        process.runs_python = true;
+                    }
+                }
+                Record::Note { kind: STILL_RUNNING_NOTE, message } if notes.insert(message) => {
+                    builder.report_loss(STILL_RUNNING_NOTE, None, message.to_owned());
+                }
+                Record::Note { kind, message }
+                    if notes.len() < MAX_NOTES && notes.insert(message) =>
+                {
+                    builder.parsed.problems.add_note(kind, message);
+                }
+                _ => {}
+            }
+        }
+    }
+}

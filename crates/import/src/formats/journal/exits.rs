@@ -1,0 +1,224 @@
+//! How each process ended, what its threads were in, and how far their open slices run.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use tracewell_journal::Category;
+use tracewell_model::{Exception, FailedCall, Fault, InFlight, Launched, ProcessExit, Severity};
+
+use super::definitions::Name;
+use super::devices::{Failure, Work};
+use super::events::{Open, Replay};
+use super::expected_exits::{self, Ended};
+
+/// A stack is cut to this many frames from its leaf.
+const MAX_FRAMES: usize = 200;
+/// The most unfinished launches, and the most failed calls, that are listed.
+const MAX_LISTED: usize = 32;
+/// How long a program's own handler may take to end it.
+const FAULT_TO_END_NS: i64 = 10_000_000_000;
+
+/// What one thread was doing when its process exited.
+#[derive(Default)]
+struct ThreadState {
+    open: Vec<Open>,
+    /// The time and the leaf of its last sample.
+    seen: Option<(i64, u64)>,
+    /// The work that its innermost call into a runtime was about.
+    kernel: Option<u64>,
+}
+
+/// What one process left unfinished.
+#[derive(Default)]
+struct ProcessState {
+    threads: BTreeMap<u64, ThreadState>,
+    work: Vec<Work>,
+    /// In the order in which each first happened, with its count.
+    failures: Vec<(i64, Failure, u64)>,
+}
+
+pub(super) fn settle(replay: &mut Replay, unfinished: Vec<Work>, is_finished: bool, is_live: bool) {
+    let (definitions, parsed) = (replay.definitions, &replay.builder.parsed);
+    let mut processes: Vec<ProcessState> =
+        parsed.processes.iter().map(|_| ProcessState::default()).collect();
+    unfinished.into_iter().for_each(|work| processes[work.process as usize].work.push(work));
+    for (&failure, &(ts, count)) in &replay.devices.failures {
+        processes[failure.0 as usize].failures.push((ts, failure, count));
+    }
+    let mut last_ts = vec![i64::MIN; processes.len()];
+    let calls = replay.threads.values().flat_map(|thread| &thread.calls).map(|call| &call.1);
+    for &open in calls.chain(replay.spans.values()) {
+        let track = &parsed.tracks[open.track as usize];
+        let tid = track.tid.as_ref().and_then(|tid| tid.parse().ok()).unwrap_or(0);
+        processes[track.process as usize].threads.entry(tid).or_default().open.push(open);
+    }
+    for thread in replay.threads.values() {
+        last_ts[thread.key.0 as usize] = last_ts[thread.key.0 as usize].max(thread.last_ts);
+        let is_open = |event| thread.calls.iter().any(|call| replay.span(call.1).event == event);
+        if let Some(subject) = thread.subjects.last().filter(|subject| is_open(subject.call)) {
+            let state = processes[thread.key.0 as usize].threads.entry(thread.key.1);
+            state.or_default().kernel = Some(subject.name);
+        }
+    }
+    for (&(process, tid), &seen) in replay.seen.iter().filter(|(_, seen)| seen.1 != 0) {
+        processes[process as usize].threads.entry(tid).or_default().seen = Some(seen);
+    }
+
+    let now = replay.latest_ts();
+    let mut exits = Vec::new();
+    for ((remains, process), index) in processes.iter_mut().zip(&definitions.processes).zip(0..) {
+        remains.failures.sort_unstable();
+        for state in remains.threads.values_mut() {
+            state.open.sort_by_key(|&open| std::cmp::Reverse((replay.span(open).ts, open.at)));
+        }
+        let raised = process.exception.map(|exception| replay.clock.ns(exception.ticks));
+        let last_ts = last_ts[index as usize].max(raised.unwrap_or(i64::MIN));
+        let ended = match process.exit {
+            Some((ticks, status)) => Some((replay.clock.ns(ticks), status)),
+            // It started and exited between two process scans of the recorder.
+            None => (is_finished && !process.is_watched && last_ts != i64::MIN)
+                .then_some((last_ts, None)),
+        };
+        exits.push(ended.map(|(end, status)| Ended {
+            ts: end,
+            exit: describe_exit(replay, index, end, status, remains),
+        }));
+    }
+    expected_exits::mark(replay, &mut exits, now);
+
+    for ((remains, ended), last_ts) in processes.into_iter().zip(exits).zip(last_ts) {
+        // The last call to begin needs a duration to lie within the others.
+        let end = ended.as_ref().map_or(now, |ended| ended.ts).max(last_ts.saturating_add(1));
+        let open: Vec<Open> = remains.threads.into_values().flat_map(|state| state.open).collect();
+        open.iter().for_each(|&open| replay.leave_unfinished(open, end));
+        // A healthy worker leaves by `os._exit`, and a daemon thread never leaves at all.
+        let is_fault = ended.as_ref().map_or(!is_finished, |ended| ended.exit.is_abnormal());
+        let severity = if is_fault { Severity::Repair } else { Severity::Note };
+        let count = |count: usize| if is_live && ended.is_none() { 0 } else { count as u64 };
+        let problems = &mut replay.builder.parsed.problems;
+        problems.add(severity, "unfinished", count(open.len()), None, || {
+            "a slice has no end; it is marked unfinished and runs to the end of its process".into()
+        });
+        problems.add(severity, "unfinished_work", count(remains.work.len()), None, || {
+            "device work was launched and not seen to finish; it is marked unfinished, at its launch"
+                .into()
+        });
+        replay.builder.parsed.exits.extend(ended.map(|ended| ended.exit));
+    }
+}
+
+fn describe_exit(
+    replay: &mut Replay,
+    index: u32,
+    end: i64,
+    status: Option<i32>,
+    remains: &ProcessState,
+) -> ProcessExit {
+    let signal = status.map(|status| status & 0x7f).filter(|&signal| signal != 0);
+    let definitions = replay.definitions;
+    let before = |ts: i64| end.saturating_sub(ts).max(0);
+    // A handler that jumps out of a fault leaves no record that the program survived.
+    let fault = definitions.processes[index as usize].fault.filter(|fault| {
+        let is_recent = before(replay.clock.ns(fault.ticks)) < FAULT_TO_END_NS;
+        fault.signal != 0 && (signal == Some(fault.signal as i32) || is_recent && status != Some(0))
+    });
+    // A hook may turn an exception into a success, and an exec forgets it.
+    let exception = definitions.processes[index as usize].exception.filter(|_| status != Some(0));
+    // Native threads inherit their names.
+    let name_of = |tid: &u64| definitions.thread_names.get(&(index, *tid));
+    let mut uses = HashMap::<_, u32>::default();
+    let faulted = fault.map(|fault| fault.tid).filter(|tid| !remains.threads.contains_key(tid));
+    remains
+        .threads
+        .keys()
+        .chain(&faulted)
+        .for_each(|tid| *uses.entry(name_of(tid)).or_default() += 1);
+    let track = |tid: u64| match name_of(&tid) {
+        Some(name) if uses[&Some(name)] > 1 => format!("{name} (thread {tid})"),
+        Some(name) => (*name).into(),
+        None => tid.to_string(),
+    };
+    // The recorder reads all stacks while a faulting thread waits for it.
+    let fault_ts = fault.map(|fault| replay.clock.ns(fault.ticks));
+    let is_stale = |ts: i64| fault_ts.is_none_or(|fault_ts| ts < fault_ts);
+    let in_flight = |(&tid, state): (&u64, &ThreadState)| {
+        let open = || state.open.iter().filter_map(|open| definitions.names.get(&open.name));
+        let is_api = |name: &&Name| name.category == Category::Api;
+        let (has_faulted, has_api) =
+            (fault.is_some_and(|fault| fault.tid == tid), open().any(|name| is_api(&name)));
+        // A program that exits has left the stack of its last sample. A native one is older than a fault or a call.
+        let seen = state.seen.filter(|&(_, leaf)| {
+            (signal.is_some() || fault.is_some())
+                && exception.is_none_or(|exception| exception.tid != tid || fault.is_some())
+                && !open().any(Name::has_source)
+                && (!(fault.is_some() || has_api) || definitions.is_python(leaf))
+        });
+        let sampled = seen.into_iter().flat_map(|(_, leaf)| definitions.stack(leaf));
+        let inner =
+            open().enumerate().filter(|(_, name)| is_api(name)).last().map_or(0, |(at, _)| at + 1);
+        let names = open().take(inner).chain(sampled).chain(open().skip(inner));
+        let names: Vec<&Name> = names.take(MAX_FRAMES).collect();
+        let thread = InFlight {
+            track: track(tid),
+            name: open().find(is_api).or(names.first().copied())?.name.into(),
+            kernel: state.kernel.map(|kernel| definitions.title(kernel).into()),
+            stack: names.into_iter().map(frame_text).collect(),
+            sampled_ns_before: seen.map(|(ts, _)| ts).filter(|&ts| is_stale(ts)).map(before),
+        };
+        Some(((!has_faulted, !has_api), thread))
+    };
+    let mut threads: Vec<_> = remains.threads.iter().filter_map(in_flight).collect();
+    threads.sort_by_key(|thread| thread.0);
+    let launched = |work: &Work| Launched {
+        name: definitions.title(work.name).into(),
+        queue: definitions.queues.get(&work.queue).map(|queue| queue.name.into()),
+        launched_ns_before: before(work.ts),
+    };
+    let failed = |&(_, (_, call, error, kernel), count): &(i64, Failure, u64)| FailedCall {
+        name: definitions.title(call).into(),
+        error: definitions.title(error).into(),
+        kernel: (kernel != 0).then(|| definitions.title(kernel).into()),
+        count,
+    };
+    let process = &replay.builder.parsed.processes[index as usize];
+    ProcessExit {
+        pid: process.pid.clone().unwrap_or_default(),
+        name: process.name.clone().unwrap_or_default(),
+        rank: process.rank,
+        exit_code: status.filter(|_| signal.is_none()).map(|status| status >> 8 & 0xff),
+        signal,
+        expected: false,
+        in_flight: threads.into_iter().map(|thread| thread.1).collect(),
+        fault: fault.map(|fault| Fault {
+            track: track(fault.tid),
+            signal: fault.signal as i32,
+            address: fault.address.map(|address| format!("{address:#x}")),
+            stack: definitions.stack(fault.frame).take(MAX_FRAMES).map(frame_text).collect(),
+        }),
+        exception: exception.map(|exception| Exception {
+            class: exception.class.into(),
+            message: exception.message.into(),
+            stack: definitions.stack(exception.frame).take(MAX_FRAMES).map(frame_text).collect(),
+        }),
+        unfinished_count: remains.work.len() as u64,
+        // The oldest is the one that a hung queue is stuck at, and the others wait behind it.
+        unfinished: (remains.work.iter().enumerate())
+            .filter(|(at, _)| *at == 0 || at + MAX_LISTED > remains.work.len())
+            .map(|(_, work)| launched(work))
+            .collect(),
+        failed: remains.failures.iter().rev().take(MAX_LISTED).rev().map(failed).collect(),
+    }
+}
+
+fn frame_text(whole @ Name { name, file, line, .. }: &Name) -> String {
+    match (file.is_empty() || !whole.has_source(), line) {
+        (true, _) => (*name).into(),
+        // Without a line, it is a library.
+        (false, 0) if whole.category == Category::Native => {
+            let library = file.rsplit('/').next().unwrap_or(file);
+            if name.starts_with(library) { (*name).into() } else { format!("{name} ({library})") }
+        }
+        (false, 0) => format!("{name} ({file})"),
+        (false, _) => format!("{name} ({file}:{line})"),
+    }
+}

@@ -1,0 +1,163 @@
+//! tracewell's own recordings, the `.tw` files.
+
+mod clock;
+mod definitions;
+mod demangle;
+mod devices;
+mod events;
+mod exits;
+mod expected_exits;
+mod names;
+
+use std::io;
+use std::path::Path;
+
+use tracewell_io::content::Content;
+use tracewell_io::{Cause, name_of};
+use tracewell_journal::{Contents, Kind, ReadProblem};
+use tracewell_model::{ParsedFile, Severity, Trace};
+
+use self::clock::Clock;
+use self::definitions::Definitions;
+use self::events::Replay;
+use crate::builder::Builder;
+use crate::format::{Format, Options};
+
+pub(crate) const FORMAT: Format = Format::new("tracewell", tracewell_journal::is_journal, read);
+
+fn read(content: Content, _: Options) -> Result<ParsedFile, Cause> {
+    let is_live = content.path.as_deref().is_some_and(tracewell_journal::is_live);
+    let contents =
+        Contents::read(content).map_err(|error| Cause::Unsupported(error.to_string()))?;
+    parse(&contents, if is_live { Extent::SoFar } else { Extent::All })
+}
+
+/// The latest part of a recording that may still grow: about `bytes` of it, and all that is open.
+pub fn latest(path: &Path, bytes: usize) -> io::Result<Trace> {
+    let contents = Contents::latest(path, bytes / tracewell_journal::CHUNK)?;
+    let parsed = parse(&contents, Extent::Latest).map_err(io::Error::other)?;
+    Trace::build(vec![ParsedFile { path: name_of(path), format: FORMAT.name, ..parsed }])
+        .map_err(io::Error::other)
+}
+
+/// What has been read of a recording.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extent {
+    /// All, and its writers are gone.
+    All,
+    /// All that its writers have written yet. It is not complete.
+    SoFar,
+    /// The part for a live view.
+    Latest,
+}
+
+/// How often a thread's events break off, and for how long before the end none do.
+struct Gaps {
+    count: u64,
+    whole_ns: i64,
+}
+
+fn parse(contents: &Contents, extent: Extent) -> Result<ParsedFile, Cause> {
+    let mut builder = Builder::default();
+    builder.parsed.host = Some(contents.settings.host.clone()).filter(|host| !host.is_empty());
+    report_faults(contents, &mut builder);
+    let definitions = Definitions::read(contents, &mut builder);
+    let mut replay = Replay::new(builder, &definitions, Clock::new(&contents.chunks));
+    for chunk in contents.chunks.iter().filter(|chunk| chunk.kind == Kind::Events) {
+        replay.chunk(chunk, &contents.layouts);
+    }
+    let is_finished = contents.status.is_some_and(|status| status.final_length.is_some());
+    let gaps = Gaps {
+        count: replay.gaps,
+        whole_ns: replay.latest_ts().saturating_sub(replay.whole_since),
+    };
+    let unfinished = replay.finish_events();
+    exits::settle(&mut replay, unfinished, is_finished, extent == Extent::Latest);
+    let mut builder = replay.into_builder();
+    report_status(contents, gaps, extent, &mut builder);
+    // An undamaged recording opens even if its writers died before recording anything.
+    if contents.faults.is_empty() { Ok(builder.finish_anyway()) } else { builder.finish() }
+}
+
+fn report_faults(contents: &Contents, builder: &mut Builder) {
+    for fault in &contents.faults {
+        match fault {
+            ReadProblem::Header => builder.report_loss(
+                "damaged_header",
+                Some(0),
+                "the header is damaged, so it is not known whether the recording is whole",
+            ),
+            ReadProblem::Damage(offset) => {
+                builder.report_loss("damaged_chunk", Some(*offset), "a chunk is damaged or cut")
+            }
+            ReadProblem::Erased(offset) => builder.report_loss(
+                "missing_chunk",
+                Some(*offset),
+                "a chunk has been replaced by zeros",
+            ),
+            ReadProblem::Stopped(offset, error) => builder.report_loss(
+                "unreadable",
+                Some(*offset),
+                format!("reading stopped here: {error}"),
+            ),
+        }
+    }
+}
+
+fn report_status(contents: &Contents, gaps: Gaps, extent: Extent, builder: &mut Builder) {
+    let is_live = extent == Extent::Latest;
+    let status = contents.status.unwrap_or_default();
+    if let Some(errno) = status.errno {
+        let error = io::Error::from_raw_os_error(errno);
+        builder.report_loss(
+            "disk_full",
+            None,
+            format!("the file could not grow, which ended the recording: {error}"),
+        );
+    }
+    match status.final_length {
+        Some(length) if contents.length < length => {
+            builder.report_loss(
+                "ends_early",
+                Some(contents.length),
+                format!("the file is cut; it had {length} bytes"),
+            );
+        }
+        None if contents.status.is_some() && !is_live && !status.is_ended => {
+            let message = match extent {
+                Extent::SoFar => "it is still being recorded; this is what it holds so far",
+                _ => {
+                    "no recorder has finished the recording: it was killed, or this is an early copy"
+                }
+            };
+            builder.report_loss("ends_early", None, message);
+        }
+        _ => {}
+    }
+    let whole = match gaps.count {
+        0 => String::new(),
+        _ => format!("; they are whole for the last {:.3} s", gaps.whole_ns.max(0) as f64 / 1e9),
+    };
+    if status.recycled > 0 {
+        builder.note(
+            "ring",
+            1,
+            format!("the ring was full, so only the latest events are kept{whole}"),
+        );
+    }
+    if contents.omitted_chunks > 0 {
+        builder.note(
+            "latest_part",
+            1,
+            format!("while the recording runs, only its latest events are shown{whole}"),
+        );
+    } else if status.recycled == 0 && contents.faults.is_empty() && !is_live {
+        builder.parsed.problems.add(
+            Severity::Loss,
+            "missing_chunk",
+            gaps.count,
+            contents.first_hole,
+            || "a thread's chunk is missing, with its events".into(),
+        );
+    }
+}

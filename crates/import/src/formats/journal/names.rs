@@ -1,0 +1,183 @@
+//! The labels, arguments and stacks that a journal's ids turn into.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use hashbrown::HashTable;
+use tracewell_io::json::{Object, put, shared_text};
+use tracewell_journal::{Category, MAX_ARGS};
+use tracewell_model::args::{Args, Unpack};
+use tracewell_model::{Kind, NONE, steps};
+
+use super::definitions::Definitions;
+use crate::builder::Builder;
+use crate::dialect::is_collective;
+
+const BLOCK_EVENTS: usize = 512;
+
+/// A label, and the index of the arguments that go with it.
+pub(super) type Named = (u32, u32);
+
+pub(super) struct Names<'a> {
+    definitions: &'a Definitions<'a>,
+    named: HashMap<u64, Named>,
+    frames: HashMap<u64, u32>,
+    /// All calls of one function share their arguments, so an event has only an index into these.
+    texts: Vec<Vec<u8>>,
+    text_index: HashTable<u32>,
+    /// The arguments that name a kernel or an error, by the id of that name.
+    mentions: HashMap<u64, u32>,
+    /// The two objects that each of these has the members of.
+    joined: HashMap<(u32, u32), u32>,
+    pub of_events: Vec<u32>,
+}
+
+#[derive(Debug)]
+struct Block(Arc<(Vec<Vec<u8>>, Vec<u32>)>, usize);
+
+impl Unpack for Block {
+    fn unpack(&self, raw: &mut Vec<u8>) {
+        let (texts, of_events) = &*self.0;
+        for &text in of_events[self.1..].iter().take(BLOCK_EVENTS) {
+            raw.extend_from_slice(&texts[text as usize]);
+            raw.push(0);
+        }
+    }
+}
+
+impl<'a> Names<'a> {
+    pub fn new(definitions: &'a Definitions<'a>) -> Self {
+        Self {
+            definitions,
+            named: HashMap::default(),
+            frames: HashMap::default(),
+            texts: vec![Vec::new()],
+            text_index: HashTable::new(),
+            mentions: HashMap::default(),
+            joined: HashMap::default(),
+            of_events: Vec::new(),
+        }
+    }
+
+    /// Keeps the arguments of one event.
+    pub fn text(&mut self, json: &[u8]) -> u32 {
+        if json.is_empty() {
+            return 0;
+        }
+        let (texts, hash) = (&mut self.texts, |text: &[u8]| self.named.hasher().hash_one(text));
+        let entry = self.text_index.entry(
+            hash(json),
+            |&at| texts[at as usize] == json,
+            |&at| hash(&texts[at as usize]),
+        );
+        let new = || {
+            texts.push(json.iter().copied().filter(|&byte| byte != 0).collect());
+            texts.len() as u32 - 1
+        };
+        *entry.or_insert_with(new).get()
+    }
+
+    /// Arguments that give the name `id` under `key`.
+    pub fn mention(&mut self, key: &str, id: u64) -> u32 {
+        if let Some(&text) = self.mentions.get(&id) {
+            return text;
+        }
+        let mut args = Object::default();
+        args.plain_key(key).extend(shared_text(&self.definitions.title(id)));
+        let text = self.text(args.close());
+        *self.mentions.entry(id).or_insert(text)
+    }
+
+    /// Adds arguments to those of an event.
+    pub fn amend(&mut self, event: u32, more: u32) {
+        let pair = (self.of_events[event as usize], more);
+        let known = if pair.0 == 0 { Some(more) } else { self.joined.get(&pair).copied() };
+        self.of_events[event as usize] = known.unwrap_or_else(|| {
+            let members = [pair.0, pair.1].map(|text| match &self.texts[text as usize][..] {
+                [b'{', members @ .., b'}'] => members,
+                _ => &[],
+            });
+            let text = match members {
+                [[], _] => pair.1,
+                [first, second] if second.is_empty() || first.len() > MAX_ARGS => pair.0,
+                [first, second] => self.text(&[b"{", first, b",", second, b"}"].concat()),
+            };
+            *self.joined.entry(pair).or_insert(text)
+        });
+    }
+
+    #[inline]
+    pub fn get(&mut self, id: u64, builder: &mut Builder) -> Named {
+        self.named.get(&id).copied().unwrap_or_else(|| self.learn(id, builder))
+    }
+
+    #[cold]
+    fn learn(&mut self, id: u64, builder: &mut Builder) -> Named {
+        let named = if let Some(name) = self.definitions.names.get(&id) {
+            let title = self.definitions.title(id);
+            let range = if steps::is_step_name(&title) { Kind::Step } else { Kind::Annotation };
+            let (category, kind) = match name.category {
+                Category::Python => ("python", Kind::Host),
+                Category::Native => ("c", Kind::Host),
+                Category::Collection => ("gc", Kind::Host),
+                Category::Span => ("span", range),
+                Category::Mark => ("mark", Kind::Annotation),
+                Category::Api => (name.file, Kind::Api),
+                Category::Kernel if is_collective(&title) => ("kernel", Kind::Collective),
+                Category::Kernel => ("kernel", Kind::Kernel),
+                Category::Copy => ("gpu_memcpy", Kind::Copy),
+                Category::Memset => ("gpu_memset", Kind::Memset),
+                Category::Wait => ("cuda_sync", Kind::Wait),
+                Category::Nvtx => ("nvtx", range),
+                Category::Itt => ("itt", range),
+                Category::Other => ("", Kind::Host),
+            };
+            let mut args = Object::default();
+            match name.category {
+                _ if name.file.is_empty() => {}
+                Category::Nvtx | Category::Itt => put(args.plain_key("domain"), name.file),
+                _ if name.has_source() => {
+                    put(args.plain_key("file"), name.file);
+                    put(args.plain_key("line"), name.line);
+                }
+                _ => {}
+            }
+            (builder.parsed.names.intern(&title, category, kind), self.text(args.close()))
+        } else {
+            builder.report_losses("unknown_name", 1, "a name is used but never defined");
+            (builder.parsed.names.intern(&format!("(name {id})"), "", Kind::Host), 0)
+        };
+        *self.named.entry(id).or_insert(named)
+    }
+
+    /// A caller's id is always the lower, so this ends.
+    pub fn frame(&mut self, leaf: u64, builder: &mut Builder) -> u32 {
+        let (mut new, mut id) = (Vec::new(), leaf);
+        while id != 0 && !self.frames.contains_key(&id) {
+            let (parent, name) = self.definitions.frames.get(&id).copied().unwrap_or((0, 0));
+            new.push((id, name));
+            id = parent;
+        }
+        new.into_iter().rev().fold(
+            self.frames.get(&id).copied().unwrap_or(NONE),
+            |caller, (id, name)| {
+                let function = match self.definitions.names.get(&name) {
+                    Some(name) => builder.function(name.name, name.file, name.line.try_into().ok()),
+                    None => builder.unknown_function(id),
+                };
+                *self.frames.entry(id).or_insert(builder.call(caller, function))
+            },
+        )
+    }
+
+    pub fn into_args(self) -> Args {
+        let (events, mut args) = (self.of_events.len(), Args::default());
+        let shared = Arc::new((self.texts, self.of_events));
+        for first in (0..events).step_by(BLOCK_EVENTS) {
+            let range = first as u32..(first + BLOCK_EVENTS).min(events) as u32;
+            args.push_packed(range, Box::new(Block(shared.clone(), first)));
+        }
+        args
+    }
+}

@@ -1,0 +1,393 @@
+//! One traced process: its name, counters, samples and exit.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use nix::unistd::Pid;
+use procfs::process::{Process, Stat};
+use tracewell_journal::{CrashReport, Identity, Record};
+
+use crate::sample::{Binaries, SampleError, Sampler, Stack};
+use crate::writer::Writer;
+use crate::{Frame, Sampling};
+
+/// Unchanged values are rewritten this often, because a ring buffer drops old records.
+const REPEAT_INTERVAL: Duration = Duration::from_secs(1);
+
+const COUNTERS: [&str; 2] = ["CPU", "Memory"];
+
+pub struct TracedProcess {
+    identity: Identity,
+    pub command: ProcessCommand,
+    id: u64,
+    process: Process,
+    pidfd: Option<OwnedFd>,
+    image: Image,
+    sampler: Sampler,
+    threads: HashMap<u64, Thread>,
+    cpu: Option<(Instant, Duration)>,
+    marked_cpu_time: Duration,
+    /// Whether the journal knows that it runs Python.
+    is_noted_python: bool,
+    counters: [Option<(Instant, f64)>; 2],
+}
+
+/// The parent and the command line of a process.
+#[derive(Clone, Debug)]
+pub struct ProcessCommand {
+    /// The pid of its parent.
+    pub parent: u32,
+    /// Its program and arguments, separated by spaces.
+    pub line: String,
+}
+
+/// The program that a process runs. An exec changes the addresses.
+#[derive(PartialEq, Eq)]
+struct Image {
+    code_start: u64,
+    stack_start: u64,
+    name: String,
+}
+
+struct Thread {
+    id: u64,
+    name: Option<Arc<str>>,
+    /// The stack that was last written, its id, and when.
+    frames: Arc<[Frame]>,
+    frame: u64,
+    written: Instant,
+    seen: Instant,
+}
+
+fn image(stat: &Stat) -> Image {
+    Image { code_start: stat.startcode, stack_start: stat.startstack, name: stat.comm.clone() }
+}
+
+/// Identifies a process, using the start time from `stat`. The process may have exited since, and
+/// without its start time it would count as a different one.
+fn identify(stat: &Stat) -> Identity {
+    Identity { started: stat.starttime, ..Identity::from_pid(stat.pid as u32) }
+}
+
+impl TracedProcess {
+    pub fn new(pid: u32, sampling: Sampling, writer: &Writer) -> Option<Self> {
+        let process = Process::new(pid as i32).ok()?;
+        // SAFETY: the call makes a new descriptor, on Linux 5.3 and later.
+        let pidfd = unsafe {
+            let number = libc::syscall(libc::SYS_pidfd_open, pid, 0);
+            (number >= 0).then(|| OwnedFd::from_raw_fd(number as i32))
+        };
+        let stat = process.stat().ok()?;
+        let (image, identity) = (image(&stat), identify(&stat));
+        let id = writer.journal.define(|id| identity.record(id, true)).into();
+        writer
+            .journal
+            .write_definition(Record::Start { process: id, ticks: writer.journal.now().0 });
+        Some(Self {
+            id,
+            identity,
+            command: ProcessCommand {
+                parent: stat.ppid as u32,
+                line: process.cmdline().unwrap_or_default().join(" "),
+            },
+            process,
+            pidfd,
+            image,
+            sampler: Sampler::new(pid, sampling),
+            threads: HashMap::default(),
+            cpu: None,
+            marked_cpu_time: Duration::ZERO,
+            is_noted_python: false,
+            counters: [None; 2],
+        })
+    }
+
+    /// The descriptor that becomes readable when the process exits.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.pidfd.as_ref().map(AsFd::as_fd)
+    }
+
+    pub fn is_python(&self) -> bool {
+        self.sampler.is_python() || self.identity.name.starts_with("python")
+    }
+
+    /// Its state, unless it has ended. A leader that has exited before its threads is a zombie too.
+    fn stat(&self) -> Option<Stat> {
+        self.process
+            .stat()
+            .ok()
+            .filter(|stat| !matches!(stat.state, 'Z' | 'X') || stat.num_threads > 1)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.stat().is_none()
+    }
+
+    /// Whether the process has begun to exit, or has a pending SIGKILL.
+    pub fn is_exiting(&self) -> bool {
+        const EXITING: u32 = 4;
+        let is_killed =
+            |status: procfs::process::Status| status.shdpnd >> (libc::SIGKILL - 1) & 1 == 1;
+        self.stat().is_some_and(|stat| stat.flags & EXITING != 0)
+            || self.process.status().is_ok_and(is_killed)
+    }
+
+    /// Updates the process after an exec. Returns whether it still runs the same program.
+    pub fn follow_exec(&mut self, writer: &Writer) -> bool {
+        // An exiting process has no addresses.
+        let Some(stat) = self.stat().filter(|stat| stat.startcode != 0) else { return false };
+        let now = image(&stat);
+        let is_same =
+            (now.code_start, now.stack_start) == (self.image.code_start, self.image.stack_start);
+        if now != self.image {
+            self.image = now;
+            self.identity = identify(&stat);
+            self.command.line = self.process.cmdline().unwrap_or_default().join(" ");
+            writer.journal.write_definition(self.identity.record(self.id, true));
+        }
+        if !is_same {
+            self.sampler.restart();
+        }
+        is_same
+    }
+
+    /// The process's name and pid, for messages.
+    pub fn title(&self) -> String {
+        format!("{} (pid {})", self.identity.name, self.identity.pid)
+    }
+
+    fn cpu_time(&self) -> Option<Duration> {
+        let clock = nix::time::clock_getcpuclockid(Pid::from_raw(self.identity.pid as i32));
+        clock.and_then(|clock| clock.now()).ok().map(Duration::from)
+    }
+
+    pub fn mark_cpu_time(&mut self) {
+        self.marked_cpu_time = self.cpu_time().unwrap_or_default();
+    }
+
+    pub fn cpu_time_since_mark(&self) -> Duration {
+        self.cpu_time().unwrap_or_default().saturating_sub(self.marked_cpu_time)
+    }
+
+    /// Records once that the process runs Python, as soon as that is known.
+    fn note_python(&mut self, writer: &Writer) {
+        if !self.is_noted_python && self.is_python() {
+            self.is_noted_python = true;
+            writer.journal.write_definition(Record::Python { process: self.id });
+        }
+    }
+
+    pub fn write_counters(&mut self, writer: &mut Writer, is_last: bool) {
+        self.note_python(writer);
+        let now = Instant::now();
+        let used = self.cpu_time().map(|used| (now, used));
+        let cores = std::mem::replace(&mut self.cpu, used).zip(used).map(
+            |((start, before), (end, after))| {
+                (100.0 * after.saturating_sub(before).div_duration_f64(end - start)).round() / 100.0
+            },
+        );
+        let memory = self.process.statm().ok().map(|pages| pages.resident * procfs::page_size());
+        let values = [cores, memory.filter(|&bytes| bytes > 0).map(|bytes| bytes as f64)];
+        for ((name, value), last) in COUNTERS.into_iter().zip(values).zip(&mut self.counters) {
+            let is_due = |&value: &f64| {
+                is_last
+                    || last.is_none_or(|(time, previous)| {
+                        previous != value || now - time >= REPEAT_INTERVAL
+                    })
+            };
+            if let Some(value) = value.filter(is_due) {
+                writer.counter(self.id, name, value);
+                *last = Some((now, value));
+            }
+        }
+    }
+
+    /// Sets the counters to zero. Their last values would otherwise last to the end of the trace.
+    pub fn zero_counters(&self, writer: &mut Writer) {
+        for (name, _) in COUNTERS.into_iter().zip(self.counters).filter(|(_, last)| last.is_some())
+        {
+            writer.counter(self.id, name, 0.0);
+        }
+    }
+
+    pub fn prepare(&mut self, period: Duration, writer: &mut Writer) {
+        if let Some((kind, message)) = self.sampler.prepare(period) {
+            writer.note(kind, &format!("{}: {message}", self.title()));
+        }
+    }
+
+    pub fn is_sampled(&self) -> bool {
+        self.sampler.has_method()
+    }
+
+    /// Discards what was measured while the recording was paused.
+    pub fn skip_paused(&mut self) {
+        self.cpu = None;
+        self.sampler.skip_paused();
+    }
+
+    /// Takes the sample that stands for the last `due` periods.
+    pub fn sample(
+        &mut self,
+        due: u32,
+        period: Duration,
+        binaries: &mut Binaries,
+        writer: &mut Writer,
+    ) {
+        let samples = match self.sampler.take(due, period, binaries) {
+            Ok(samples) => samples,
+            Err(SampleError::Gone) => {
+                self.follow_exec(writer);
+                return;
+            }
+            Err(SampleError::Denied(message)) => return writer.note("sampling_refused", &message),
+        };
+        (0..samples.dropped).for_each(|_| writer.write(|time| Record::Torn { time }));
+        self.write(samples.stacks, false, writer);
+    }
+
+    /// Records the stacks of a crashed process, and calls `release` as soon as the process may
+    /// continue.
+    pub fn record_crash(
+        &mut self,
+        mut crash: CrashReport,
+        release: impl FnOnce(),
+        binaries: &mut Binaries,
+        writer: &mut Writer,
+    ) {
+        let (process, ticks, mut addresses) = (self.id, writer.journal.now().0, Vec::new());
+        if crash.signal != 0 {
+            self.follow_exec(writer);
+            addresses = self.sampler.unwind_fault(&mut crash, binaries);
+            let traces = self.sampler.python_stacks(binaries).into_iter();
+            let stacks = traces.map(|trace| Stack { trace, weight_ns: 0, taken_at: None });
+            self.write(stacks.collect(), true, writer);
+            if !self.threads.contains_key(&crash.tid) && !self.is_python() {
+                let name = self.sampler.thread_name(crash.tid).unwrap_or_default();
+                writer.journal.define(|id| Record::Thread {
+                    id,
+                    process,
+                    tid: crash.tid,
+                    name: &name,
+                });
+            }
+        }
+        release();
+        let (CrashReport { tid, signal, address, .. }, frame) =
+            (crash, writer.stack(&self.sampler.frames(&addresses)));
+        writer.journal.write_definition(Record::Fault {
+            process,
+            ticks,
+            tid,
+            signal,
+            address,
+            frame,
+        });
+    }
+
+    /// Writes stacks. Unless `writes_all` is set, one without weight is written only if it has
+    /// changed or is due to be repeated.
+    fn write(&mut self, stacks: Vec<Stack>, writes_all: bool, writer: &mut Writer) {
+        let (now, process) = (Instant::now(), self.id);
+        for stack in stacks.into_iter().filter(|stack| !stack.trace.frames.is_empty()) {
+            let Stack { trace, weight_ns: weight, taken_at } = stack;
+            let tid = u64::from(trace.os_thread_id);
+            let define = |id| Record::Thread {
+                id,
+                process,
+                tid,
+                name: trace.thread_name.as_deref().unwrap_or(""),
+            };
+            let thread = self.threads.entry(tid).or_insert_with(|| Thread {
+                id: writer.journal.define(define).into(),
+                name: trace.thread_name.clone(),
+                frames: Arc::default(),
+                frame: 0,
+                written: now,
+                seen: now,
+            });
+            if trace.thread_name.is_some() && trace.thread_name != thread.name {
+                writer.journal.write_definition(define(thread.id));
+                thread.name = trace.thread_name;
+            }
+            let is_known = Arc::ptr_eq(&trace.frames, &thread.frames);
+            let (id, frame) =
+                (thread.id, if is_known { thread.frame } else { writer.stack(&trace.frames) });
+            (thread.frames, thread.seen) = (trace.frames, now);
+            if weight > 0 {
+                let age =
+                    taken_at.map_or(0, |at| tracewell_journal::monotonic_ns().saturating_sub(at));
+                writer.write(|time| Record::Sample { time, thread: id, frame, weight, age });
+            } else if writes_all || frame != thread.frame || now - thread.written >= REPEAT_INTERVAL
+            {
+                writer.write(|time| Record::Seen { time, thread: id, frame });
+            } else {
+                continue;
+            }
+            (thread.frame, thread.written) = (frame, now);
+        }
+        // A dying process loses its threads one by one, and those are the ones to report.
+        let (sampler, is_gone) =
+            (&self.sampler, |thread: &Thread| now - thread.seen > REPEAT_INTERVAL / 10);
+        for (_, thread) in
+            self.threads.extract_if(|&tid, thread| is_gone(thread) && !sampler.has_thread(tid))
+        {
+            writer.write(|time| Record::Seen { time, thread: thread.id, frame: 0 });
+        }
+    }
+
+    /// Records the exit. `status` is the result of `wait` if the process is the recorder's child.
+    pub fn end(mut self, status: Option<i32>, writer: &Writer) -> Option<i32> {
+        self.note_python(writer);
+        let ticks = writer.journal.now().0;
+        let status =
+            status.or_else(|| self.status_of_zombie()).or_else(|| self.status_after_reaping());
+        let number = status.map_or(0, |status| u64::from(status as u32) + 1);
+        writer.journal.write_definition(Record::ProcessExit {
+            process: self.id,
+            ticks,
+            status: number,
+        });
+        status
+    }
+
+    /// Another user's zombie shows 0, whatever its status.
+    fn status_of_zombie(&self) -> Option<i32> {
+        let is_ours = |status: procfs::process::Status| {
+            [0, status.ruid].contains(&nix::unistd::geteuid().as_raw())
+        };
+        self.process.stat().ok().filter(|_| self.process.status().is_ok_and(is_ours))?.exit_code
+    }
+
+    /// `PIDFD_GET_INFO`, since Linux 6.15.
+    fn status_after_reaping(&self) -> Option<i32> {
+        const GET_INFO: libc::Ioctl = 0xc040_ff0b;
+        const EXIT: u32 = 1 << 3;
+        let mut info = [0u32; 16];
+        info[0] = EXIT;
+        // SAFETY: the request says that `info` has 64 bytes: a mask first, and the status last.
+        let answer =
+            unsafe { libc::ioctl(self.pidfd.as_ref()?.as_raw_fd(), GET_INFO, info.as_mut_ptr()) };
+        (answer == 0 && info[0] & EXIT != 0).then_some(info[15] as i32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_process_that_is_reaped_while_it_is_read_keeps_its_start() {
+        let mut child = Command::new("true").spawn().unwrap();
+        let stat = Process::new(child.id() as i32).unwrap().stat().unwrap();
+        let before = Identity::from_pid(child.id());
+        child.wait().unwrap();
+        let after = identify(&stat);
+        assert_ne!(before.started, 0);
+        assert_eq!((after.pid, after.started), (before.pid, before.started));
+    }
+}

@@ -1,0 +1,183 @@
+//! Opens more traces: files named on the command line, files under the served directory, and uploads.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::{Body, BodyDataStream, Bytes};
+use axum::extract::{Query, State};
+use axum::response::IntoResponse;
+use futures::StreamExt;
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
+use tracewell_engine::Dataset;
+use tracewell_sys::Temporary;
+
+use crate::app::{App, FileVersion};
+use crate::error::{ApiError, ApiResult};
+use crate::session::{LoadState, Session};
+
+/// The response to a request that opens a trace, which may still be loading.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Opened {
+    pub trace: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    /// The loader's message, with paths made relative.
+    #[error("{0}")]
+    Load(String),
+    #[error(transparent)]
+    List(#[from] tracewell_engine::Error),
+    #[error("{} leads out of the served directory", .0.display())]
+    OutsideLink(PathBuf),
+}
+
+/// Loads `paths` into `session`, and names them relative to `directory`.
+pub fn load(session: &Session, directory: &Path, paths: &[PathBuf]) -> Result<(), OpenError> {
+    let dataset = Dataset {
+        base_directory: Some(directory.to_owned()),
+        progress: session.progress().clone(),
+        ..Dataset::new(paths)
+    };
+    let trace = dataset.load().map_err(|error| {
+        OpenError::Load(error.to_string().replace(&format!("{}/", directory.display()), ""))
+    })?;
+    session.show(trace, false);
+    Ok(())
+}
+
+#[derive(Deserialize)]
+pub struct OpenParams {
+    path: PathBuf,
+}
+
+pub async fn open(
+    State(app): State<Arc<App>>,
+    Query(OpenParams { path }): Query<OpenParams>,
+) -> ApiResult {
+    let Some(directory) = app.capabilities.directory.clone() else {
+        return open_named(&app, &path).await;
+    };
+    // Every failure gets the same message, which reveals nothing about paths outside the directory.
+    let absent = || {
+        let reason = format!("There is no {} under {}.", path.display(), directory.display());
+        ApiError::not_found(reason)
+    };
+    let is_inside = |path: &Path| {
+        path.canonicalize()
+            .is_ok_and(|real| real.starts_with(&directory) && (real.is_file() || real.is_dir()))
+    };
+    let full = directory.join(&path);
+    if !is_inside(&full) {
+        return Err(absent());
+    }
+    open_within(&app, directory, full)
+}
+
+/// Opens one of the files that the first trace was read from, given the end of its path.
+async fn open_named(app: &App, path: &Path) -> ApiResult {
+    let absent = || {
+        let reason = format!(
+            "{} was not named on the command line. Choose the file from your computer, or start \
+             tracewell view with --folder DIR to open any trace under DIR.",
+            path.display()
+        );
+        ApiError::not_found(reason)
+    };
+    let first = app.session(0).ok_or_else(absent)?;
+    _ = first.load.subscribe().wait_for(|load| !matches!(load, LoadState::Running)).await;
+    let trace = first.shown().filter(|_| path.file_name().is_some()).ok_or_else(absent)?;
+    // The path of a stored source is only what its file claims.
+    let files =
+        trace.sources.iter().map(|source| source.stored_in.as_ref().unwrap_or(&source.path));
+    let found = files.map(Path::new).find(|file| file.ends_with(path) && file.is_file());
+    let file = found.and_then(|file| file.canonicalize().ok()).ok_or_else(absent)?;
+    open_within(app, file.parent().ok_or_else(absent)?.to_owned(), file)
+}
+
+/// Opens the file or directory `full`, unless a link in it leads out of `directory`.
+fn open_within(app: &App, directory: PathBuf, full: PathBuf) -> ApiResult {
+    let modified = full.metadata().and_then(|file| file.modified()).map_err(ApiError::internal)?;
+    let version = FileVersion { path: full.clone(), modified };
+    let dataset = Dataset::new([full]);
+    let id = app.id_of(&version).unwrap_or_else(|| {
+        app.open(dataset.title(), Some(version), move |session| {
+            let files = dataset.files()?;
+            let leaves = |file: &&PathBuf| {
+                file.canonicalize().is_ok_and(|real| !real.starts_with(&directory))
+            };
+            match files.iter().find(leaves) {
+                Some(link) => Err(OpenError::OutsideLink(link.clone())),
+                None => load(session, &directory, &dataset.paths),
+            }
+        })
+    });
+    Ok(Json(Opened { trace: id }).into_response())
+}
+
+#[derive(Deserialize)]
+pub struct UploadParams {
+    /// JSON: each file's name and size. The body holds them end to end.
+    files: String,
+}
+
+pub async fn upload(
+    State(app): State<Arc<App>>,
+    Query(params): Query<UploadParams>,
+    body: Body,
+) -> ApiResult {
+    let files: Vec<(String, u64)> = serde_json::from_str(&params.files)
+        .map_err(|_| ApiError::bad_request("`files` must list a name and a size for each file."))?;
+    let title = match &files[..] {
+        [] => return Err(ApiError::bad_request("There is no file.")),
+        [(name, _)] => name.clone(),
+        [(name, _), more @ ..] => format!("{name} and {} more", more.len()),
+    };
+    let mut body = body.into_data_stream();
+    let saved = save_uploads(files, &mut body).await;
+    // A browser reads no response until it has sent the whole body.
+    while let Some(Ok(_)) = body.next().await {}
+    let (directory, paths) = saved?;
+    let id = app.open(title, None, move |session| load(session, &directory, &paths));
+    Ok(Json(Opened { trace: id }).into_response())
+}
+
+/// Writes the files into a new directory.
+async fn save_uploads(
+    files: Vec<(String, u64)>,
+    body: &mut BodyDataStream,
+) -> ApiResult<(Temporary, Vec<PathBuf>)> {
+    let directory = Temporary::directory()
+        .map_err(|error| ApiError::internal(format!("The server {error}")))?;
+    let (mut chunk, mut paths) = (Bytes::new(), Vec::new());
+    for (name, mut left) in files {
+        if Path::new(&name).file_name() != Some(name.as_ref()) {
+            return Err(ApiError::bad_request(format!("{name:?} is not the name of a file.")));
+        }
+        let unwritten = |error| {
+            ApiError::internal(format!(
+                "Cannot save {name} on the server: {}",
+                Temporary::unwritable(error)
+            ))
+        };
+        let path = directory.join(&name);
+        let mut file = tokio::fs::File::create_new(&path).await.map_err(unwritten)?;
+        while left > 0 {
+            if chunk.is_empty() {
+                let next = body.next().await.and_then(Result::ok);
+                chunk = next.ok_or_else(|| {
+                    ApiError::bad_request(format!("{name} arrived only in part."))
+                })?;
+            }
+            let part = chunk.split_to(left.min(chunk.len() as u64) as usize);
+            file.write_all(&part).await.map_err(unwritten)?;
+            left -= part.len() as u64;
+        }
+        file.flush().await.map_err(unwritten)?;
+        paths.push(path);
+    }
+    Ok((directory, paths))
+}

@@ -1,0 +1,71 @@
+//! Finds the trace that a request refers to, and runs work on it.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Query};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::IntoResponse;
+use serde::Deserialize;
+
+use crate::app::App;
+use crate::cache::CachedSnapshot;
+use crate::error::{ApiError, ApiResult};
+use crate::session::{LoadState, Session};
+
+/// Runs `work` away from the threads that serve connections.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> ApiResult<T> + Send + 'static,
+) -> ApiResult<T> {
+    tokio::task::spawn_blocking(work).await.map_err(ApiError::internal)?
+}
+
+#[derive(Deserialize)]
+struct TraceParams {
+    #[serde(default)]
+    trace: u64,
+    generation: Option<u64>,
+}
+
+/// The trace that a request refers to.
+pub struct RequestedTrace {
+    pub session: Arc<Session>,
+    /// `None` means the latest generation.
+    pub generation: Option<u64>,
+}
+
+impl FromRequestParts<Arc<App>> for RequestedTrace {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> ApiResult<Self> {
+        let Query(TraceParams { trace, generation }) = Query::try_from_uri(&parts.uri)
+            .map_err(|error| ApiError::bad_request(error.body_text()))?;
+        let closed =
+            || ApiError::new(StatusCode::GONE, "This trace is no longer open; open it again.");
+        Ok(Self { session: app.session(trace).ok_or_else(closed)?, generation })
+    }
+}
+
+impl RequestedTrace {
+    pub fn snapshot(&self) -> ApiResult<Arc<CachedSnapshot>> {
+        let LoadState::Ready { latest, previous } = self.session.load.borrow().clone() else {
+            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "The trace is not loaded."));
+        };
+        let changed =
+            || ApiError::new(StatusCode::CONFLICT, "The trace has changed; load the page again.");
+        [latest]
+            .into_iter()
+            .chain(previous)
+            .find(|snapshot| self.generation.is_none_or(|wanted| wanted == snapshot.generation))
+            .ok_or_else(changed)
+    }
+
+    /// Responds with the result of `work`, which runs on a blocking thread.
+    pub async fn respond<T: IntoResponse>(
+        self,
+        work: impl FnOnce(&CachedSnapshot) -> T + Send + 'static,
+    ) -> ApiResult {
+        let snapshot = self.snapshot()?;
+        blocking(move || Ok(work(&snapshot).into_response())).await
+    }
+}

@@ -1,0 +1,25 @@
+//! Signals and permissions of this process.
+
+/// Ignores Ctrl-C from now on.
+pub fn ignore_interrupts() {
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
+}
+
+/// Sends SIGTERM to this process, as another process would.
+pub fn send_sigterm_to_self() {
+    // SAFETY: the calls take no pointer.
+    unsafe { libc::kill(libc::getpid(), libc::SIGTERM) };
+}
+
+/// The id of the user whose rights this process has.
+pub fn effective_user() -> u32 {
+    // SAFETY: the call has no arguments and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+/// Lets `pid` and its descendants read this process. Without Yama this fails, and is not needed.
+pub fn allow_ptrace_by(pid: u32) {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(pid), 0, 0, 0) };
+}

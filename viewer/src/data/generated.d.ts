@@ -1,0 +1,217 @@
+// Generated from the response structs in crates/server. Do not edit. To update it, run
+// UPDATE_TYPES=1 cargo test -p tracewell-server typescript
+
+import type { Problem, Unit } from "./answers.js";
+
+// prettier-ignore
+export type Bin = { count: number, from: number, longest: number | null, to: number, };
+
+// prettier-ignore
+/**
+ * A call in a flame chart.
+ */
+export type Call = { dur: number, name: string, row: number, samples: number, self_dur: number, };
+
+// prettier-ignore
+/**
+ * What the page may do besides showing the trace.
+ */
+export type Capabilities = { cluster: boolean,
+/**
+ * The formats that the trace can be exported as.
+ */
+formats: Array<ExportFormat>, perfetto: string, record: boolean, speedscope: string, };
+
+// prettier-ignore
+export type ComparedFrame = { after: number, before: number, name: string, parent: number | null, };
+
+// prettier-ignore
+export type Comparison = { after: unknown, before: unknown, coverage: Array<string>,
+/**
+ * A caller comes before its callees.
+ */
+frames: Array<ComparedFrame>, unit: Unit, verdict: string, };
+
+// prettier-ignore
+/**
+ * How a track is drawn.
+ */
+export type DrawnKind = "slices" | "samples" | "counter" | "steps" | "utilisation";
+
+// prettier-ignore
+/**
+ * Identifies a slice or a sampled call in a request for its details.
+ */
+export type EventRef = { id: number, row: number, type: EventType, };
+
+// prettier-ignore
+export type EventType = "slice" | "sample";
+
+// prettier-ignore
+export type Evidence = { dur: number, id: number, name: string, rank: number | null, };
+
+// prettier-ignore
+export type ExitReport = { summary: string, abnormal: boolean, fault_summary: string | null, failed_summaries: Array<string>, };
+
+// prettier-ignore
+export type ExportFormat = { label: string, name: string, };
+
+// prettier-ignore
+export type ExportLink = { bytes: number,
+/**
+ * The count and description of each kind of data that the format cannot hold.
+ */
+left_out: Array<[number, string]>, name: string, url: string, };
+
+// prettier-ignore
+export type Finding = { advice: string, cause: string, evidence: Array<Evidence>,
+/**
+ * The estimated saving in words.
+ */
+price: string, saving: number, title: string, };
+
+// prettier-ignore
+export type Findings = { complete: boolean, coverage: Array<string>, findings: Array<Finding>, losses: Problem[], notes: Array<string>, selection: string | null, steps: string, verdict: string, };
+
+// prettier-ignore
+/**
+ * A flow, described by the slice at its other end.
+ */
+export type Flow = { direction: FlowDirection, id: number, kind: string, name: string, place: Position, };
+
+// prettier-ignore
+export type FlowDirection = "in" | "out";
+
+// prettier-ignore
+/**
+ * Columns, in which a frame comes after its parent, and after its heavier siblings.
+ */
+export type Frames = { function: Array<number>, parent: Array<number | null>, self: Array<number>, total: Array<number>, };
+
+// prettier-ignore
+export type FunctionRow = { self: number, total: number, colour: number, file: string, key: string, name: string, };
+
+// prettier-ignore
+export type Functions = { count: number, rows: Array<FunctionRow>, total: number, };
+
+// prettier-ignore
+export type Graph = { frames: Frames, functions: Array<GraphFunction>,
+/**
+ * The weight of the stacks that match the search, if there is one.
+ */
+matched: number | null, total: number, };
+
+// prettier-ignore
+export type GraphFunction = { colour: number, file: string, key: string, name: string, };
+
+// prettier-ignore
+/**
+ * Device work that was launched from within a slice.
+ */
+export type Launch = { from: Position, id: number, name: string, place: Position, };
+
+// prettier-ignore
+export type LoadStatus = "loading" | "ready" | "failed";
+
+// prettier-ignore
+export type Metadata = { generation: number, title: string, start_ns: string, duration: number, min: number, max: number, slices: number, samples: number, untimed_samples: number, counters: number, complete: boolean, selection: string | null, live: boolean, problems: Problem[], endings: Array<ExitReport>, processes: Processes, tracks: Tracks, derived: Tracks, order: Array<number>, quiet: Array<number>, flows: number, profiles: Array<Profile>, };
+
+// prettier-ignore
+/**
+ * The response to a request that opens a trace, which may still be loading.
+ */
+export type Opened = { trace: number, };
+
+// prettier-ignore
+/**
+ * The trace's span, divided into equal buckets.
+ */
+export type Overview = {
+/**
+ * How many events start in each bucket.
+ */
+events: Array<number>,
+/**
+ * How busy the devices are in each bucket, as a percentage.
+ */
+utilisation: Array<number> | null, };
+
+// prettier-ignore
+export type Parent = { id: number, name: string, };
+
+// prettier-ignore
+export type PathInterval = { track: number, start: number, end: number,
+/**
+ * Whether the path comes straight from the interval before it in the list.
+ */
+follows: boolean, };
+
+// prettier-ignore
+/**
+ * Where a slice is drawn.
+ */
+export type Position = { end: number, row: number, start: number, track: number, };
+
+// prettier-ignore
+export type Processes = { name: Array<string>, detail: Array<string>, };
+
+// prettier-ignore
+export type Profile = { unit: Unit, measure: string | null, timed: boolean, };
+
+// prettier-ignore
+/**
+ * A file in the served directory.
+ */
+export type Recording = { bytes: number, name: string, time_ms: number, };
+
+// prettier-ignore
+export type RunningProcess = { command: string, cpu_seconds: number, pid: number, };
+
+// prettier-ignore
+export type SameNameStats = {
+/**
+ * The index of the bin that holds the requested slice.
+ */
+bin: number, bins: Array<Bin>, count: number,
+/**
+ * How many slices are longer than the requested one.
+ */
+longer: number, longest: Array<SliceDuration>, max: number, median: number, min: number, total: number, };
+
+// prettier-ignore
+export type SampleDetails = { call: Call | null, id: number, stack: Array<StackFrame>, start: number | null, track: number, unit: Unit, weight: number, };
+
+// prettier-ignore
+export type SearchResult = {
+/**
+ * The number of matches. A mirror does not count as a second match.
+ */
+count: number, index: number | null, match: EventRef | null, };
+
+// prettier-ignore
+export type SliceDetails = { args: Array<[string, string]>, category: string, depth: number, dur: number, flow_count: number, flows: Array<Flow>, id: number, kind: string, launched: Array<Launch>, launched_count: number, mirror: boolean, name: string, next: number | null, parent: Parent | null, parents: Array<Parent>, previous: number | null, row: number, self_dur: number, sql_id: number, start: number, track: number,
+/**
+ * The timestamp in the file, as text because it may not fit a JavaScript number.
+ */
+ts_ns: string, unfinished: boolean, };
+
+// prettier-ignore
+export type SliceDuration = { dur: number, id: number, };
+
+// prettier-ignore
+export type StackDump = { text: string, };
+
+// prettier-ignore
+export type StackFrame = { file: string | null, line: number | null, name: string, };
+
+// prettier-ignore
+export type Status = { done: number, error: string | null, generation: number | null, live: boolean, offers: Capabilities, state: LoadStatus, title: string, total: number | null, };
+
+// prettier-ignore
+export type Summary = { count: number, names: number, rows: Array<SummaryRow>, };
+
+// prettier-ignore
+export type SummaryRow = { colour: number, count: number, kind: string | null, longest: EventRef, max: number, name: string, self: number, total: number, };
+
+// prettier-ignore
+export type Tracks = { process: Array<number>, name: Array<string>, kind: Array<DrawnKind>, rows: Array<number>, };
