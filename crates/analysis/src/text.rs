@@ -1,6 +1,7 @@
 //! Formats figures and names.
 
 use tracewell_model::Nanos;
+pub use tracewell_model::text::grouped;
 
 /// A name in a sentence is cut off after this many characters.
 const MAX_NAME_CHARS: usize = 72;
@@ -39,14 +40,6 @@ pub fn percent(share: f64) -> String {
 /// Formats a fraction in percent, with one decimal.
 pub fn precise_percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
-}
-
-/// Formats a number with thousands separators, as in "2,000".
-pub fn grouped(number: u64) -> String {
-    match number / 1000 {
-        0 => number.to_string(),
-        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
-    }
 }
 
 /// Formats a count with its noun, as in "1 slice" and "2,000 slices".

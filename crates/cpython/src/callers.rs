@@ -60,17 +60,16 @@ impl FrameWalker<'_> {
                 // Recursive functions reuse each other's frames.
                 false => reuses_frames && copy.code != frame.code,
             };
-            let is_shared = history.note(frame);
+            let is_shared = reuses_frames && history.note(frame);
             if let Some(other) = copies.iter().find(is_other) {
-                history.note(other);
+                if reuses_frames {
+                    history.note(other);
+                }
                 cut = Some(index);
                 continue;
             }
             let callee = index.checked_sub(1).and_then(|inner| head(&chain.frames[inner]));
-            if reuses_frames
-                && is_shared
-                && callee.is_some_and(|callee| !self.confirm_call(frame, callee))
-            {
+            if is_shared && callee.is_some_and(|callee| !self.confirm_call(frame, callee)) {
                 cut = Some(index);
             }
             if copies.iter().all(|copy| self.is_live(copy)) {

@@ -3,9 +3,8 @@
 //! Every user of the machine can read a command line, and the link holds a secret. So the browser is
 //! given a file that only this user can read, which redirects to the link.
 
-use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
@@ -13,7 +12,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-use tracewell_sys::Temporary;
+use tracewell_sys::{Temporary, create_private};
 
 /// How long the file stays. A sandboxed browser can take many seconds to start.
 const REDIRECT_LIFETIME: Duration = Duration::from_secs(30);
@@ -44,9 +43,12 @@ pub fn open(link: &str) -> bool {
 }
 
 fn write_redirect(directory: &Path, link: &str) -> io::Result<Temporary> {
-    let create = |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path);
-    let (mut file, path) =
-        Temporary::named(&std::path::absolute(directory)?, "tracewell-open-", ".html", create)?;
+    let (mut file, path) = Temporary::named(
+        &std::path::absolute(directory)?,
+        "tracewell-open-",
+        ".html",
+        create_private,
+    )?;
     if file.metadata()?.permissions().mode() & 0o077 != 0 {
         return Err(io::Error::other("this file system keeps no file private"));
     }

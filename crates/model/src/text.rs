@@ -1,4 +1,4 @@
-//! Escapes text from a trace, so that it cannot control a terminal.
+//! Text for people: numbers, and text from a trace that must not control a terminal.
 
 use std::borrow::Cow;
 
@@ -20,4 +20,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         }
     }
     out.into()
+}
+
+/// Formats a number with thousands separators, as in "2,000".
+pub fn grouped(number: u64) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
+    }
 }

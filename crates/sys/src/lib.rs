@@ -13,5 +13,7 @@ mod temporary;
 
 #[cfg(target_os = "linux")]
 pub use allocator::Allocator;
-pub use output::{OutputError, OutputFile, buffered, create_directory, write_private_file};
+pub use output::{
+    OutputError, OutputFile, buffered, create_directory, create_private, write_private_file,
+};
 pub use temporary::Temporary;

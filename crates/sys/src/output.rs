@@ -92,14 +92,18 @@ pub fn buffered<T>(
     out.flush().map(|()| result)
 }
 
+/// Creates a new file that only its owner can read or write.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(0o600).open(path)
+}
+
 /// Writes a file that only its owner can read, and gives it the first of `names` that is free in `directory`.
 pub fn write_private_file(
     directory: &Path,
     names: impl IntoIterator<Item = String>,
     write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
 ) -> io::Result<()> {
-    let create = |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path);
-    let (file, hidden) = Temporary::within(directory, create)?;
+    let (file, hidden) = Temporary::within(directory, create_private)?;
     buffered(file, write)?;
     let mut path = TempPath::try_from_path(&*hidden)?;
     for name in names {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use inferno::flamegraph::{self, Options};
-use tracewell_model::text::printable;
+use tracewell_model::text::{grouped, printable};
 use tracewell_model::{Strings, Trace, Unit};
 
 use super::folded::{NO_STACK, frame_text};
@@ -198,13 +198,6 @@ fn markup_safe(text: &str) -> String {
 
 fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
-}
-
-fn grouped(number: u64) -> String {
-    match number / 1000 {
-        0 => number.to_string(),
-        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
-    }
 }
 
 /// A warm colour that depends on the name alone.
